@@ -1,0 +1,97 @@
+---@meta
+-- The scenario API, for the Lua language server.
+
+---Seconds, or a string such as "250ms" or "1m30s".
+---@alias Duration number|string
+
+---A duration, or a range to draw from uniformly.
+---@alias Delay Duration|Duration[]
+
+---A table merged over the defaults, or a jq expression.
+---@alias Edit table|string
+---@alias Params Edit|(fun(index: integer): Edit)|(Edit|fun(index: integer): Edit)[]
+
+---@class Pace
+---@field to number How many members the group is to have.
+---@field over? Duration
+---@field rate? number|number[] Requests a second, or the two ends of a linear ramp. `math.huge` is a burst.
+---@field arrivals? "even"|"poisson"
+
+---@class KubeletOptions
+---@field start? Delay
+---@field run? Delay How long a pod that does not restart runs.
+---@field failures? number The fraction of pods that fail.
+
+---@class Options
+---@field qps? number
+---@field concurrency? integer
+---@field catch_up? number
+---@field request_timeout? Duration
+---@field wait_timeout? Duration
+---@field retry_for? Duration
+---@field on_error? "stop"|"continue"
+---@field kubelet? KubeletOptions|boolean
+
+---A latency is nil without samples, and where it falls among unfinished objects.
+---@class Metric
+---@field count integer
+---@field errors integer
+---@field unfinished integer
+---@field rate number
+---@field min_ms? number
+---@field mean_ms? number
+---@field p50_ms? number
+---@field p90_ms? number
+---@field p99_ms? number
+---@field p999_ms? number
+---@field max_ms? number
+
+---@class Group
+---@operator len: integer
+local Group = {}
+
+---Waits until every member is in the state.
+---@param state string
+---@param timeout? Duration
+---@return Group
+function Group:wait(state, timeout) end
+
+---The members' names, sorted.
+---@return string[]
+function Group:names() end
+
+---Makes that many objects exist. Returns once every request is answered.
+---@param kind string
+---@param name string "name" or "namespace/name"
+---@param replicas number|Pace
+---@param params? Params
+---@return Group
+function scale(kind, name, replicas, params) end
+
+---Typed values that `--set name=value` overrides.
+---@generic T: table
+---@param defaults T
+---@return T
+function args(defaults) end
+
+---Defaults for the run. Flags win.
+---@param values Options
+function options(values) end
+
+---A measurement window. Returns its metrics so far, by bare name.
+---@param name string
+---@param body fun()
+---@return table<string, Metric>
+function phase(name, body) end
+
+---Runs the functions at the same time. An error in one stops the others.
+---@param ... fun()
+function parallel(...) end
+
+---@param duration Duration
+function sleep(duration) end
+
+---A gate, judged at the end: "p99 < 1s", "rate >= 100", "errors == 0".
+---@param metric string
+---@param ... string
+function expect(metric, ...) end

@@ -1,0 +1,96 @@
+//! Which resource serves a kind.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{Api, Call, Failure, Resource};
+use crate::{
+    error::{Error, Result},
+    input::suggest,
+    names,
+};
+
+#[derive(Deserialize)]
+struct Entry {
+    name: String,
+    kind: String,
+    namespaced: bool,
+    #[serde(default)]
+    verbs: Vec<String>,
+}
+
+impl Entry {
+    fn is_subresource(&self) -> bool {
+        self.name.contains('/')
+    }
+
+    fn resource(&self, api_version: &str) -> Resource {
+        Resource::new(api_version, &self.kind, &self.name, self.namespaced)
+    }
+}
+
+pub(crate) struct Discovery {
+    api: Api,
+    known: Mutex<HashMap<String, Arc<[Entry]>>>,
+}
+
+impl Discovery {
+    pub fn new(api: Api) -> Self {
+        Self { api, known: Mutex::default() }
+    }
+
+    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Resource> {
+        if api_version.split('/').count() > 2 || !api_version.split('/').all(names::is_dns_subdomain) {
+            return Err(Error::input(format!("{api_version:?} is not an apiVersion")));
+        }
+        let find = |entries: &[Entry]| {
+            let entry = entries.iter().find(|entry| entry.kind == kind && !entry.is_subresource())?;
+            Some(entry.resource(api_version))
+        };
+        let known = self.known.lock().get(api_version).and_then(|entries| find(entries));
+        if let Some(resource) = known {
+            return Ok(resource);
+        }
+        // A miss asks again, since a CRD may have been installed meanwhile.
+        let entries = self.fetch(api_version).await?;
+        find(&entries).ok_or_else(|| {
+            if entries.is_empty() {
+                let error = Error::input(format!("the cluster does not serve {kind} in {api_version}"));
+                return error.hint("is its CustomResourceDefinition installed?");
+            }
+            let kinds = entries.iter().filter(|entry| !entry.is_subresource()).map(|entry| &entry.kind);
+            suggest::unknown(&format!("{api_version} kind"), kind, kinds)
+        })
+    }
+
+    /// Every resource that can be listed and deleted, at its preferred version.
+    pub async fn deletable(&self) -> Result<Vec<Resource>, Failure> {
+        let groups: serde_json::Value = self.api.read(&Call::get("/apis".into())).await?;
+        let preferred = groups["groups"].as_array().into_iter().flatten();
+        let preferred = preferred.filter_map(|group| group["preferredVersion"]["groupVersion"].as_str());
+        let mut resources = Vec::new();
+        for api_version in ["v1"].into_iter().chain(preferred).collect::<Vec<_>>() {
+            let can = |entry: &Entry, verb: &str| entry.verbs.iter().any(|allowed| allowed == verb);
+            let entries = self.fetch(api_version).await?;
+            let usable =
+                entries.iter().filter(|entry| !entry.is_subresource() && can(entry, "list") && can(entry, "delete"));
+            resources.extend(usable.map(|entry| entry.resource(api_version)));
+        }
+        Ok(resources)
+    }
+
+    async fn fetch(&self, api_version: &str) -> Result<Arc<[Entry]>, Failure> {
+        #[derive(Deserialize)]
+        struct Listing {
+            resources: Option<Vec<Entry>>,
+        }
+        let entries: Arc<[Entry]> = match self.api.read::<Listing>(&Call::get(Resource::root(api_version))).await {
+            Err(failure) if failure.is(404) => Arc::default(),
+            listing => listing?.resources.unwrap_or_default().into(),
+        };
+        self.known.lock().insert(api_version.to_owned(), entries.clone());
+        Ok(entries)
+    }
+}

@@ -1,0 +1,87 @@
+//! The forms in which a client can ask for objects.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    registry::ResourceType,
+    status::{Outcome, Status},
+    store::Object,
+};
+
+const META: &str = "meta.k8s.io/v1";
+const OBJECTS_A_CHUNK: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum View {
+    Whole,
+    Metadata,
+}
+
+impl View {
+    /// The first JSON form in an Accept header.
+    pub fn accepted(header: &str) -> Outcome<Self> {
+        let found = header.split(',').find_map(|range| {
+            let mut parts = range.split(';').map(str::trim);
+            parts.next().filter(|media| matches!(*media, "" | "*/*" | "application/*" | "application/json"))?;
+            match parts.find_map(|parameter| parameter.strip_prefix("as=")) {
+                None => Some(Self::Whole),
+                Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
+                Some(_) => None,
+            }
+        });
+        found.ok_or_else(|| {
+            Status::new(406, "NotAcceptable", "only the following media types are accepted: application/json")
+        })
+    }
+
+    pub fn type_of(self, resource: &ResourceType) -> (&str, &str) {
+        match self {
+            Self::Whole => (&resource.api_version, &resource.kind),
+            Self::Metadata => (META, "PartialObjectMetadata"),
+        }
+    }
+
+    pub fn one(self, _resource: &ResourceType, stored: Bytes) -> Bytes {
+        #[derive(serde::Deserialize)]
+        struct Partial<'a> {
+            #[serde(borrow)]
+            metadata: &'a RawValue,
+        }
+        match self {
+            Self::Whole => stored,
+            Self::Metadata => {
+                let metadata =
+                    serde_json::from_slice(&stored).map_or("{}", |partial: Partial<'_>| partial.metadata.get());
+                format!(r#"{{"apiVersion":"{META}","kind":"PartialObjectMetadata","metadata":{metadata}}}"#).into()
+            }
+        }
+    }
+
+    /// A list in chunks, so that a long one is never in memory twice.
+    pub fn list(
+        self,
+        resource: Arc<ResourceType>,
+        objects: Vec<Arc<Object>>,
+        metadata: &Value,
+    ) -> impl Iterator<Item = Bytes> + use<> {
+        let (api_version, kind) = self.type_of(&resource);
+        let head = format!(
+            r#"{{"apiVersion":{},"kind":{},"metadata":{metadata},"items":["#,
+            json!(api_version),
+            json!(format!("{kind}List"))
+        );
+        let mut objects = objects.into_iter().enumerate();
+        let items = std::iter::from_fn(move || {
+            let mut chunk = Vec::new();
+            for (index, object) in objects.by_ref().take(OBJECTS_A_CHUNK) {
+                chunk.extend((index > 0).then_some(b','));
+                chunk.extend_from_slice(&self.one(&resource, object.json.clone()));
+            }
+            (!chunk.is_empty()).then(|| chunk.into())
+        });
+        std::iter::once(head.into()).chain(items).chain([Bytes::from_static(b"]}")])
+    }
+}

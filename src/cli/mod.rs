@@ -1,0 +1,87 @@
+//! The `kwok-sim` program.
+
+mod cluster;
+mod console;
+mod progress;
+mod run;
+mod signals;
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::{Parser, Subcommand};
+use console::Console;
+
+use crate::{
+    context::spawn_thread,
+    error::{Error, ErrorKind, Result},
+    input::duration,
+};
+
+/// A Kubernetes load simulator: fake nodes and pods from a Lua scenario, with latencies you can trust.
+#[derive(Parser)]
+#[command(name = "kwok-sim", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a scenario and report its latencies
+    Run(run::Flags),
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed, 2 wrong usage or scenario, 3 the cluster failed, \
+                          4 untrusted under --strict, 130 interrupted.";
+
+/// In rising order: where several apply, the last wins.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Passed,
+    Doubtful,
+    Failed,
+    Cluster,
+    Input,
+    Interrupted,
+}
+
+impl Exit {
+    fn of(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Input => Self::Input,
+            ErrorKind::Cluster => Self::Cluster,
+            ErrorKind::Interrupted => Self::Interrupted,
+        }
+    }
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Passed => 0,
+            Self::Failed => 1,
+            Self::Input => 2,
+            Self::Cluster => 3,
+            Self::Doubtful => 4,
+            Self::Interrupted => 130,
+        }
+    }
+}
+
+fn parse_duration(text: &str) -> Result<Duration> {
+    duration::parse(text)
+}
+
+/// Runs the program on the process's arguments.
+pub fn main() -> ExitCode {
+    let (cli, console) = (Cli::parse(), Console::new());
+    let command = {
+        let console = console.clone();
+        move || match cli.command {
+            Command::Run(flags) => run::run(&flags, &console),
+        }
+    };
+    // The main thread's stack may be too small for templates.
+    let outcome = spawn_thread("command", command)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    let exit = outcome.unwrap_or_else(|error| console.fail(&error));
+    exit.max(console.finish()).code().into()
+}

@@ -1,0 +1,186 @@
+//! `kwok-sim run`.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{Args, CommandFactory, ValueEnum};
+
+use super::{
+    Cli, Exit,
+    cluster::{Choice, ClusterFlags},
+    console::Console,
+    parse_duration,
+    signals::Signals,
+};
+use crate::{
+    Report, Scenario, Simulation,
+    error::{Error, Result},
+    report,
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
+#[derive(Args, Clone)]
+#[command(disable_help_flag = true)]
+pub(super) struct Flags {
+    /// A Lua file, or the name of a shipped scenario
+    #[arg(required_unless_present = "help")]
+    scenario: Option<PathBuf>,
+    /// Override one of the scenario's args; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    set: Vec<(String, String)>,
+    /// Decides all that is random
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// The namespace of groups whose name has none
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Leave the run's objects in the cluster
+    #[arg(long)]
+    keep: bool,
+    /// Where the report goes [default: reports/SCENARIO-TIME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Exit 4 if the run's figures are not trusted
+    #[arg(long)]
+    strict: bool,
+    /// Print help, with the scenario's args
+    #[arg(short, long)]
+    help: bool,
+    #[command(flatten)]
+    load: LoadFlags,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Load")]
+struct LoadFlags {
+    /// The rate of calls without a pace, and a cap on all load; 0 lifts both [default: 100, no cap]
+    #[arg(long, value_name = "RATE")]
+    qps: Option<f64>,
+    /// The most requests in flight [default: 64]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<usize>,
+    /// How many times the planned rate a backlog may drain at [default: 2]
+    #[arg(long, value_name = "FACTOR")]
+    catch_up: Option<f64>,
+    /// The deadline of each attempt at a request [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    request_timeout: Option<Duration>,
+    /// The deadline of a wait [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait_timeout: Option<Duration>,
+    /// How long a request is retried [default: 1m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    retry_for: Option<Duration>,
+    /// With off, a kwok controller must drive nodes and pods [default: on]
+    #[arg(long, value_name = "on|off", hide_possible_values = true)]
+    kubelet: Option<Switch>,
+    /// How long the fake kubelet takes to start a pod [default: 0s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    kubelet_start: Option<Duration>,
+}
+
+fn parse_assignment(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').ok_or_else(|| Error::input("it must be NAME=VALUE"))?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A bare name that is no file is a shipped scenario.
+fn open_scenario(given: &Path) -> Result<Scenario> {
+    match given.to_str().filter(|name| !name.contains(['/', '.']) && !given.is_file()) {
+        Some(name) => Scenario::shipped(name),
+        None => Scenario::from_file(given),
+    }
+}
+
+/// Applies a setting only if its flag was given.
+fn with<T>(simulation: Simulation, given: Option<T>, set: impl FnOnce(Simulation, T) -> Simulation) -> Simulation {
+    match given {
+        Some(value) => set(simulation, value),
+        None => simulation,
+    }
+}
+
+impl Flags {
+    fn simulation(&self, scenario: Scenario, console: &Console) -> Simulation {
+        let (load, results, logs) = (&self.load, console.clone(), console.clone());
+        let mut it = self.set.iter().fold(Simulation::new(scenario), |it, (name, value)| it.arg(name, value));
+        it = with(it, self.namespace.as_deref(), Simulation::namespace);
+        it = with(it, load.qps, Simulation::qps);
+        it = with(it, load.concurrency, Simulation::concurrency);
+        it = with(it, load.catch_up, Simulation::catch_up);
+        it = with(it, load.request_timeout, Simulation::request_timeout);
+        it = with(it, load.wait_timeout, Simulation::wait_timeout);
+        it = with(it, load.retry_for, Simulation::retry_for);
+        it = with(it, load.kubelet.map(|switch| switch == Switch::On), Simulation::kubelet);
+        it = with(it, load.kubelet_start, Simulation::kubelet_start);
+        it.seed(self.seed)
+            .keep(self.keep)
+            .allow_real_nodes(self.cluster.allow_real_nodes)
+            .on_print(move |line| results.result(&format!("{line}\n")))
+            .on_log(move |line| logs.log(line))
+    }
+
+    fn exit_for(&self, report: &Report, console: &Console) -> Exit {
+        match report.error() {
+            Some(error) => console.fail(error),
+            None if !report.passed() => Exit::Failed,
+            None if self.strict && !report.trusted() => Exit::Doubtful,
+            None => Exit::Passed,
+        }
+    }
+}
+
+pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
+    let scenario = match flags.scenario.as_deref().map(open_scenario).transpose()? {
+        Some(scenario) if !flags.help => scenario,
+        scenario => return help(scenario, console),
+    };
+    let signals = Signals::install(console)?;
+    let cluster = flags.cluster.open(Choice::Embedded)?;
+    let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&scenario.name));
+    report::prepare_folder(&folder)?;
+    let run = flags.simulation(scenario, console).start(&cluster)?;
+    signals.set_last_words(
+        (!cluster.is_synthetic())
+            .then(|| format!("what is left in the cluster has the label kwok-sim/run={}", run.id())),
+    );
+    signals.attend(&run.context, || run.is_finished());
+    let report = run.into_report();
+    console.result(&format!("\n{report}"));
+    let written =
+        report.write_to(&folder).map(|()| console.log(&format!("report: {}", folder.join("report.json").display())));
+    let exit = flags.exit_for(&report, console);
+    Ok(written.and(signals.check()).map_or_else(|error| exit.max(console.fail(&error)), |()| exit))
+}
+
+/// Made here, so that two runs in the same second get one each.
+fn fresh_folder(scenario: &str) -> PathBuf {
+    let stem = format!("reports/{scenario}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+    let is_taken = |folder: &PathBuf| {
+        std::fs::create_dir_all("reports").and_then(|()| std::fs::create_dir(folder)).is_err_and(|_| folder.exists())
+    };
+    let candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
+    candidates.map(PathBuf::from).find(|folder| !is_taken(folder)).unwrap_or_default()
+}
+
+fn help(scenario: Option<Scenario>, console: &Console) -> Result<Exit> {
+    let mut program = Cli::command();
+    program.build();
+    console.result(&program.find_subcommand_mut("run").map(|run| run.render_help().to_string()).unwrap_or_default());
+    if let Some(scenario) = scenario {
+        console.result(&format!("\nArgs of {}, with their defaults:\n", scenario.name));
+        let arguments = Simulation::new(scenario).declared_arguments()?;
+        let lines: String = arguments.iter().map(|(name, default)| format!("      --set {name}={default}\n")).collect();
+        console.result(if lines.is_empty() { "      none\n" } else { &lines });
+    }
+    Ok(Exit::Passed)
+}

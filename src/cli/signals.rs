@@ -1,0 +1,70 @@
+//! Ctrl-C and its like: the first asks for an orderly end, and the second ends the process.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{Exit, console::Console, progress::Progress};
+use crate::{
+    context::{Context, Threads},
+    error::{Error, Result},
+};
+
+const REFRESH: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(10);
+
+pub(super) struct Signals {
+    console: Console,
+    interrupted: CancellationToken,
+    /// What to say if the process is ended before it has cleaned up.
+    last_words: Arc<Mutex<Option<String>>>,
+    _threads: Threads,
+}
+
+impl Signals {
+    pub fn install(console: &Console) -> Result<Self> {
+        let threads = Threads::start("signals", 1)?;
+        let listen = |kind| {
+            let _inside = threads.handle.enter();
+            signal(kind).map_err(|error| Error::input(format!("cannot listen for signals: {error}")))
+        };
+        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let (interrupted, last_words) = (CancellationToken::new(), Arc::<Mutex<Option<String>>>::default());
+        let (first, words, output) = (interrupted.clone(), last_words.clone(), console.clone());
+        threads.handle.spawn(async move {
+            let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
+            next().await;
+            first.cancel();
+            output.log("stopping; interrupt again to exit at once");
+            next().await;
+            words.lock().iter().for_each(|words| output.log(words));
+            std::process::exit(Exit::Interrupted.code().into());
+        });
+        Ok(Self { console: console.clone(), interrupted, last_words, _threads: threads })
+    }
+
+    pub fn set_last_words(&self, words: Option<String>) {
+        *self.last_words.lock() = words;
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.interrupted.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
+    }
+
+    /// Shows progress and passes an interrupt on, until `is_finished`.
+    pub fn attend(&self, context: &Context, is_finished: impl Fn() -> bool) {
+        let (mut progress, mut next_refresh) = (Progress::new(&self.console, context.board.clone()), Duration::ZERO);
+        while !is_finished() {
+            if let Err(interrupt) = self.check() {
+                context.halt.raise(interrupt);
+            }
+            if context.clock.now() >= next_refresh {
+                progress.refresh();
+                next_refresh = context.clock.now() + REFRESH;
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}

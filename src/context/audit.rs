@@ -1,0 +1,76 @@
+//! The run's evidence about itself, from which its health is judged.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::metrics::Latencies;
+
+const MAX_WARNINGS: usize = 100;
+
+pub(crate) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub warnings: Vec<String>,
+    /// A warning says that the figures may describe the generator and not the cluster.
+    pub is_in_doubt: bool,
+    /// How late requests went out, by the generator's own fault.
+    pub lag: Latencies,
+    /// How long pods that were due to start waited for the fake kubelet.
+    pub kubelet_backlog: Latencies,
+    pub retries: u64,
+    pub relists: u64,
+    /// Samples whose end was not seen as it happened.
+    pub upper_bounds: u64,
+    /// Errors that the script caught or asked to pass over.
+    pub tolerated_errors: u64,
+    pub closed_loop: bool,
+}
+
+pub(crate) struct Audit {
+    evidence: Mutex<Evidence>,
+    listener: Listener,
+}
+
+impl Audit {
+    /// `listener` hears each warning once, as it arises.
+    pub fn new(listener: Listener) -> Self {
+        Self { evidence: Mutex::default(), listener }
+    }
+
+    pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
+        self.evidence.lock()
+    }
+
+    pub fn warn(&self, warning: impl Into<String>) {
+        self.record(warning.into(), MAX_WARNINGS);
+    }
+
+    pub fn doubt(&self, warning: impl Into<String>) {
+        self.evidence().is_in_doubt = true;
+        // Never crowded out: it is the reason for the verdict.
+        self.record(warning.into(), 2 * MAX_WARNINGS);
+    }
+
+    /// Counts an error that does not end the run, and shows the first of each `topic`.
+    pub fn tolerate(&self, topic: &str, error: &dyn std::fmt::Display) {
+        let mut evidence = self.evidence();
+        evidence.tolerated_errors += 1;
+        let is_shown = evidence.warnings.iter().any(|warning| warning.starts_with(topic));
+        drop(evidence);
+        if !is_shown {
+            self.warn(format!("{topic}: {error}"));
+        }
+    }
+
+    fn record(&self, warning: String, limit: usize) {
+        let mut evidence = self.evidence();
+        let warning = if evidence.warnings.len() < limit { warning } else { "further warnings are left out".into() };
+        if !evidence.warnings.contains(&warning) {
+            evidence.warnings.push(warning.clone());
+            drop(evidence);
+            (self.listener)(&warning);
+        }
+    }
+}

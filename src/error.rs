@@ -1,0 +1,87 @@
+//! The one error type, which carries what an exit code and a message need.
+
+use std::fmt;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Wrong usage, or a wrong scenario, template or file.
+    Input,
+    /// The cluster was unreachable, refused a write, or did not reach a state in time.
+    Cluster,
+    /// The work was cancelled.
+    Interrupted,
+}
+
+/// A failure, with its place and cause in the message.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+    has_line: bool,
+}
+
+impl Error {
+    /// Whose fault this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, has_line: false }
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn cluster(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Cluster, message)
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(ErrorKind::Interrupted, "interrupted")
+    }
+
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Puts a place, or the step that failed, before the message.
+    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+
+    /// Puts the script's file and line before the message.
+    pub(crate) fn at_line(self, place: impl fmt::Display) -> Self {
+        Self { has_line: true, ..self.at(place) }
+    }
+
+    pub(crate) fn has_line(&self) -> bool {
+        self.has_line
+    }
+
+    /// Adds an indented line below the message.
+    pub(crate) fn detail(mut self, line: impl fmt::Display) -> Self {
+        self.message = format!("{}\n  {line}", self.message);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        match &self.hint {
+            Some(hint) => write!(f, "\n  hint: {hint}"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,171 @@
+//! A kubelet for fake nodes: they become Ready and stay so, and their pods run and finish deleting.
+//!
+//! It works from a set of changed keys, so it can fall behind without losing anything.
+
+mod addresses;
+mod behaviour;
+mod lease;
+mod node;
+mod pod;
+mod status;
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+pub(crate) use behaviour::{Behaviour, Delay};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    api::{Api, Call, Failure, Key},
+    context::Context,
+    error::Error,
+    state::{State, TableId, Tracker},
+};
+
+/// Status writes in flight. Leases have a budget of their own.
+pub(crate) const CONCURRENCY: usize = 64;
+/// Keys to look at for each hold of the state's lock, which sending also needs.
+const KEYS_A_TURN: usize = 16;
+
+pub(crate) struct Setup {
+    pub context: Context,
+    pub api: Api,
+    pub lease_api: Api,
+    pub tracker: Arc<Tracker>,
+    pub nodes: TableId,
+    pub pods: TableId,
+    /// With one, only that run's nodes are driven. Without, every fake node.
+    pub run_id: Option<String>,
+    pub behaviour: Behaviour,
+    pub seed: u64,
+}
+
+pub(crate) struct Kubelet {
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Kubelet {
+    pub fn start(setup: Setup) -> Self {
+        let (stop, runtime) = (CancellationToken::new(), setup.context.background.clone());
+        let driver = Driver {
+            leases: Arc::new(lease::Leases::new(&setup)),
+            setup,
+            nodes: HashMap::new(),
+            pods: HashMap::new(),
+            pods_by_node: HashMap::new(),
+            spare_addresses: addresses::Pool::spare(),
+            alarms: BinaryHeap::new(),
+            writes: JoinSet::new(),
+            renewals: TaskTracker::new(),
+            stop: stop.clone(),
+        };
+        Self { stop, task: runtime.spawn(driver.run()) }
+    }
+
+    /// Returns once no request is in flight, so that no lease appears after clean-up has looked.
+    pub async fn stop(self) {
+        self.stop.cancel();
+        _ = self.task.await;
+    }
+}
+
+/// A request, and the object to look at again afterwards.
+struct Write {
+    table: TableId,
+    key: Key,
+    call: Call,
+}
+
+struct Driver {
+    setup: Setup,
+    nodes: HashMap<Key, node::Driven>,
+    /// Every bound pod, driven or not: its node may be seen later than it is.
+    pods: HashMap<Key, pod::Hosted>,
+    pods_by_node: HashMap<Key, HashSet<Key>>,
+    spare_addresses: addresses::Pool,
+    /// Pods to look at again at a time.
+    alarms: BinaryHeap<Reverse<(Duration, Key)>>,
+    writes: JoinSet<(Write, Result<(), Failure>)>,
+    leases: Arc<lease::Leases>,
+    renewals: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Driver {
+    async fn run(mut self) {
+        let (tracker, clock, stop) = (self.setup.tracker.clone(), self.setup.context.clock, self.stop.clone());
+        while !stop.is_cancelled() {
+            let changed = tracker.changed();
+            let has_more = self.take_turn(&mut tracker.lock());
+            if has_more {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
+            tokio::select! {
+                biased;
+                Some(Ok((write, outcome))) = self.writes.join_next() => self.conclude(write, outcome),
+                () = changed => {}
+                () = clock.sleep_until(alarm.unwrap_or_default()), if alarm.is_some() => {}
+                () = stop.cancelled() => {}
+            }
+        }
+        self.writes.shutdown().await;
+        self.renewals.close();
+        self.renewals.wait().await;
+    }
+
+    /// Looks at some changed keys, nodes first. Says whether more are waiting.
+    fn take_turn(&mut self, state: &mut State) -> bool {
+        let (nodes, pods, now) = (self.setup.nodes, self.setup.pods, self.setup.context.clock.now());
+        while let Some(Reverse((at, key))) = self.alarms.peek().filter(|Reverse((at, _))| *at <= now) {
+            state.dirty(pods).mark(key, *at);
+            self.alarms.pop();
+        }
+        for _ in 0..KEYS_A_TURN {
+            if self.writes.len() >= CONCURRENCY {
+                return false;
+            }
+            let write = if let Some((key, since)) = state.dirty(nodes).take() {
+                self.look_at_node(state, &key, since).map(|call| Write { table: nodes, key, call })
+            } else if let Some((key, since)) = state.dirty(pods).take() {
+                self.look_at_pod(state, &key, since).map(|call| Write { table: pods, key, call })
+            } else {
+                return false;
+            };
+            if let Some(write) = write {
+                let api = self.setup.api.clone();
+                self.writes.spawn(async move {
+                    let outcome = api.persist(&write.call).await.map(drop);
+                    (write, outcome)
+                });
+            }
+        }
+        true
+    }
+
+    fn conclude(&mut self, Write { table, key, .. }: Write, outcome: Result<(), Failure>) {
+        let is_node = table == self.setup.nodes;
+        // The object has changed or gone, and the watch will say how.
+        let is_outdated = |failure: &Failure| {
+            failure.is_gone() || failure.is(422) && (is_node || failure.message.contains("metadata.uid"))
+        };
+        if let Err(failure) = outcome
+            && !is_outdated(&failure)
+        {
+            return self.setup.context.halt.raise(Error::from(failure).at("the fake kubelet"));
+        }
+        let is_busy = match is_node {
+            true => self.nodes.get_mut(&key).map(|node| &mut node.is_busy),
+            false => self.pods.get_mut(&key).map(|pod| &mut pod.is_busy),
+        };
+        is_busy.into_iter().for_each(|is_busy| *is_busy = false);
+        self.setup.tracker.lock().dirty(table).mark(&key, self.setup.context.clock.now());
+    }
+}

@@ -1,0 +1,97 @@
+//! What the kubelet does about a node.
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use serde_json::json;
+use tokio_util::sync::DropGuard;
+
+use super::{Driver, addresses::Pool, status};
+use crate::{
+    api::{Call, Key, Patch, Resource},
+    names::NOT_READY_TAINT,
+    state::{Detail, NodeDetail, Observed, State},
+};
+
+pub(super) struct Driven {
+    uid: Arc<str>,
+    pub pools: Vec<Pool>,
+    pub address: Option<IpAddr>,
+    pub is_busy: bool,
+    /// The last write, until the watch shows a node that needs another. It is not sent twice.
+    last_step: Option<Step>,
+    _lease: DropGuard,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    ReportReady,
+    RemoveTaint { position: usize },
+}
+
+impl Driver {
+    pub(super) fn look_at_node(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
+        let uid = self.node_to_drive(state, key).map(|(object, _)| object.uid.clone());
+        if self.nodes.get(key).map(|driven| &driven.uid) != uid.as_ref() {
+            self.nodes.remove(key);
+            for pod in self.pods_by_node.get(key).into_iter().flatten() {
+                state.dirty(self.setup.pods).mark(pod, since);
+            }
+        }
+        let (object, node) = self.node_to_drive(state, key)?;
+        let driven = self.nodes.entry(key.clone()).or_insert_with(|| {
+            let gone = self.stop.child_token();
+            self.renewals.spawn(self.leases.clone().keep(
+                key.clone(),
+                object.uid.clone(),
+                gone.clone(),
+                self.stop.clone(),
+            ));
+            Driven {
+                uid: object.uid.clone(),
+                pools: Vec::new(),
+                address: None,
+                is_busy: false,
+                last_step: None,
+                _lease: gone.drop_guard(),
+            }
+        });
+        driven.address = node.addresses.first().copied();
+        if driven.pools.is_empty() {
+            driven.pools = node.pod_ranges.iter().copied().map(Pool::new).collect();
+        }
+        let step = match node.not_ready_taint {
+            _ if !node.reports_ready => Some(Step::ReportReady),
+            position => position.map(|position| Step::RemoveTaint { position }),
+        };
+        if driven.is_busy || std::mem::replace(&mut driven.last_step, step) == step {
+            return None;
+        }
+        let call = call_for(step?, key, &object.uid);
+        driven.is_busy = true;
+        Some(call)
+    }
+
+    fn node_to_drive<'a>(&self, state: &'a State, key: &Key) -> Option<(&'a Observed, &'a NodeDetail)> {
+        let object = state.object(self.setup.nodes, key)?;
+        let Detail::Node(node) = &object.detail else { return None };
+        (node.is_fake && state.is_own(object)).then_some((object, node))
+    }
+}
+
+fn call_for(step: Step, key: &Key, uid: &str) -> Call {
+    match step {
+        Step::ReportReady => {
+            let patch = json!({"metadata": {"uid": uid}, "status": {"phase": "Running", "conditions": status::node_conditions(true)}});
+            Call::patch(&Resource::nodes(), key, Patch::Strategic, &patch).subresource("status")
+        }
+        // Taints are replaced as a whole by a merge, which could undo someone else's change.
+        Step::RemoveTaint { position } => {
+            let patch = json!([
+                {"op": "test", "path": "/metadata/uid", "value": uid},
+                {"op": "test", "path": format!("/spec/taints/{position}/key"), "value": NOT_READY_TAINT},
+                {"op": "remove", "path": format!("/spec/taints/{position}")},
+            ]);
+            Call::patch(&Resource::nodes(), key, Patch::Json, &patch)
+        }
+    }
+}

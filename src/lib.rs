@@ -1,0 +1,48 @@
+//! A Kubernetes load simulator: fake nodes and pods from a Lua scenario, with latencies you can trust.
+//!
+//! ```
+//! use kwok_sim::{Cluster, Scenario, Simulation};
+//!
+//! let scenario = Scenario::from_source("small", r#"
+//!     local a = args { pods = 100 }
+//!     scale("node", "worker", 2):wait "ready"
+//!     scale("pod", "web", a.pods):wait "ready"
+//!     expect("pod.ready", "count == 10")
+//! "#);
+//! let cluster = Cluster::embedded()?;
+//! let report = Simulation::new(scenario).arg("pods", 10).start(&cluster)?.wait()?;
+//! assert!(report.passed());
+//! # Ok::<(), kwok_sim::Error>(())
+//! ```
+//!
+//! The library prints nothing, installs no signal handler and never exits the process.
+
+#![warn(missing_docs)]
+
+mod api;
+mod apiserver;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod cluster;
+mod context;
+mod credentials;
+mod error;
+mod input;
+mod kubelet;
+mod load;
+mod metrics;
+mod names;
+mod report;
+mod run;
+mod schedule;
+mod script;
+mod state;
+mod template;
+mod watch;
+
+pub use cluster::Cluster;
+pub use error::{Error, ErrorKind};
+pub use report::Report;
+pub use run::{Run, Simulation};
+pub use script::Scenario;

@@ -1,0 +1,121 @@
+//! Turns commands into paced requests.
+
+mod cleanup;
+mod limits;
+mod namespace;
+mod operation;
+mod pacer;
+mod scale;
+mod send;
+mod wait;
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+pub(crate) use cleanup::Sweeper;
+pub(crate) use limits::Limits;
+pub(crate) use namespace::Placement;
+use pacer::Pacer;
+use parking_lot::Mutex;
+pub(crate) use scale::{Parameters, Scaling, Target};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    api::{Api, Discovery, Resource},
+    context::Context,
+    state::Tracker,
+    template::{Addresses, Stamp},
+    watch::Watches,
+};
+
+/// The namespace controller alone takes 5 s before it starts on a namespace.
+const CLEANUP_PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(60));
+
+pub(crate) struct Setup {
+    pub context: Context,
+    /// For measured requests alone.
+    pub api: Api,
+    pub control: Api,
+    pub tracker: Arc<Tracker>,
+    pub watches: Arc<Watches>,
+    pub limits: Limits,
+    pub stamp: Stamp,
+    pub placement: Placement,
+}
+
+pub(crate) struct Load {
+    context: Context,
+    api: Api,
+    control: Api,
+    pub tracker: Arc<Tracker>,
+    watches: Arc<Watches>,
+    limits: Limits,
+    stamp: Stamp,
+    placement: Placement,
+    discovery: Arc<Discovery>,
+    pacer: Arc<Pacer>,
+    addresses: Addresses,
+    prepared_namespaces: tokio::sync::Mutex<HashSet<String>>,
+    touched: Mutex<Vec<Resource>>,
+    operations: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Load {
+    pub fn new(Setup { context, api, control, tracker, watches, limits, stamp, placement }: Setup) -> Arc<Self> {
+        Arc::new(Self {
+            discovery: Arc::new(Discovery::new(control.clone())),
+            pacer: Pacer::new(&limits, context.clock),
+            addresses: Addresses::default(),
+            prepared_namespaces: Default::default(),
+            touched: Mutex::default(),
+            operations: TaskTracker::new(),
+            stop: CancellationToken::new(),
+            context,
+            api,
+            control,
+            tracker,
+            watches,
+            limits,
+            stamp,
+            placement,
+        })
+    }
+
+    /// A run watches its objects. A single `scale` command only lists them.
+    fn is_timing_states(&self) -> bool {
+        self.stamp.run_id.is_some()
+    }
+
+    /// Notes a resource for clean-up, before anything is created in it.
+    fn touch(&self, resource: &Resource) {
+        let leases = (*resource == Resource::nodes()).then(Resource::leases);
+        let mut touched = self.touched.lock();
+        for resource in leases.iter().chain([resource]) {
+            if !touched.contains(resource) {
+                touched.push(resource.clone());
+            }
+        }
+    }
+
+    /// Sends nothing more, and returns once every request in flight has its answer.
+    pub async fn finish(&self) {
+        self.stop.cancel();
+        self.operations.close();
+        self.operations.wait().await;
+    }
+
+    /// What removes the run's objects. A command without a run id has none.
+    pub fn sweeper(&self) -> Option<Sweeper> {
+        Some(Sweeper {
+            api: self.control.clone(),
+            discovery: self.discovery.clone(),
+            context: self.context.clone(),
+            run_id: self.stamp.run_id.clone()?,
+            resources: self.touched.lock().clone(),
+            patience: self.limits.wait_timeout.clamp(CLEANUP_PATIENCE.0, CLEANUP_PATIENCE.1),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

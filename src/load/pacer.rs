@@ -1,0 +1,173 @@
+//! Holds each request until it is ready: due, allowed by catch-up, and with a free slot.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::Limits;
+use crate::{
+    context::Clock,
+    schedule::{CatchUp, LaneId, Planner, Slot, Turn, Wanted},
+};
+
+/// Timers are late by this much at most in a healthy run. A longer lapse is not made up in one burst.
+const TIMER_SLACK: Duration = Duration::from_millis(20);
+
+pub(super) struct Pacer {
+    clock: Clock,
+    catch_up: f64,
+    /// First come, first served, so concurrent calls take slots in turn.
+    slots: Arc<Semaphore>,
+    shared: Mutex<Shared>,
+}
+
+struct Shared {
+    planner: Planner,
+    /// Catch-up for all lanes together, under the cap.
+    overall: CatchUp,
+    slot_freed: Duration,
+}
+
+/// The right to send one request, and to retry it.
+pub(super) struct Permit {
+    /// `None` in a closed loop, which has no schedule.
+    pub plan: Option<(Slot, Duration)>,
+    lane: Arc<Gates>,
+    _slot: OwnedSemaphorePermit,
+}
+
+/// A lane's catch-up, kept twice: as it would be if the generator were never late, and as it is.
+/// The first gives the time at which a request is ready; what the second adds is lag.
+struct Gates {
+    pacer: Arc<Pacer>,
+    ideal_and_actual: Mutex<(CatchUp, CatchUp)>,
+}
+
+/// The requests of one call.
+pub(super) struct Lane {
+    id: Option<LaneId>,
+    gates: Arc<Gates>,
+    previous_due: Duration,
+}
+
+impl Pacer {
+    pub fn new(limits: &Limits, clock: Clock) -> Arc<Self> {
+        let shared = Shared {
+            planner: Planner::new(limits.cap()),
+            overall: CatchUp::new(limits.catch_up),
+            slot_freed: Duration::ZERO,
+        };
+        Arc::new(Self {
+            clock,
+            catch_up: limits.catch_up,
+            slots: Arc::new(Semaphore::new(limits.concurrency)),
+            shared: Mutex::new(shared),
+        })
+    }
+
+    /// Starts a ramp now.
+    pub fn open(self: &Arc<Self>, ramp: Wanted) -> Lane {
+        let planner = &mut self.shared.lock().planner;
+        let is_closed_loop = ramp.is_burst() && planner.interval().is_zero();
+        let id = (!is_closed_loop).then(|| planner.open(ramp, self.clock.now()));
+        let gate = CatchUp::new(self.catch_up);
+        let gates = Arc::new(Gates { pacer: self.clone(), ideal_and_actual: Mutex::new((gate, gate)) });
+        Lane { id, gates, previous_due: Duration::ZERO }
+    }
+
+    async fn due(&self, id: LaneId) -> Option<Slot> {
+        loop {
+            let turn = self.shared.lock().planner.take(id, self.clock.now());
+            match turn {
+                Turn::Due(slot) => return Some(slot),
+                Turn::NotBefore(at) => self.clock.sleep_until(at).await,
+                Turn::Finished => return None,
+            }
+        }
+    }
+
+    /// A slot, and when it came free if there was none at first.
+    async fn slot(&self) -> Option<(OwnedSemaphorePermit, Duration)> {
+        if let Ok(slot) = self.slots.clone().try_acquire_owned() {
+            return Some((slot, Duration::ZERO));
+        }
+        let slot = self.slots.clone().acquire_owned().await.ok()?;
+        Some((slot, self.shared.lock().slot_freed))
+    }
+
+    /// Waits for room under the cap, and says how long that took.
+    async fn pass_cap(&self, earliest: Duration) -> Duration {
+        let at = {
+            let Shared { planner, overall, .. } = &mut *self.shared.lock();
+            if planner.interval().is_zero() {
+                return Duration::ZERO;
+            }
+            overall.admit(earliest, planner.interval())
+        };
+        self.clock.sleep_until(at).await;
+        at - earliest
+    }
+}
+
+impl Lane {
+    pub fn is_closed_loop(&self) -> bool {
+        self.id.is_none()
+    }
+
+    /// Waits until the next request may go.
+    pub async fn next(&mut self) -> Option<Permit> {
+        let (pacer, lane) = (&self.gates.pacer, self.gates.clone());
+        let Some(id) = self.id else { return Some(Permit { plan: None, lane, _slot: pacer.slot().await?.0 }) };
+        let planned = pacer.due(id).await?;
+        let distance = planned.due.saturating_sub(std::mem::replace(&mut self.previous_due, planned.due));
+        let (mut ready, mut allowed) = {
+            let (ideal, actual) = &mut *lane.ideal_and_actual.lock();
+            let ready = ideal.admit(planned.due, distance);
+            (ready, actual.admit(ready.max(pacer.clock.now().saturating_sub(TIMER_SLACK)), distance))
+        };
+        pacer.clock.sleep_until(allowed).await;
+        let (slot, freed) = pacer.slot().await?;
+        (ready, allowed) = (ready.max(freed), allowed.max(freed));
+        let held = pacer.pass_cap(allowed).await;
+        if ready > planned.due {
+            // Part of a backlog, which the cap holds back for the server's sake and not by our lateness.
+            ready += held;
+        }
+        let mut gates = lane.ideal_and_actual.lock();
+        gates.0.held_until(ready);
+        gates.1.held_until(allowed.max(ready));
+        drop(gates);
+        Some(Permit { plan: Some((planned, ready)), lane, _slot: slot })
+    }
+}
+
+impl Drop for Lane {
+    fn drop(&mut self) {
+        if let Some(id) = self.id {
+            self.gates.pacer.shared.lock().planner.close(id);
+        }
+    }
+}
+
+impl Permit {
+    /// Waits until the rate has room for one more attempt. The slot stays taken, which bounds retries.
+    pub async fn before_retry(&self) {
+        let (Some((planned, _)), pacer) = (self.plan, &self.lane.pacer) else { return };
+        let allowed = {
+            let (ideal, actual) = &mut *self.lane.ideal_and_actual.lock();
+            let allowed = actual.admit(pacer.clock.now(), planned.gap);
+            ideal.held_until(allowed);
+            allowed
+        };
+        pacer.clock.sleep_until(allowed).await;
+        pacer.pass_cap(allowed).await;
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let pacer = &self.lane.pacer;
+        pacer.shared.lock().slot_freed = pacer.clock.now();
+    }
+}

@@ -1,0 +1,126 @@
+//! Waiting until a group is in a state.
+
+use std::{collections::HashMap, time::Duration};
+
+use super::{Load, Target};
+use crate::{
+    api::Key,
+    error::{Error, Result},
+    input::duration,
+    state::{Detail, Observed, Standing, State, States},
+};
+
+const REASONS_SHOWN: usize = 3;
+
+impl Target {
+    /// The objects that a wait for `state` is about.
+    fn subjects<'a>(&'a self, state: &'a State, wanted: States) -> impl DoubleEndedIterator<Item = &'a Key> {
+        if States::REMOVAL.has(wanted) {
+            state.removed(self.table, &self.group)
+        } else {
+            state.members(self.table, &self.group)
+        }
+        .iter()
+    }
+}
+
+impl Load {
+    pub fn size(&self, target: &Target) -> usize {
+        self.tracker.lock().members(target.table, &target.group).len()
+    }
+
+    /// Sorted.
+    pub fn names(&self, target: &Target) -> Vec<String> {
+        self.tracker.lock().members(target.table, &target.group).iter().map(|key| key.name().to_owned()).collect()
+    }
+
+    /// Returns once every subject is in the state at the same moment.
+    pub async fn wait(&self, target: &Target, state_name: &str, timeout: Option<Duration>) -> Result<()> {
+        let wanted = target.lifecycle.state(state_name)?;
+        let timeout = timeout.unwrap_or(self.limits.wait_timeout);
+        let activity = self.context.board.begin(format!("wait for {target} to be {state_name}"), 0);
+        let (mut total, mut missing, mut next_count) = (0, Vec::<Key>::new(), Duration::ZERO);
+        let look = |state: &mut State| {
+            let standing = |key: &Key| state.standing(target.table, key, wanted);
+            // Between full counts only the first missing one matters, which keeps a change cheap.
+            while missing.pop_if(|key| standing(key) != Standing::Pending).is_some() {}
+            let now = self.context.clock.now();
+            if missing.is_empty() || now >= next_count {
+                total = total.max(target.subjects(state, wanted).count());
+                missing = target
+                    .subjects(state, wanted)
+                    .rev()
+                    .filter(|key| standing(key) != Standing::Reached)
+                    .cloned()
+                    .collect();
+                if missing.iter().any(|key| standing(key) == Standing::Missed) {
+                    return Some(false);
+                }
+                activity.set(total - missing.len(), total);
+                next_count = now + Duration::from_millis(200).max(Duration::from_micros(20) * total as u32);
+            }
+            missing.is_empty().then_some(true)
+        };
+        let ending = match self.tracker.until(timeout, look).await {
+            Some(true) => return Ok(()),
+            Some(false) => format!("can no longer be {state_name}"),
+            None => format!("were not {state_name} after {}", duration::show(timeout)),
+        };
+        Err(self.explain(target, wanted, total, &ending))
+    }
+
+    fn explain(&self, target: &Target, wanted: States, total: usize, ending: &str) -> Error {
+        let state = self.tracker.lock();
+        let with = |standing: Standing| -> Vec<&Key> {
+            target
+                .subjects(&state, wanted)
+                .filter(|key| state.standing(target.table, key, wanted) == standing)
+                .collect()
+        };
+        let missing =
+            Some(with(Standing::Missed)).filter(|missed| !missed.is_empty()).unwrap_or_else(|| with(Standing::Pending));
+        let mut reasons: HashMap<String, usize> = HashMap::new();
+        for key in &missing {
+            *reasons.entry(reason(state.object(target.table, key), wanted)).or_default() += 1;
+        }
+        let mut reasons: Vec<_> = reasons.into_iter().collect();
+        reasons.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+        let head = format!("{} of {total} {} in {:?} {ending}", missing.len(), target.resource.plural, target.name());
+        let error = reasons
+            .iter()
+            .take(REASONS_SHOWN)
+            .fold(Error::cluster(head), |error, (reason, count)| error.detail(format!("{count} x {reason}")));
+        match reasons.first().and_then(|(reason, _)| hint(reason)) {
+            Some(hint) => error.hint(hint),
+            None => error,
+        }
+    }
+}
+
+fn reason(object: Option<&Observed>, wanted: States) -> String {
+    let Some(object) = object else { return "not seen on the watch".into() };
+    if object.lacks.has(wanted) {
+        return "its restartPolicy is Always".into();
+    }
+    match (&object.reason, &object.detail) {
+        (_, _) if States::REMOVAL.has(wanted) && !object.is_terminating() => "not being deleted".into(),
+        (Some(reason), _) => reason.to_string(),
+        (None, Detail::Pod(_)) if object.is_terminating() => "no kubelet has finished deleting it".into(),
+        (None, Detail::Pod(pod)) if pod.node.is_none() => "no scheduler has looked at it".into(),
+        (None, Detail::Pod(_)) if object.holds.has(States::READY) => "it is still running".into(),
+        (None, Detail::Pod(_)) => "no kubelet has started it".into(),
+        _ if object.is_terminating() => "still terminating".into(),
+        _ => "the object gives no reason".into(),
+    }
+}
+
+fn hint(reason: &str) -> Option<&'static str> {
+    let hints = [
+        ("Insufficient", "add nodes, or lower the pods' requests"),
+        ("Too many pods", "add nodes, or raise their allocatable.pods"),
+        ("no nodes available", "scale some nodes first"),
+        ("no scheduler", "is a scheduler running on this cluster?"),
+        ("no kubelet", "the fake kubelet drives only this run's nodes; with it off, a kwok controller must"),
+    ];
+    hints.into_iter().find(|(sign, _)| reason.contains(sign)).map(|(_, hint)| hint)
+}

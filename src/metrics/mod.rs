@@ -1,0 +1,189 @@
+//! Latencies by name and phase. Nothing here reads a clock: times are counted from the run's start.
+
+mod condition;
+mod series;
+mod summary;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+pub(crate) use condition::Condition;
+pub(crate) use series::Latencies;
+use series::Series;
+pub(crate) use summary::Summary;
+
+/// A stack of nested phases. The default is outside all of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct PhaseId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct MetricId(u32);
+
+/// One stretch of load, usually one call. The time between stretches is idle and counts in no rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SpanId(u32);
+
+/// Where a sample belongs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Scope {
+    pub phase: PhaseId,
+    pub span: SpanId,
+}
+
+/// The start of a sample's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Cause {
+    pub scope: Scope,
+    pub start: Duration,
+    /// The planned distance to the next request: this request's share of the ramp.
+    pub gap: Duration,
+}
+
+pub(crate) struct Metrics {
+    names: Vec<String>,
+    /// The names in each stack, outermost first.
+    phases: Vec<Vec<String>>,
+    series: HashMap<(MetricId, PhaseId), Series>,
+    spans: u32,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self { names: Vec::new(), phases: vec![Vec::new()], series: HashMap::new(), spans: 0 }
+    }
+}
+
+fn intern<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
+    let index = known.iter().position(|other| *other == item).unwrap_or_else(|| {
+        known.push(item);
+        known.len() - 1
+    });
+    index as u32
+}
+
+impl Metrics {
+    pub fn metric(&mut self, name: String) -> MetricId {
+        MetricId(intern(&mut self.names, name))
+    }
+
+    pub fn phase(&mut self, parent: PhaseId, name: &str) -> PhaseId {
+        let mut stack = self.phases[parent.0 as usize].clone();
+        stack.push(name.to_owned());
+        PhaseId(intern(&mut self.phases, stack))
+    }
+
+    pub fn span(&mut self) -> SpanId {
+        self.spans += 1;
+        SpanId(self.spans)
+    }
+
+    /// A clock starts. It is unfinished until it is finished, failed or withdrawn.
+    pub fn begin(&mut self, metric: MetricId, cause: Cause) {
+        self.series(metric, cause).begin(cause);
+    }
+
+    pub fn finish(&mut self, metric: MetricId, cause: Cause, at: Duration) {
+        self.series(metric, cause).finish(cause, at);
+    }
+
+    pub fn fail(&mut self, metric: MetricId, cause: Cause, at: Duration) {
+        self.series(metric, cause).fail(cause, at);
+    }
+
+    pub fn end(&mut self, metric: MetricId, cause: Cause, succeeded: bool, at: Duration) {
+        if succeeded { self.finish(metric, cause, at) } else { self.fail(metric, cause, at) }
+    }
+
+    /// Takes back a clock for a state that the object turns out not to have.
+    pub fn withdraw(&mut self, metric: MetricId, cause: Cause) {
+        self.series(metric, cause).withdraw();
+    }
+
+    fn series(&mut self, metric: MetricId, cause: Cause) -> &mut Series {
+        self.series.entry((metric, cause.scope.phase)).or_default()
+    }
+
+    /// How many clocks are running.
+    pub fn unfinished(&self) -> u64 {
+        self.series.values().map(Series::unfinished).sum()
+    }
+
+    /// The metrics of one phase, or of the whole scenario, by bare name.
+    pub fn summaries(&self, phase: Option<&str>) -> BTreeMap<String, Summary> {
+        let mut merged: BTreeMap<&str, Series> = BTreeMap::new();
+        for ((metric, stack), series) in &self.series {
+            let stack = &self.phases[stack.0 as usize];
+            if !series.is_empty() && phase.is_none_or(|phase| stack.iter().any(|name| name == phase)) {
+                merged.entry(&self.names[metric.0 as usize]).or_default().absorb(series);
+            }
+        }
+        merged.into_iter().map(|(name, series)| (name.to_owned(), series.summary())).collect()
+    }
+
+    /// Every metric under its bare name, and as `<phase>/<name>`.
+    pub fn all_summaries(&self) -> BTreeMap<String, Summary> {
+        let mut all = self.summaries(None);
+        for phase in self.phases.iter().filter_map(|stack| stack.last()) {
+            all.extend(
+                self.summaries(Some(phase)).into_iter().map(|(name, summary)| (format!("{phase}/{name}"), summary)),
+            );
+        }
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(millis: u64) -> Duration {
+        Duration::from_millis(millis)
+    }
+
+    /// Records `count` samples of 2 ms, 10 ms apart, as one call.
+    fn ramp(metrics: &mut Metrics, phase: PhaseId, from: u64, count: u64) {
+        let (metric, span) = (metrics.metric("m".into()), metrics.span());
+        for n in 0..count {
+            let cause = Cause { scope: Scope { phase, span }, start: ms(from + n * 10), gap: ms(10) };
+            metrics.begin(metric, cause);
+            metrics.finish(metric, cause, cause.start + ms(2));
+        }
+    }
+
+    #[test]
+    fn a_sample_counts_in_its_phase_the_enclosing_ones_and_the_whole() {
+        let mut metrics = Metrics::default();
+        let outer = metrics.phase(PhaseId::default(), "outer");
+        let inner = metrics.phase(outer, "inner");
+        ramp(&mut metrics, PhaseId::default(), 0, 1);
+        ramp(&mut metrics, outer, 100, 2);
+        ramp(&mut metrics, inner, 200, 4);
+        let counts: Vec<_> = metrics.all_summaries().into_iter().map(|(name, summary)| (name, summary.count)).collect();
+        assert_eq!(counts, [("inner/m".into(), 4), ("m".into(), 7), ("outer/m".into(), 6)]);
+    }
+
+    #[test]
+    fn a_rate_leaves_out_idle_time_and_counts_overlap_once() {
+        let mut metrics = Metrics::default();
+        ramp(&mut metrics, PhaseId::default(), 0, 100);
+        ramp(&mut metrics, PhaseId::default(), 60_000, 1);
+        assert_eq!(metrics.summaries(None)["m"].rate, 100.0);
+        ramp(&mut metrics, PhaseId::default(), 0, 100);
+        assert_eq!(metrics.summaries(None)["m"].rate, 199.01);
+    }
+
+    #[test]
+    fn an_unfinished_object_ranks_above_every_finished_one() {
+        let mut metrics = Metrics::default();
+        ramp(&mut metrics, PhaseId::default(), 0, 99);
+        let metric = metrics.metric("m".into());
+        metrics.begin(metric, Cause::default());
+        let one_missing = metrics.summaries(None).remove("m").unwrap();
+        assert_eq!((one_missing.unfinished, one_missing.p99_ms, one_missing.p999_ms), (1, Some(2.0), None));
+        assert_eq!((one_missing.max_ms, one_missing.mean_ms), (None, None));
+        metrics.begin(metric, Cause::default());
+        assert_eq!(metrics.summaries(None)["m"].p99_ms, None);
+    }
+}

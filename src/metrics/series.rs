@@ -1,0 +1,142 @@
+//! The samples of one metric in one phase.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use hdrhistogram::Histogram;
+
+use super::{Cause, SpanId, Summary, summary};
+
+/// Latencies in microseconds, to three significant digits, with exact extremes and sum.
+pub(crate) struct Latencies {
+    histogram: Histogram<u64>,
+    min: u64,
+    max: u64,
+    sum: u128,
+}
+
+impl Default for Latencies {
+    fn default() -> Self {
+        let histogram = Histogram::new(3).expect("three digits are within the histogram's range");
+        Self { histogram, min: u64::MAX, max: 0, sum: 0 }
+    }
+}
+
+impl Latencies {
+    pub fn record(&mut self, latency: Duration) {
+        let micros = latency.as_micros() as u64;
+        self.histogram.record(micros).expect("the histogram grows to fit any latency");
+        (self.min, self.max) = (self.min.min(micros), self.max.max(micros));
+        self.sum += u128::from(micros);
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.histogram.add(&other.histogram).expect("the histogram grows to fit any latency");
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.sum += other.sum;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.histogram.len()
+    }
+
+    /// The nearest-rank quantile in milliseconds, with `unfinished` more samples above all of these.
+    pub fn quantile_ms(&self, per_mille: u64, unfinished: u64) -> Option<f64> {
+        let rank = ((self.count() + unfinished) * per_mille).div_ceil(1000).max(1);
+        let mut below = 0;
+        let bucket = self.histogram.iter_recorded().find(|bucket| {
+            below += bucket.count_at_value();
+            below >= rank
+        })?;
+        let micros = if rank == 1 { self.min } else { bucket.value_iterated_to().min(self.max) };
+        Some(micros as f64 / 1e3)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Series {
+    begun: u64,
+    errors: u64,
+    latencies: Latencies,
+    /// From each stretch's first cause to its last completion.
+    spans: BTreeMap<SpanId, (Duration, Duration)>,
+}
+
+impl Series {
+    pub fn begin(&mut self, cause: Cause) {
+        self.begun += 1;
+        self.cover(cause.scope.span, cause.start, Duration::ZERO);
+    }
+
+    pub fn finish(&mut self, cause: Cause, at: Duration) {
+        self.latencies.record(at.saturating_sub(cause.start));
+        self.end(cause, at);
+    }
+
+    pub fn fail(&mut self, cause: Cause, at: Duration) {
+        self.errors += 1;
+        self.end(cause, at);
+    }
+
+    pub fn withdraw(&mut self) {
+        self.begun -= 1;
+    }
+
+    /// A request holds its whole place in the ramp, or ten requests at 5 a second would read 5.6.
+    fn end(&mut self, cause: Cause, at: Duration) {
+        self.cover(cause.scope.span, cause.start, at.max(cause.start + cause.gap));
+    }
+
+    fn cover(&mut self, span: SpanId, from: Duration, to: Duration) {
+        let (first, last) = self.spans.entry(span).or_insert((from, to));
+        (*first, *last) = (from.min(*first), to.max(*last));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.begun == 0
+    }
+
+    pub fn unfinished(&self) -> u64 {
+        self.begun - self.errors - self.latencies.count()
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.begun += other.begun;
+        self.errors += other.errors;
+        self.latencies.absorb(&other.latencies);
+        for (span, (from, to)) in &other.spans {
+            self.cover(*span, *from, *to);
+        }
+    }
+
+    fn busy_time(&self) -> Duration {
+        let mut spans: Vec<_> = self.spans.values().copied().collect();
+        spans.sort();
+        let (mut busy, mut reached) = (Duration::ZERO, Duration::ZERO);
+        for (from, to) in spans {
+            busy += to.saturating_sub(from.max(reached));
+            reached = reached.max(to);
+        }
+        busy
+    }
+
+    pub fn summary(&self) -> Summary {
+        let (count, unfinished) = (self.latencies.count(), self.unfinished());
+        let quantile = |per_mille| self.latencies.quantile_ms(per_mille, unfinished);
+        let busy = self.busy_time().as_secs_f64();
+        Summary {
+            count,
+            errors: self.errors,
+            unfinished,
+            rate: if busy > 0.0 { (count as f64 / busy * 100.0).round() / 100.0 } else { 0.0 },
+            min_ms: quantile(0),
+            mean_ms: (count > 0 && unfinished == 0).then(|| (self.latencies.sum / u128::from(count)) as f64 / 1e3),
+            p50_ms: quantile(500),
+            p90_ms: quantile(900),
+            p99_ms: quantile(990),
+            p999_ms: quantile(999),
+            max_ms: quantile(1000),
+            at_least_ms: self.latencies.quantile_ms(1000, 0).filter(|_| unfinished > 0),
+            histogram: summary::encode(&self.latencies.histogram),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! `report.json`, schema 1. A later version may add fields, and must keep reading these.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::metrics::Summary;
+
+pub(crate) const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Data {
+    pub schema: u32,
+    pub status: Status,
+    /// Why the status is `error` or `interrupted`.
+    pub error: Option<String>,
+    pub run_id: String,
+    pub tool_version: String,
+    pub started_at: String,
+    /// Of the scenario, without start-up and clean-up.
+    pub seconds: f64,
+    pub scenario: Scenario,
+    pub plan_sha256: String,
+    pub cluster: Cluster,
+    pub limits: Limits,
+    pub host: Host,
+    pub health: Health,
+    pub processes: BTreeMap<String, Process>,
+    pub phases: Vec<Phase>,
+    pub metrics: BTreeMap<String, Summary>,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Status {
+    Passed,
+    Failed,
+    Error,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Scenario {
+    pub name: String,
+    pub sha256: String,
+    pub args: BTreeMap<String, Value>,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cluster {
+    pub kind: String,
+    /// `None` if the cluster never answered.
+    pub version: Option<String>,
+    pub synthetic: bool,
+    /// What `synthetic` means, for whoever reads the file.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Limits {
+    pub qps: Option<f64>,
+    pub concurrency: usize,
+    pub catch_up: f64,
+    pub request_timeout_seconds: f64,
+    pub wait_timeout_seconds: f64,
+    pub retry_for_seconds: f64,
+    pub on_error: String,
+    /// `None` with the fake kubelet off.
+    pub kubelet: Option<Kubelet>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Kubelet {
+    pub start_seconds: [f64; 2],
+    pub run_seconds: Option<[f64; 2]>,
+    pub failures: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Host {
+    pub os: String,
+    pub arch: String,
+    pub cores: usize,
+    pub cpu: Option<String>,
+    pub memory_mb: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Health {
+    pub trusted: bool,
+    pub warnings: Vec<String>,
+    /// `None` if no request had a schedule.
+    pub lag_p99_ms: Option<f64>,
+    pub lag_max_ms: Option<f64>,
+    pub kubelet_backlog_p99_ms: Option<f64>,
+    pub retries: u64,
+    pub relists: u64,
+    pub upper_bounds: u64,
+    pub tolerated_errors: u64,
+    pub closed_loop: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Process {
+    pub cpu_seconds: f64,
+    pub peak_rss_mb: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Phase {
+    pub name: String,
+    pub start_seconds: f64,
+    pub end_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub metric: String,
+    pub condition: String,
+    /// A latency is in milliseconds.
+    pub value: Option<f64>,
+    pub passed: bool,
+    /// What was found, in words.
+    pub found: String,
+}

@@ -1,0 +1,108 @@
+//! The summary for a terminal.
+
+use std::time::Duration;
+
+use super::schema::{Data, Status};
+use crate::{input::duration, metrics::Summary};
+
+pub(crate) const COLUMNS: [&str; 9] = ["metric", "count", "errors", "unfinished", "rate/s", "p50", "p90", "p99", "max"];
+
+pub(crate) fn latency(milliseconds: f64) -> String {
+    Duration::try_from_secs_f64(milliseconds / 1e3).map_or_else(|_| "-".into(), duration::show)
+}
+
+pub(crate) fn row(name: &str, summary: &Summary) -> Vec<String> {
+    let cell = |value: Option<f64>| match (value, summary.at_least_ms) {
+        (Some(known), _) => latency(known),
+        (None, Some(slowest)) => format!("at least {}", latency(slowest)),
+        (None, None) => "-".into(),
+    };
+    let counts = [summary.count, summary.errors, summary.unfinished].map(|count| count.to_string());
+    let latencies = [summary.p50_ms, summary.p90_ms, summary.p99_ms, summary.max_ms].map(cell);
+    [&[name.to_owned()][..], &counts, &[format!("{:.1}", summary.rate)], &latencies].concat()
+}
+
+/// The first column to the left and the others to the right.
+pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let header = header.iter().map(|title| (*title).to_owned()).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate();
+        cells
+            .map(
+                |(column, (cell, &width))| {
+                    if column == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") }
+                },
+            )
+            .collect::<String>()
+            + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+impl Data {
+    /// The metrics worth a reader's time: no per-attempt ones, and no phase that repeats the whole.
+    pub(super) fn headline_metrics(&self) -> Vec<(&str, &Summary)> {
+        let is_headline = |name: &str, summary: &Summary| {
+            let bare = name.rsplit('/').next().unwrap_or(name);
+            let is_detail =
+                bare.starts_with("service.") && bare.matches('.').count() > 1 || bare.ends_with(".terminating");
+            (!is_detail || summary.errors > 0) && (bare == name || self.metrics.get(bare) != Some(summary))
+        };
+        let mut chosen: Vec<_> = self
+            .metrics
+            .iter()
+            .map(|(name, summary)| (name.as_str(), summary))
+            .filter(|(name, summary)| is_headline(name, summary))
+            .collect();
+        chosen.sort_by_key(|(name, _)| {
+            name.rsplit_once('/').map(|(phase, _)| self.phases.iter().position(|known| known.name == phase))
+        });
+        chosen
+    }
+
+    /// What a reader must know before believing the figures.
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let closed_loop =
+            "closed loop: a burst waits for answers, so its latencies leave out the time that requests queued";
+        let notes = self.cluster.note.iter().cloned().chain(self.health.closed_loop.then(|| closed_loop.to_owned()));
+        notes
+            .map(|note| format!("note: {note}"))
+            .chain(self.health.warnings.iter().map(|warning| format!("warning: {warning}")))
+            .collect()
+    }
+
+    pub(super) fn verdict(&self) -> String {
+        let failed = self.checks.iter().filter(|check| !check.passed).count();
+        let verdict = match self.status {
+            Status::Passed => "passed".to_owned(),
+            Status::Failed => format!("failed {failed} of {} expectations", self.checks.len()),
+            Status::Error => "ended with an error".to_owned(),
+            Status::Interrupted => "was interrupted".to_owned(),
+        };
+        let doubt = if self.health.trusted { "" } else { ", and its figures are not trusted" };
+        format!("{} {verdict} after {}{doubt}", self.scenario.name, latency(self.seconds * 1e3))
+    }
+
+    pub(super) fn to_text(&self) -> String {
+        let mut blocks = Vec::new();
+        if !self.metrics.is_empty() {
+            blocks.push(table(&COLUMNS, self.headline_metrics().into_iter().map(|(name, summary)| row(name, summary))));
+            blocks.push(self.caveats().into_iter().map(|caveat| caveat + "\n").collect());
+        }
+        let checks = self.checks.iter().map(|check| {
+            format!(
+                "{}  {}: {} ({})\n",
+                if check.passed { "ok  " } else { "FAIL" },
+                check.metric,
+                check.condition,
+                check.found
+            )
+        });
+        blocks.extend([checks.collect(), self.verdict() + "\n"]);
+        blocks.retain(|block| !block.is_empty());
+        blocks.join("\n")
+    }
+}

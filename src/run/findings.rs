@@ -1,0 +1,169 @@
+//! Puts a run's report together, and judges its health.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use super::{Simulation, connection::Connection, host};
+use crate::{
+    cluster::Cluster,
+    context::Context,
+    error::{Error, ErrorKind},
+    kubelet::Delay,
+    metrics::Summary,
+    report::{
+        Report,
+        schema::{self, Data, Status},
+        text::latency,
+    },
+    script::{Options, Transcript},
+};
+
+/// Beyond these the generator was short of CPU, and its stamps on answers were as late as its requests.
+const TOLERATED_LAG_P99_MS: f64 = 50.0;
+const TOLERATED_LAG_MAX_MS: f64 = 500.0;
+const SYNTHETIC: &str =
+    "these figures are synthetic: they come from the embedded in-memory API server, not from Kubernetes";
+
+pub(super) struct Findings<'a> {
+    simulation: &'a Simulation,
+    cluster: &'a Cluster,
+    run_id: &'a str,
+    started_at: jiff::Timestamp,
+    version: Option<String>,
+    span: Range<Duration>,
+    metrics: BTreeMap<String, Summary>,
+    processes: BTreeMap<String, schema::Process>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(simulation: &'a Simulation, cluster: &'a Cluster, run_id: &'a str, started_at: jiff::Timestamp) -> Self {
+        let (span, metrics, processes) = (Range::default(), BTreeMap::new(), BTreeMap::new());
+        Self { simulation, cluster, run_id, started_at, version: None, span, metrics, processes }
+    }
+
+    /// Takes the figures, before clean-up can touch them.
+    pub fn measure(&mut self, connection: &Connection, context: &Context, span: Range<Duration>) {
+        let state = connection.tracker.lock();
+        (self.version, self.span, self.metrics) =
+            (Some(connection.version.clone()), span, state.metrics.all_summaries());
+        let lost = state.lost_members;
+        drop(state);
+        if lost > 0 {
+            context.audit.warn(format!("{lost} members of the run's groups were deleted by someone else"));
+        }
+        self.processes.insert("kwok-sim".into(), host::this_process());
+    }
+
+    pub fn into_report(self, transcript: &Transcript, context: &Context, error: Option<Error>) -> Report {
+        let Simulation { scenario, seed, options, .. } = self.simulation;
+        let checks: Vec<_> =
+            transcript.expectations.iter().map(|expectation| expectation.judge(&self.metrics)).collect();
+        let since_start = |at: Duration| seconds(at.saturating_sub(self.span.start));
+        let phases = transcript.phases.iter().map(|phase| schema::Phase {
+            name: phase.name.clone(),
+            start_seconds: since_start(phase.start),
+            end_seconds: since_start(phase.end.unwrap_or(self.span.end)),
+        });
+        let is_synthetic = self.cluster.is_synthetic();
+        let data = Data {
+            schema: schema::SCHEMA,
+            status: match error.as_ref().map(Error::kind) {
+                Some(ErrorKind::Interrupted) => Status::Interrupted,
+                Some(_) => Status::Error,
+                None if checks.iter().all(|check| check.passed) => Status::Passed,
+                None => Status::Failed,
+            },
+            error: error.as_ref().map(Error::to_string),
+            run_id: self.run_id.to_owned(),
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            started_at: format!("{:.0}", self.started_at),
+            seconds: since_start(self.span.end),
+            scenario: schema::Scenario {
+                name: scenario.name.clone(),
+                sha256: transcript.scenario_hash(&scenario.source),
+                args: transcript.arguments.clone(),
+                seed: *seed,
+            },
+            plan_sha256: transcript.plan.hex(),
+            cluster: schema::Cluster {
+                kind: self.cluster.kind().into(),
+                version: self.version,
+                synthetic: is_synthetic,
+                note: is_synthetic.then(|| SYNTHETIC.into()),
+            },
+            limits: limits(&options.or(transcript.options)),
+            host: host::facts(),
+            health: health(context),
+            processes: self.processes,
+            phases: phases.collect(),
+            metrics: self.metrics,
+            checks,
+        };
+        Report { data, error }
+    }
+}
+
+fn seconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1e6
+}
+
+fn limits(options: &Options) -> schema::Limits {
+    let (limits, range) = (options.limits(), |delay: Delay| [delay.least, delay.most].map(seconds));
+    schema::Limits {
+        qps: limits.qps,
+        concurrency: limits.concurrency,
+        catch_up: limits.catch_up,
+        request_timeout_seconds: seconds(limits.request_timeout),
+        wait_timeout_seconds: seconds(limits.wait_timeout),
+        retry_for_seconds: seconds(limits.retry_for),
+        on_error: if limits.continue_on_error { "continue" } else { "stop" }.into(),
+        kubelet: options.kubelet().map(|it| schema::Kubelet {
+            start_seconds: range(it.start),
+            run_seconds: it.run.map(range),
+            failures: it.failures,
+        }),
+    }
+}
+
+fn health(context: &Context) -> schema::Health {
+    let audit = &context.audit;
+    let evidence = audit.evidence();
+    let mut health = schema::Health {
+        trusted: true,
+        warnings: Vec::new(),
+        lag_p99_ms: evidence.lag.quantile_ms(990, 0),
+        lag_max_ms: evidence.lag.quantile_ms(1000, 0),
+        kubelet_backlog_p99_ms: evidence.kubelet_backlog.quantile_ms(990, 0),
+        retries: evidence.retries,
+        relists: evidence.relists,
+        upper_bounds: evidence.upper_bounds,
+        tolerated_errors: evidence.tolerated_errors,
+        closed_loop: evidence.closed_loop,
+    };
+    drop(evidence);
+    if let (Some(p99), Some(max)) = (health.lag_p99_ms, health.lag_max_ms)
+        && (p99 > TOLERATED_LAG_P99_MS || max > TOLERATED_LAG_MAX_MS)
+    {
+        audit.doubt(format!(
+            "the generator sent requests late (p99 {}, max {}): it was short of CPU, or the script held it up",
+            latency(p99),
+            latency(max)
+        ));
+    }
+    if health.upper_bounds > 0 {
+        audit.doubt(format!(
+            "{} states were first seen after a gap in a watch, so their times are upper bounds",
+            health.upper_bounds
+        ));
+    }
+    let counts = [
+        (health.retries, "attempts were retries"),
+        (health.relists, "watches expired and were listed again"),
+        (health.tolerated_errors, "errors did not stop the run"),
+    ];
+    for (count, what) in counts.into_iter().filter(|(count, _)| *count > 0) {
+        audit.warn(format!("{count} {what}"));
+    }
+    let evidence = audit.evidence();
+    (health.trusted, health.warnings) = (!evidence.is_in_doubt, evidence.warnings.clone());
+    health
+}

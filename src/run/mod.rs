@@ -1,0 +1,65 @@
+//! The public way to run a scenario. Starts and stops everything in order.
+
+mod connection;
+mod findings;
+mod host;
+mod simulation;
+mod stage;
+mod supervisor;
+
+use std::thread::JoinHandle;
+
+pub use simulation::Simulation;
+
+use crate::{
+    context::Context,
+    error::{Error, Result},
+    report::Report,
+};
+
+/// A scenario that is running. Dropping it cancels it, and waits for its clean-up.
+pub struct Run {
+    id: String,
+    pub(crate) context: Context,
+    thread: Option<JoinHandle<Report>>,
+}
+
+impl Run {
+    /// The value of the label `kwok-sim/run` on all that this run makes.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Stops the script. Clean-up still happens.
+    pub fn cancel(&self) {
+        self.context.halt.raise(Error::interrupted());
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Blocks until the run has ended and cleaned up.
+    ///
+    /// A failed expectation is no error: ask [`Report::passed`].
+    pub fn wait(self) -> Result<Report> {
+        let report = self.into_report();
+        report.error.clone().map_or(Ok(report), Err)
+    }
+
+    /// As [`wait`](Self::wait), but gives the report after an error too. [`Report::error`] then has it.
+    pub fn into_report(mut self) -> Report {
+        let thread = self.thread.take().expect("only this and drop take the thread");
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if let Some(thread) = self.thread.take() {
+            self.cancel();
+            _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The threads that a command works on.
+
+use std::sync::Arc;
+
+use crate::{
+    context::{Audit, Board, Clock, Context, Halt, Listener, Threads},
+    error::Result,
+};
+
+pub(crate) struct Stage {
+    pub context: Context,
+    _threads: [Threads; 2],
+}
+
+impl Stage {
+    /// `on_warning` hears each warning once.
+    pub fn new(on_warning: Listener) -> Result<Self> {
+        let (io, background) = (Threads::start("io", 1)?, Threads::start("background", 1)?);
+        let context = Context {
+            clock: Clock::start(),
+            halt: Halt::default(),
+            audit: Arc::new(Audit::new(on_warning)),
+            board: Board::default(),
+            io: io.handle.clone(),
+            background: background.handle.clone(),
+        };
+        Ok(Self { context, _threads: [background, io] })
+    }
+
+    /// Runs `work` on the calling thread, with the stage's timers.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.context.background.block_on(work)
+    }
+}

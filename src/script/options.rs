@@ -1,0 +1,112 @@
+//! `options { … }`, and the flags that win over it.
+
+use std::time::Duration;
+
+use mlua::Value;
+
+use super::value::{self, Fields};
+use crate::{
+    error::{Error, Result},
+    kubelet::{Behaviour, Delay},
+    load::Limits,
+};
+
+const NAMES: [&str; 8] =
+    ["qps", "concurrency", "catch_up", "request_timeout", "wait_timeout", "retry_for", "on_error", "kubelet"];
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Options {
+    pub qps: Option<f64>,
+    pub concurrency: Option<usize>,
+    pub catch_up: Option<f64>,
+    pub request_timeout: Option<Duration>,
+    pub wait_timeout: Option<Duration>,
+    pub retry_for: Option<Duration>,
+    pub continue_on_error: Option<bool>,
+    pub has_kubelet: Option<bool>,
+    pub kubelet_start: Option<Delay>,
+    pub kubelet_run: Option<Delay>,
+    pub kubelet_failures: Option<f64>,
+}
+
+impl Options {
+    /// These, and `other` where these are unset.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            qps: self.qps.or(other.qps),
+            concurrency: self.concurrency.or(other.concurrency),
+            catch_up: self.catch_up.or(other.catch_up),
+            request_timeout: self.request_timeout.or(other.request_timeout),
+            wait_timeout: self.wait_timeout.or(other.wait_timeout),
+            retry_for: self.retry_for.or(other.retry_for),
+            continue_on_error: self.continue_on_error.or(other.continue_on_error),
+            has_kubelet: self.has_kubelet.or(other.has_kubelet),
+            kubelet_start: self.kubelet_start.or(other.kubelet_start),
+            kubelet_run: self.kubelet_run.or(other.kubelet_run),
+            kubelet_failures: self.kubelet_failures.or(other.kubelet_failures),
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        let default = Limits::default();
+        Limits {
+            qps: self.qps,
+            concurrency: self.concurrency.unwrap_or(default.concurrency),
+            catch_up: self.catch_up.unwrap_or(default.catch_up),
+            request_timeout: self.request_timeout.unwrap_or(default.request_timeout),
+            wait_timeout: self.wait_timeout.unwrap_or(default.wait_timeout),
+            retry_for: self.retry_for.unwrap_or(default.retry_for),
+            continue_on_error: self.continue_on_error.unwrap_or(default.continue_on_error),
+        }
+    }
+
+    pub fn kubelet(&self) -> Option<Behaviour> {
+        let (start, failures) = (self.kubelet_start.unwrap_or_default(), self.kubelet_failures.unwrap_or_default());
+        self.has_kubelet.unwrap_or(true).then_some(Behaviour { start, run: self.kubelet_run, failures })
+    }
+
+    pub(super) fn from_lua(table: &Value) -> Result<Self> {
+        let fields = Fields::of("options", table, &NAMES)?;
+        let general = Self {
+            qps: fields.optional("qps", value::number)?,
+            concurrency: fields.optional("concurrency", |what, it| value::count(what, it, 1_000_000))?,
+            catch_up: fields.optional("catch_up", value::number)?,
+            request_timeout: fields.optional("request_timeout", value::duration)?,
+            wait_timeout: fields.optional("wait_timeout", value::duration)?,
+            retry_for: fields.optional("retry_for", value::duration)?,
+            continue_on_error: fields
+                .optional("on_error", |what, it| value::choice(what, it, &[("stop", false), ("continue", true)]))?,
+            ..fields.optional("kubelet", kubelet)?.unwrap_or_default()
+        };
+        general.limits().check()?;
+        Ok(general)
+    }
+}
+
+fn kubelet(what: &str, table: &Value) -> Result<Options> {
+    if let Value::Boolean(is_on) = table {
+        return Ok(Options { has_kubelet: Some(*is_on), ..Options::default() });
+    }
+    let fields = Fields::of(what, table, &["start", "run", "failures"])?;
+    let fraction = |what: &str, it: &Value| {
+        Some(value::number(what, it)?)
+            .filter(|number| (0.0..=1.0).contains(number))
+            .ok_or_else(|| value::wrong(what, "a fraction from 0 to 1", it))
+    };
+    Ok(Options {
+        kubelet_start: fields.optional("start", delay)?,
+        kubelet_run: fields.optional("run", delay)?,
+        kubelet_failures: fields.optional("failures", fraction)?,
+        ..Options::default()
+    })
+}
+
+pub(super) fn delay(what: &str, given: &Value) -> Result<Delay> {
+    let Value::Table(range) = given else { return value::duration(what, given).map(Delay::exactly) };
+    let [least, most] = value::pair(what, range)?;
+    let (least, most) = (value::duration(what, &least)?, value::duration(what, &most)?);
+    if least > most {
+        return Err(Error::input(format!("{what}: a range must start with its shorter end")));
+    }
+    Ok(Delay { least, most })
+}

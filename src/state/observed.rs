@@ -1,0 +1,146 @@
+//! The little that a run keeps of each object that it sees.
+
+use std::{net::IpAddr, ops, sync::Arc};
+
+use ipnet::IpNet;
+
+use crate::api::{Key, Resource};
+
+/// A set of states, one bit each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct States(u64);
+
+impl States {
+    pub const NONE: Self = Self(0);
+    pub const TERMINATING: Self = Self(1);
+    pub const GONE: Self = Self(1 << 1);
+    pub const SCHEDULED: Self = Self(1 << 2);
+    pub const READY: Self = Self(1 << 3);
+    pub const DONE: Self = Self(1 << 4);
+    pub const REMOVAL: Self = Self(Self::TERMINATING.0 | Self::GONE.0);
+
+    pub fn has(self, state: Self) -> bool {
+        self.0 & state.0 != 0
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::NONE }
+    }
+}
+
+impl ops::BitOr for States {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+/// What a run understands about the objects of a resource.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Shape {
+    Pod,
+    Node,
+    Other,
+}
+
+impl Shape {
+    pub fn of(resource: &Resource) -> Self {
+        match (&*resource.api_version, &*resource.kind) {
+            ("v1", "Pod") => Self::Pod,
+            ("v1", "Node") => Self::Node,
+            _ => Self::Other,
+        }
+    }
+
+    pub fn states(self) -> Vec<(&'static str, States)> {
+        let own: &[_] = match self {
+            Self::Pod => &[("scheduled", States::SCHEDULED), ("ready", States::READY), ("done", States::DONE)],
+            Self::Node => &[("ready", States::READY)],
+            Self::Other => &[],
+        };
+        [own, &[("terminating", States::TERMINATING), ("gone", States::GONE)]].concat()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Observed {
+    pub key: Key,
+    pub uid: Arc<str>,
+    /// Seconds since 1970.
+    pub created: i64,
+    pub group: Option<Arc<str>>,
+    pub run: Option<Arc<str>>,
+    pub holds: States,
+    /// States that the object can no longer reach, as a failed pod cannot become ready.
+    pub missed: States,
+    /// States that the object does not have, as a pod that restarts is never done.
+    pub lacks: States,
+    /// What the object itself says about why it is not further.
+    pub reason: Option<Arc<str>>,
+    pub detail: Detail,
+}
+
+impl Observed {
+    pub fn is_terminating(&self) -> bool {
+        self.holds.has(States::TERMINATING)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Detail {
+    Pod(PodDetail),
+    Node(Box<NodeDetail>),
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PodPhase {
+    Pending,
+    Running,
+    Finished,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PodDetail {
+    pub node: Option<Key>,
+    pub phase: PodPhase,
+    pub address: Option<IpAddr>,
+    /// Deleted with no grace left: only finalizers hold it.
+    pub is_released: bool,
+    pub spec: Arc<PodSpec>,
+}
+
+/// Shared by all pods that are alike.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct PodSpec {
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub readiness_gates: Vec<String>,
+    pub host_network: bool,
+    pub restarts: bool,
+    pub controller_kind: Option<String>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Container {
+    pub name: String,
+    pub image: String,
+    /// Set on an init container that is a sidecar.
+    pub restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct NodeDetail {
+    pub is_fake: bool,
+    pub reports_ready: bool,
+    /// Where the taint that admission adds is among the node's taints.
+    pub not_ready_taint: Option<usize>,
+    pub pod_ranges: Vec<IpNet>,
+    pub addresses: Vec<IpAddr>,
+}

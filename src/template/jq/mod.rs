@@ -1,0 +1,224 @@
+//! jq expressions, on jaq, with jq's results and bounded work.
+
+mod budget;
+mod convert;
+mod rewrite;
+
+use std::sync::{Arc, LazyLock};
+
+use jaq_core::{
+    Compiler, Ctx, Vars,
+    data::JustLut,
+    load::{Arena, File, Lexer, Loader, Parser, lex::Token, parse::Def, parse::Term},
+};
+use jaq_json::Val;
+use serde_json::Value;
+
+use crate::{
+    error::{Error, Result},
+    input::{MAX_DEPTH, excerpt},
+};
+
+type Data = JustLut<Val>;
+
+/// Parsing and compiling recurse on operators, so their number is limited too.
+const MAX_CODE_OUTSIDE_STRINGS: usize = 4096;
+/// Left out, so that an expression gives the same result wherever it runs.
+const IMPURE: [&str; 3] = ["env", "input", "inputs"];
+
+static PRELUDE: LazyLock<Vec<Def<&'static str>>> = LazyLock::new(|| {
+    let compat = jaq_core::load::parse(include_str!("compat.jq"), |parser| parser.defs());
+    let mut definitions: Vec<_> = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()).collect();
+    definitions.extend(compat.expect("compat.jq parses"));
+    definitions.into_iter().map(|definition| rewrite::Rewrite::LIBRARY.definition(definition)).collect()
+});
+
+#[derive(Clone)]
+pub(crate) struct Jq {
+    code: Arc<str>,
+    filter: Arc<jaq_core::Filter<Data>>,
+}
+
+impl Jq {
+    pub fn compile(code: &str) -> Result<Self> {
+        let filter = compile(code).map_err(|error| error.at(describe(code)))?;
+        Ok(Self { code: code.into(), filter: Arc::new(filter) })
+    }
+
+    /// The expression's one result. None, several or null are a mistake in a parameter.
+    pub fn transform(&self, input: &Value) -> Result<Value> {
+        let fault = match self.first_results(input, 2)?.as_mut_slice() {
+            [] => "gave no result",
+            [Value::Null] => "gave null",
+            [result] => return Ok(result.take()),
+            _ => "gave more than one result",
+        };
+        Err(Error::input(format!("{} {fault}", describe(&self.code)))
+            .hint("an expression must give the whole parameters, as `.a = 1 | .b = 2` does"))
+    }
+
+    fn first_results(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
+        budget::reset();
+        let context = Ctx::<Data>::new(&self.filter.lut, Vars::new([]));
+        let results = self.filter.id.run((context, convert::to_jaq(input))).take(limit).map(|result| match result {
+            Ok(value) => convert::from_jaq(&value),
+            Err(exception) => Err(Error::input(match exception.get_err() {
+                Ok(error) => excerpt(&error.to_string(), 300),
+                Err(_) => budget::exceeded().unwrap_or("it halted").to_owned(),
+            })),
+        });
+        results.collect::<Result<_>>().map_err(|error| error.at(describe(&self.code)))
+    }
+}
+
+fn describe(code: &str) -> String {
+    format!("jq expression `{}`", excerpt(code, 120))
+}
+
+fn compile(code: &str) -> Result<jaq_core::Filter<Data>> {
+    check_size(code)?;
+    let body = rewrite::Rewrite::USER.term(parse(code)?);
+    // A loaded module's body cannot be rewritten, so the expression goes in as a definition.
+    let definitions = PRELUDE.iter().cloned().chain([Def { name: "_expression", args: Vec::new(), body }]);
+    let arena = Arena::default();
+    let modules = Loader::new(definitions)
+        .load(&arena, File { code: "_expression", path: () })
+        .map_err(|_| Error::input("it cannot be loaded"))?;
+    let natives = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).chain(budget::natives());
+    Compiler::default().with_funs(natives.filter(|(name, ..)| !IMPURE.contains(name))).compile(modules).map_err(
+        |errors| match errors.iter().flat_map(|(_, errors)| errors).next() {
+            Some((name, jaq_core::compile::Undefined::Filter(0))) => quoting_hint(format!("{name} is not defined")),
+            Some((name, what)) => Error::input(format!("the {} {name} is not defined", what.as_str())),
+            None => Error::input("it cannot be compiled"),
+        },
+    )
+}
+
+fn parse(code: &str) -> Result<Term<&str>> {
+    let expected = |what: &str, found: &str| match found {
+        "" => quoting_hint(format!("expected {what} at the end")),
+        _ => quoting_hint(format!("expected {what} at `{}`", excerpt(found, 20))),
+    };
+    let tokens = Lexer::new(code).lex().map_err(|errors| expected(errors[0].0.as_str(), errors[0].1))?;
+    Parser::new(&tokens)
+        .parse(|parser| parser.term())
+        .map_err(|errors| expected(errors[0].0.as_str(), Token::opt_as_str(errors[0].1, code)))
+}
+
+fn quoting_hint(message: String) -> Error {
+    Error::input(message)
+        .hint(r#"a string needs double quotes, kept from the shell by single quotes: '.image="nginx"'"#)
+}
+
+/// Refuses code that would overflow the stack of the recursive parser.
+fn check_size(code: &str) -> Result<()> {
+    let (mut open, mut size) = (Vec::new(), 0);
+    let mut characters = code.chars();
+    while let Some(character) = characters.next() {
+        let in_string = open.last() == Some(&'"');
+        size += usize::from(!in_string && !character.is_whitespace());
+        match (in_string, character) {
+            (true, '\\') => open.extend(characters.next().filter(|escaped| *escaped == '(')),
+            (true, '"') | (false, ')' | ']' | '}') => drop(open.pop()),
+            (false, '"' | '(' | '[' | '{') => open.push(character),
+            (false, '#') => drop(characters.find(|next| *next == '\n')),
+            _ => {}
+        }
+        if open.len() > MAX_DEPTH {
+            return Err(Error::input(format!("it nests deeper than the limit of {MAX_DEPTH}")));
+        }
+        if size > MAX_CODE_OUTSIDE_STRINGS {
+            let message =
+                format!("it is longer than the limit of {MAX_CODE_OUTSIDE_STRINGS} characters outside strings");
+            return Err(Error::input(message).hint("split it into several expressions"));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn run(code: &str) -> Result<Value, String> {
+        let input = json!({"n": 8, "list": [0, 1, 2, 3], "map": {"a": 1, "b": null}});
+        Jq::compile(code).and_then(|jq| jq.transform(&input)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn gives_the_results_of_jq() {
+        let cases = [
+            (".a.b.c = 1 | .a", json!({"b": {"c": 1}})),
+            (".x[2].y = 1 | .x", json!([null, null, {"y": 1}])),
+            (".list[5] = 9 | .list", json!([0, 1, 2, 3, null, 9])),
+            (".list[-1] = 9 | .list", json!([0, 1, 2, 9])),
+            (".list[1:3] = [7] | .list", json!([0, 7, 3])),
+            (".x.y += [1] | .x", json!({"y": [1]})),
+            (".x.y |= . + 1 | .x", json!({"y": 1})),
+            (".map.b //= .n | .map.a //= 5 | .map", json!({"a": 1, "b": 8})),
+            (".list[] *= .n | .list", json!([0, 8, 16, 24])),
+            ("del(.list[0, 2]) | .list", json!([1, 3])),
+            ("del(.list[0], .list[-1], .list[0], .list[9], .no.such) | .list", json!([1, 2])),
+            ("del(.list[1:3], .list[0]) | .list", json!([3])),
+            ("del(.list[] | select(. % 2 == 0)) | .list", json!([1, 3])),
+            ("(.list[] | select(. < 2)) |= empty | .list", json!([2, 3])),
+            ("del(.map.b) | .map", json!({"a": 1})),
+            (".list[.n / 4]", json!(2)),
+            ("[.n / 2, .n / 16, 1e3]", json!([4, 0.5, 1000])),
+            ("[{name: \"k\", value: false}] | from_entries", json!({"k": false})),
+            ("pick(.list[1], .map.a)", json!({"list": [null, 1], "map": {"a": 1}})),
+            ("def bump(f): f += 1; bump(.x.y) | .x", json!({"y": 1})),
+            ("{k: (.x.y = 1 | .x), \"s\": \"\\(.z.y = 2 | .z.y)\"}", json!({"k": {"y": 1}, "s": "2"})),
+            ("[.map[]] | join(\"-\")", json!("1-")),
+            (".map * {b: {c: 1}} | [., \"ab\" * 2]", json!([{"a": 1, "b": {"c": 1}}, "abab"])),
+        ];
+        for (code, expected) in cases {
+            assert_eq!(run(code), Ok(expected), "{code}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_expression_names_its_fault() {
+        let cases = [
+            (".image = nginx", "double quotes"),
+            (".image = nginx:1.27", "double quotes"),
+            (".a = (", "expected"),
+            (".n, .n", "more than one"),
+            ("empty", "no result"),
+            (".missing", "gave null"),
+            (".n.x = 1", "cannot index"),
+            (".list[-9] = 1", "out of bounds"),
+            ("env", "not defined"),
+            ("halt", "halted"),
+            (".n = infinite", "JSON"),
+        ];
+        for (code, fault) in cases {
+            assert!(run(code).unwrap_err().contains(fault), "{code}: {:?}", run(code));
+        }
+    }
+
+    #[test]
+    fn endless_or_huge_work_is_stopped() {
+        let deep = format!("{}.{}", "(".repeat(5000), ")".repeat(5000));
+        let cases = [
+            "def f: f; f",
+            "def f: 1 + f; f",
+            "try (def f: [f]; f) catch 1",
+            "[range(1e12)]",
+            "last(repeat(1))",
+            ".list[999999999] = 1",
+            "\"x\" * 99999999999",
+            "reduce range(99) as $_ (\"x\"; . + .)",
+            "reduce range(99) as $_ (1; [., .]) | tojson",
+            "reduce range(99) as $_ (9; . * .)",
+            "reduce range(99) as $_ (\"\\\"\"; tojson)",
+            "reduce range(9999) as $_ (1; [.])",
+            &deep,
+        ];
+        for code in cases {
+            assert!(run(code).unwrap_err().contains("limit"), "{code}: {:?}", run(code));
+        }
+    }
+}

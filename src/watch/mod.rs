@@ -1,0 +1,60 @@
+//! One watch for each resource that a run touches, feeding its state.
+
+mod decode;
+mod follower;
+mod stream;
+
+use std::{collections::HashMap, sync::Arc};
+
+use follower::Follower;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    api::{Api, Failure, Resource},
+    context::Context,
+    state::{TableId, Tracker},
+};
+
+pub(crate) struct Watches {
+    api: Api,
+    context: Context,
+    tracker: Arc<Tracker>,
+    running: tokio::sync::Mutex<HashMap<Resource, (TableId, AbortOnDropHandle<()>)>>,
+}
+
+impl Watches {
+    pub fn new(api: Api, context: Context, tracker: Arc<Tracker>) -> Self {
+        Self { api, context, tracker, running: Default::default() }
+    }
+
+    fn follower(&self, resource: &Resource) -> Follower {
+        Follower::new(self.api.clone(), self.context.clone(), self.tracker.clone(), resource.clone())
+    }
+
+    /// Returns once the table holds every object of the resource. If its watch fails for good, the run halts.
+    ///
+    /// Never filtered by label: other people's pods land on fake nodes, and their objects can hold a member's name.
+    pub async fn follow(&self, resource: &Resource) -> Result<TableId, Failure> {
+        let mut running = self.running.lock().await;
+        if let Some((table, _)) = running.get(resource) {
+            return Ok(*table);
+        }
+        let mut follower = self.follower(resource);
+        follower.list("", "").await?;
+        let (table, halt) = (follower.table, self.context.halt.clone());
+        let task = self.context.background.spawn(async move { halt.raise(follower.follow().await.into()) });
+        running.insert(resource.clone(), (table, AbortOnDropHandle::new(task)));
+        Ok(table)
+    }
+
+    /// Fills the table once, for a command that waits for nothing.
+    pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<TableId, Failure> {
+        let mut follower = self.follower(resource);
+        follower.list(namespace, labels).await?;
+        Ok(follower.table)
+    }
+
+    pub async fn stop(&self) {
+        self.running.lock().await.clear();
+    }
+}

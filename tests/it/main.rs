@@ -1,0 +1,8 @@
+//! The product as its users meet it. Tests that need Kubernetes' own programs are ignored unless
+//! asked for; `tests/run` finds the programs and asks.
+
+mod kubeconfig;
+mod real;
+mod run;
+mod script;
+mod support;
