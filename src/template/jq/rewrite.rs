@@ -53,7 +53,7 @@ impl Rewrite {
     pub const LIBRARY: Self = Self { assignments: false };
     pub const USER: Self = Self { assignments: true };
 
-    pub fn definition<'a>(self, definition: Def<&'a str>) -> Def<&'a str> {
+    pub fn definition(self, definition: Def<&str>) -> Def<&str> {
         Def { body: ticked(self.term(definition.body)), ..definition }
     }
 
@@ -124,7 +124,7 @@ impl Rewrite {
         }
     }
 
-    fn pattern<'a>(self, pattern: Pattern<&'a str>) -> Pattern<&'a str> {
+    fn pattern(self, pattern: Pattern<&str>) -> Pattern<&str> {
         match pattern {
             Pattern::Var(_) => pattern,
             Pattern::Arr(items) => Pattern::Arr(items.into_iter().map(|item| self.pattern(item)).collect()),
