@@ -78,6 +78,16 @@ function args(defaults) end
 ---@param values Options
 function options(values) end
 
+---@class Definition
+---@field file? string A KwokctlResource file, or minijinja if it ends in .j2
+---@field template? string minijinja text
+---@field parameters? Edit
+
+---A kind of your own.
+---@param kind string
+---@param definition Definition
+function define(kind, definition) end
+
 ---A measurement window. Returns its metrics so far, by bare name.
 ---@param name string
 ---@param body fun()

@@ -35,6 +35,14 @@ pub(super) struct ClusterFlags {
 }
 
 impl ClusterFlags {
+    /// With the kubeconfig of a cluster that kwokctl made, if one is named.
+    pub fn or_kubeconfig(&self, of_kwokctl: Option<PathBuf>) -> Result<Self> {
+        if self.kubeconfig.is_some() && of_kwokctl.is_some() {
+            return Err(Error::input("--name and --kubeconfig both name a cluster"));
+        }
+        Ok(Self { kubeconfig: self.kubeconfig.clone().or(of_kwokctl), ..self.clone() })
+    }
+
     pub fn open(&self, default: Choice) -> Result<Cluster> {
         let names_one = self.kubeconfig.is_some() || self.context.is_some();
         match self.cluster.unwrap_or(if names_one { Choice::Kubeconfig } else { default }) {

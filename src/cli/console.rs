@@ -8,7 +8,10 @@ use std::{
 use indicatif::MultiProgress;
 
 use super::Exit;
-use crate::error::{Error, ErrorKind};
+use crate::{
+    context::Listener,
+    error::{Error, ErrorKind},
+};
 
 #[derive(Clone)]
 pub(super) struct Console {
@@ -49,6 +52,16 @@ impl Console {
     pub fn log(&self, line: &str) {
         // With stderr gone there is nowhere left to complain.
         _ = self.bars.suspend(|| writeln!(io::stderr(), "{}", harmless(line)));
+    }
+
+    pub fn warnings(&self) -> Listener {
+        let console = self.clone();
+        Arc::new(move |warning| console.log(&format!("warning: {warning}")))
+    }
+
+    /// Whether anyone still reads the results.
+    pub fn is_open(&self) -> bool {
+        self.stdout_failure.get().is_none()
     }
 
     pub fn fail(&self, error: &Error) -> Exit {

@@ -2,8 +2,11 @@
 
 mod cluster;
 mod console;
+mod group;
 mod progress;
+mod render;
 mod run;
+mod scale;
 mod signals;
 
 use std::{process::ExitCode, time::Duration};
@@ -29,6 +32,10 @@ struct Cli {
 enum Command {
     /// Run a scenario and report its latencies
     Run(run::Flags),
+    /// Make a number of objects exist in a cluster, as `kwokctl scale` does
+    Scale(scale::Flags),
+    /// Print what `scale` would create in an empty cluster, offline
+    Render(render::Flags),
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed, 2 wrong usage or scenario, 3 the cluster failed, \
@@ -77,6 +84,8 @@ pub fn main() -> ExitCode {
         let console = console.clone();
         move || match cli.command {
             Command::Run(flags) => run::run(&flags, &console),
+            Command::Scale(flags) => scale::run(&flags, &console),
+            Command::Render(flags) => render::run(&flags, &console),
         }
     };
     // The main thread's stack may be too small for templates.

@@ -41,6 +41,9 @@ pub(super) struct Flags {
     /// The namespace of groups whose name has none
     #[arg(short, long)]
     namespace: Option<String>,
+    /// A file of KwokctlResource documents, for more kinds; repeatable
+    #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
+    config: Vec<PathBuf>,
     /// Leave the run's objects in the cluster
     #[arg(long)]
     keep: bool,
@@ -110,9 +113,10 @@ fn with<T>(simulation: Simulation, given: Option<T>, set: impl FnOnce(Simulation
 }
 
 impl Flags {
-    fn simulation(&self, scenario: Scenario, console: &Console) -> Simulation {
+    fn simulation(&self, scenario: Scenario, console: &Console) -> Result<Simulation> {
         let (load, results, logs) = (&self.load, console.clone(), console.clone());
         let mut it = self.set.iter().fold(Simulation::new(scenario), |it, (name, value)| it.arg(name, value));
+        it = self.config.iter().try_fold(it, Simulation::config)?;
         it = with(it, self.namespace.as_deref(), Simulation::namespace);
         it = with(it, load.qps, Simulation::qps);
         it = with(it, load.concurrency, Simulation::concurrency);
@@ -122,11 +126,12 @@ impl Flags {
         it = with(it, load.retry_for, Simulation::retry_for);
         it = with(it, load.kubelet.map(|switch| switch == Switch::On), Simulation::kubelet);
         it = with(it, load.kubelet_start, Simulation::kubelet_start);
-        it.seed(self.seed)
+        Ok(it
+            .seed(self.seed)
             .keep(self.keep)
             .allow_real_nodes(self.cluster.allow_real_nodes)
             .on_print(move |line| results.result(&format!("{line}\n")))
-            .on_log(move |line| logs.log(line))
+            .on_log(move |line| logs.log(line)))
     }
 
     fn exit_for(&self, report: &Report, console: &Console) -> Exit {
@@ -144,11 +149,12 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         Some(scenario) if !flags.help => scenario,
         scenario => return help(scenario, console),
     };
+    let (name, simulation) = (scenario.name.clone(), flags.simulation(scenario, console)?);
     let signals = Signals::install(console)?;
     let cluster = flags.cluster.open(Choice::Embedded)?;
-    let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&scenario.name));
+    let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&name));
     report::prepare_folder(&folder)?;
-    let run = flags.simulation(scenario, console).start(&cluster)?;
+    let run = simulation.start(&cluster)?;
     signals.set_last_words(
         (!cluster.is_synthetic())
             .then(|| format!("what is left in the cluster has the label kwok-sim/run={}", run.id())),

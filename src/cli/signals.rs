@@ -10,6 +10,7 @@ use super::{Exit, console::Console, progress::Progress};
 use crate::{
     context::{Context, Threads},
     error::{Error, Result},
+    run::Stage,
 };
 
 const REFRESH: Duration = Duration::from_millis(100);
@@ -51,6 +52,16 @@ impl Signals {
 
     pub fn check(&self) -> Result<()> {
         if self.interrupted.is_cancelled() { Err(Error::interrupted()) } else { Ok(()) }
+    }
+
+    /// Runs `work` on this thread, and attends to it from another.
+    pub fn attend_to<T>(&self, stage: &Stage, work: impl Future<Output = T>) -> T {
+        let done = CancellationToken::new();
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.attend(&stage.context, || done.is_cancelled()));
+            let _done_even_after_a_panic = done.clone().drop_guard();
+            stage.block_on(work)
+        })
     }
 
     /// Shows progress and passes an interrupt on, until `is_finished`.

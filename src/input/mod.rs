@@ -39,3 +39,7 @@ pub(crate) fn type_of(value: &serde_json::Value) -> &'static str {
         Value::Object(_) => "a map",
     }
 }
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -69,14 +69,10 @@ impl fmt::Display for Target {
 impl Load {
     /// Returns once every request is answered.
     pub async fn scale(self: &Arc<Self>, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Target> {
-        let Scaling { kind, mut group, replicas, pace, scope } = scaling;
-        let is_namespace_named = group.namespace.is_some();
-        group.namespace = group.namespace.or(self.placement.forced.clone());
-        let mut blueprint = Blueprint::new(kind, group, &*parameters.sample()?)?;
-        blueprint.group.check_size(replicas)?;
-        let target = self.locate(&mut blueprint, is_namespace_named).await?;
+        let (pace, scope) = (scaling.pace, scaling.scope);
+        let (mut blueprint, target, change) = self.prepare(scaling, parameters, false).await?;
         let claim = |key| Claim::new(&self.tracker, target.table, key);
-        match self.plan(&target, replicas, &blueprint.group).await? {
+        match change {
             Change::Create(members) if members.is_empty() => {}
             Change::Create(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, serial)| (claim(key), serial)).collect();
@@ -102,8 +98,38 @@ impl Load {
         Ok(target)
     }
 
+    /// What `scale` would do, in words. The load is of no further use afterwards.
+    pub async fn preview(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Vec<String>> {
+        let (_, target, change) = self.prepare(scaling, parameters, true).await?;
+        let describe = |verb: &str, key| format!("{verb} {} {key}", target.resource.kind);
+        Ok(match change {
+            Change::Create(members) => members.into_iter().map(|(key, _)| describe("create", key)).collect(),
+            Change::Delete(members) => members.into_iter().map(|(key, _)| describe("delete", key)).collect(),
+        })
+    }
+
+    async fn prepare(
+        &self,
+        scaling: Scaling,
+        parameters: &mut dyn Parameters,
+        is_preview: bool,
+    ) -> Result<(Blueprint, Target, Change)> {
+        let Scaling { kind, mut group, replicas, .. } = scaling;
+        group.check_size(replicas)?;
+        let (is_namespace_named, sample) = (group.namespace.is_some(), parameters.sample()?);
+        group.namespace = group.namespace.or(self.placement.forced.clone());
+        let mut blueprint = Blueprint::new(kind, group, &sample)?;
+        let target = self.locate(&mut blueprint, is_namespace_named, is_preview).await?;
+        let change = self.plan(&target, replicas, &blueprint.group).await?;
+        // In a run this would hold up other branches, and clean-up undoes a half-made group anyway.
+        if let (Change::Create(members), false) = (&change, self.is_timing_states()) {
+            blueprint.rehearse(members.iter().map(|(_, serial)| *serial), &sample)?;
+        }
+        Ok((blueprint, target, change))
+    }
+
     /// Finds the blueprint's resource and namespace, and brings the state up to date with it.
-    async fn locate(&self, blueprint: &mut Blueprint, is_namespace_named: bool) -> Result<Target> {
+    async fn locate(&self, blueprint: &mut Blueprint, is_namespace_named: bool, is_preview: bool) -> Result<Target> {
         let resource = self.discovery.resource(&blueprint.api_version, &blueprint.object_kind).await?;
         let namespace = &mut blueprint.group.namespace;
         *namespace = match (resource.namespaced, namespace.take()) {
@@ -122,6 +148,8 @@ impl Load {
             _ if self.is_timing_states() => self.watches.follow(&resource).await?,
             // New nodes must not take the addresses of any other.
             Shape::Node => self.watches.list(&resource, "", "").await?,
+            // No create will tell that a name is taken.
+            _ if is_preview => self.watches.list(&resource, group.namespace(), "").await?,
             _ => self.watches.list(&resource, group.namespace(), &format!("{GROUP_LABEL}={}", group.name())).await?,
         };
         let mut state = self.tracker.lock();

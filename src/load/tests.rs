@@ -77,7 +77,7 @@ impl Bench {
         let load = Load::new(Setup {
             watches: Arc::new(Watches::new(api.clone(), context.clone(), tracker.clone())),
             control: api.clone(),
-            stamp: Stamp { run_id: Some("run".into()), real_nodes: None },
+            stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
             placement: Placement { forced: None, fallback: "default".into() },
             api,
             context,

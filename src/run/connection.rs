@@ -30,14 +30,16 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// `run` is the id and seed of a scenario's run. Other commands have none.
     pub async fn open(
         cluster: &Cluster,
         context: &Context,
         limits: Limits,
-        run_id: Option<&str>,
+        run: Option<(&str, u64)>,
         allow_real_nodes: bool,
     ) -> Result<Self> {
         limits.check()?;
+        let (run_id, seed) = (run.map(|(id, _)| id), run.map_or(1, |(_, seed)| seed));
         let connector = Connector::new(cluster.access()).await?;
         let mut control = connector.api(1, FIRST_CONTACT, &context.background, &context.audit);
         let version =
@@ -48,7 +50,7 @@ impl Connection {
         let watching = run_id
             .map_or_else(|| control.clone(), |_| connector.api(1, limits.patience(), &context.io, &context.audit));
         let watches = Arc::new(Watches::new(watching, context.clone(), tracker.clone()));
-        let stamp = Stamp { run_id: run_id.map(str::to_owned), real_nodes: None };
+        let stamp = Stamp { run_id: run_id.map(str::to_owned), seed, real_nodes: None };
         let default_namespace = cluster.access().default_namespace().to_owned();
         let mut connection = Self {
             context: context.clone(),
@@ -105,7 +107,7 @@ impl Connection {
         }))
     }
 
-    pub async fn kubelet(&self, behaviour: Behaviour, seed: u64) -> Result<Kubelet> {
+    pub async fn kubelet(&self, behaviour: Behaviour) -> Result<Kubelet> {
         let Context { background, audit, .. } = &self.context;
         let [api, lease_api] =
             [(); 2].map(|()| self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), background, audit));
@@ -113,6 +115,16 @@ impl Connection {
         let (nodes, pods) =
             (self.watches.follow(&Resource::nodes()).await?, self.watches.follow(&Resource::pods()).await?);
         let (context, tracker, run_id) = (self.context.clone(), self.tracker.clone(), self.stamp.run_id.clone());
-        Ok(Kubelet::start(kubelet::Setup { context, api, lease_api, tracker, nodes, pods, run_id, behaviour, seed }))
+        Ok(Kubelet::start(kubelet::Setup {
+            context,
+            api,
+            lease_api,
+            tracker,
+            nodes,
+            pods,
+            run_id,
+            behaviour,
+            seed: self.stamp.seed,
+        }))
     }
 }

@@ -10,6 +10,8 @@ mod supervisor;
 use std::thread::JoinHandle;
 
 pub use simulation::Simulation;
+#[cfg(feature = "cli")]
+pub(crate) use {connection::Connection, simulation::read_resources, stage::Stage};
 
 use crate::{
     context::Context,

@@ -1,16 +1,16 @@
 //! A scenario with its settings, ready to start.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use super::{Run, stage::Stage, supervisor};
 use crate::{
     cluster::Cluster,
     context::{Listener, spawn_thread},
     error::Result,
-    input::duration::LONGEST,
+    input::{duration::LONGEST, text},
     kubelet::Delay,
     script::{Options, Scenario},
-    template::Catalog,
+    template::{Catalog, Kind},
 };
 
 /// A scenario with its arguments and limits. What is set here wins over the scenario's `options`.
@@ -110,6 +110,12 @@ impl Simulation {
         Self { namespace: Some(namespace.to_owned()), ..self }
     }
 
+    /// Adds the kinds in a file of KwokctlResource documents. They win over built-in ones.
+    pub fn config(mut self, file: impl AsRef<Path>) -> Result<Self> {
+        self.catalog.add(read_resources(file.as_ref())?);
+        Ok(self)
+    }
+
     /// Leaves the run's objects in the cluster.
     pub fn keep(self, keep: bool) -> Self {
         Self { keep, ..self }
@@ -147,4 +153,8 @@ impl Simulation {
         let stage = Stage::new(Arc::new(|_| {}))?;
         supervisor::declared_arguments(&self, &stage.context)
     }
+}
+
+pub(crate) fn read_resources(file: &Path) -> Result<Vec<Kind>> {
+    Kind::from_resource_file(&file.display().to_string(), &text::read(file)?)
 }

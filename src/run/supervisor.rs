@@ -88,11 +88,17 @@ impl Supervisor {
             simulation.scenario.name,
             options.limits().describe_rate()
         ));
-        let connection =
-            Connection::open(cluster, context, options.limits(), Some(run_id), simulation.allow_real_nodes).await?;
+        let connection = Connection::open(
+            cluster,
+            context,
+            options.limits(),
+            Some((run_id, simulation.seed)),
+            simulation.allow_real_nodes,
+        )
+        .await?;
         let load = connection.load(simulation.namespace.clone()).await?;
         let kubelet = match options.kubelet() {
-            Some(behaviour) => Some(connection.kubelet(behaviour, simulation.seed).await?),
+            Some(behaviour) => Some(connection.kubelet(behaviour).await?),
             None => None,
         };
         *self.engine.lock() = Some(Engine { connection, load: load.clone(), kubelet, started: context.clock.now() });

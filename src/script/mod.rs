@@ -2,6 +2,7 @@
 
 mod arguments;
 mod branch;
+mod define;
 mod failure;
 mod flow;
 mod group;
@@ -113,6 +114,7 @@ impl Session {
             .set("args", self.immediate(lua, |this, lua, given| this.args(lua, &given.at_most::<1>("args")?[0]))?)?;
         globals.set("options", self.immediate(lua, Self::options)?)?;
         globals.set("expect", self.immediate(lua, Self::expect)?)?;
+        globals.set("define", self.immediate(lua, Self::define)?)?;
         globals.set("scale", self.waiting(lua, Self::scale)?)?;
         globals.set("phase", self.waiting(lua, Self::phase)?)?;
         globals.set("parallel", self.waiting(lua, Self::parallel)?)?;

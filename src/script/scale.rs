@@ -27,6 +27,10 @@ impl Session {
         let (replicas, pace) = replicas_and_pace(&replicas)?;
         let mut parameters = ScriptParameters::new(&self, &kind, &name, &params)?;
         let load = self.load().await?;
+        if !kind.is_builtin {
+            self.transcript()
+                .note_file(&format!("kind {}", kind.name), &json!([kind.source, kind.defaults]).to_string());
+        }
         let constant = parameters.constant.as_deref();
         self.note_call(&json!(["scale", kind.name, kind.source, name, replicas, pace, constant]));
         let scaling =

@@ -52,6 +52,10 @@ impl Scenario {
         Ok(Self::from_source(name, source))
     }
 
+    pub(super) fn read(&self, file: &str) -> Result<String> {
+        text::read(&self.folder.join(file))
+    }
+
     /// A module's file name and text.
     pub(super) fn module(&self, name: &str) -> Result<(String, String)> {
         let stem = name.replace('.', "/");
@@ -61,7 +65,7 @@ impl Scenario {
         }
         let candidates = [format!("{stem}.lua"), format!("{stem}/init.lua")];
         match candidates.into_iter().find(|file| self.folder.join(file).exists()) {
-            Some(file) => Ok((file.clone(), text::read(&self.folder.join(file))?)),
+            Some(file) => Ok((file.clone(), self.read(&file)?)),
             None => Err(Error::input(format!(
                 "no module {name:?}: there is no {stem}.lua beside the scenario, and C modules are not available"
             ))),

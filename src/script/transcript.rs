@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Options;
-use crate::report::Expectation;
+use crate::{input::hex, report::Expectation};
 
 /// A hash of parts whose order does not matter.
 #[derive(Clone, Copy, Default)]
@@ -23,10 +23,6 @@ impl Fingerprint {
     pub fn hex(self) -> String {
         hex(&Sha256::digest(self.0.map(u128::to_le_bytes).as_flattened()))
     }
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::{Addresses, Kind, Member, Stamp, stamp::map_at};
 use crate::{
     error::{Error, Result},
-    input::{MAX_OBJECT_BYTES, type_of},
+    input::{MAX_DEPTH, MAX_OBJECT_BYTES, type_of},
     names::{self, GROUP_LABEL},
 };
 
@@ -80,7 +80,8 @@ impl Blueprint {
     pub fn new(kind: Arc<Kind>, mut group: GroupName, parameters: &Value) -> Result<Self> {
         group.check()?;
         let namespace = group.namespace.as_deref().unwrap_or_default();
-        let member = Member { name: &group.name, namespace, index: 0, parameters, addresses: &Addresses::default() };
+        let member =
+            Member { name: &group.name, namespace, index: 0, seed: 0, parameters, addresses: &Addresses::default() };
         let sample = render_object(&kind, &member)?;
         let text_at = |field: &str| match sample.get(field).and_then(Value::as_str) {
             Some(text) if !text.is_empty() => Ok(text.to_owned()),
@@ -103,6 +104,15 @@ impl Blueprint {
         })
     }
 
+    /// Fails if any of these members would, so that a template's error leaves nothing half done.
+    pub fn rehearse(&mut self, serials: impl Iterator<Item = u64>, parameters: &Arc<Value>) -> Result<()> {
+        let (addresses, count) =
+            (std::mem::take(&mut self.addresses), if self.kind.varies_by_member() { usize::MAX } else { 1 });
+        let outcome = serials.take(count).try_for_each(|serial| self.render(serial, parameters).map(drop));
+        self.addresses = addresses;
+        outcome
+    }
+
     /// The JSON of one member.
     pub fn render(&mut self, serial: u64, parameters: &Arc<Value>) -> Result<Bytes> {
         let name = self.group.member(serial);
@@ -118,7 +128,7 @@ impl Blueprint {
                 self.kind.name
             )));
         }
-        if !self.kind.template.varies_by_member {
+        if !self.kind.varies_by_member() {
             self.reusable = Some((parameters.clone(), object));
         }
         Ok(bytes.into())
@@ -126,7 +136,7 @@ impl Blueprint {
 
     fn render_fresh(&self, name: &str, index: u64, parameters: &Value) -> Result<Map<String, Value>> {
         let namespace = self.group.namespace.as_deref().unwrap_or_default();
-        let member = Member { name, namespace, index, parameters, addresses: &self.addresses };
+        let member = Member { name, namespace, index, seed: self.stamp.seed, parameters, addresses: &self.addresses };
         let mut object = render_object(&self.kind, &member)?;
         self.finish(&mut object).map_err(|error| error.at(place(&self.kind, index)))?;
         Ok(object)
@@ -137,6 +147,9 @@ impl Blueprint {
         if !is("apiVersion", &self.api_version) || !is("kind", &self.object_kind) {
             return Err(Error::input(format!("every member must be a {} {}", self.api_version, self.object_kind)));
         }
+        if object.values().any(|value| nests_deeper(value, MAX_DEPTH - 2)) {
+            return Err(Error::input(format!("the object nests as deep as the limit of {MAX_DEPTH}")));
+        }
         let metadata = map_at(object, "metadata")?;
         match &self.group.namespace {
             Some(namespace) => metadata.insert("namespace".into(), namespace.as_str().into()),
@@ -144,6 +157,14 @@ impl Blueprint {
         };
         map_at(metadata, "labels")?.insert(GROUP_LABEL.into(), self.group.name.as_str().into());
         self.stamp.apply(object)
+    }
+}
+
+fn nests_deeper(value: &Value, depth: usize) -> bool {
+    match value {
+        Value::Array(items) => depth == 0 || items.iter().any(|item| nests_deeper(item, depth - 1)),
+        Value::Object(map) => depth == 0 || map.values().any(|entry| nests_deeper(entry, depth - 1)),
+        _ => false,
     }
 }
 
@@ -181,7 +202,7 @@ mod tests {
     #[test]
     fn a_pod_gets_its_name_labels_and_resources() {
         let parameters = json!({"labels": {"a": "yes", "b": "0644"}, "requests": {"cpu": "100m"}, "spec": {"priorityClassName": "x"}});
-        let pods = render("pod", Stamp { run_id: Some("r1".into()), real_nodes: None }, parameters).unwrap();
+        let pods = render("pod", Stamp { run_id: Some("r1".into()), ..Stamp::default() }, parameters).unwrap();
         let labels = json!({"a": "yes", "b": "0644", GROUP_LABEL: "web", names::RUN_LABEL: "r1"});
         let container = json!({"name": "container-0", "image": "busybox", "resources": {"requests": {"cpu": "100m"}}});
         let expected = json!({
@@ -204,7 +225,7 @@ mod tests {
 
     #[test]
     fn beside_real_nodes_fake_ones_are_tainted_and_pods_select_them() {
-        let stamp = Stamp { run_id: None, real_nodes: Some(Arc::new(["metal".to_owned()].into())) };
+        let stamp = Stamp { real_nodes: Some(Arc::new(["metal".to_owned()].into())), ..Stamp::default() };
         let node = render("node", stamp.clone(), json!({})).unwrap().remove(0);
         let pod = render("pod", stamp.clone(), json!({})).unwrap().remove(0);
         assert_eq!(node["spec"]["taints"][0]["key"], pod["spec"]["tolerations"][0]["key"]);

@@ -3,9 +3,12 @@
 mod address;
 mod blueprint;
 mod builtin;
+mod go;
 mod jinja;
 mod jq;
+mod output;
 mod parameters;
+mod resource_file;
 mod stamp;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -14,33 +17,42 @@ pub(crate) use address::{Addresses, add_to_ip};
 pub(crate) use blueprint::{Blueprint, GroupName, MAX_REPLICAS};
 pub(crate) use jq::Jq;
 pub(crate) use parameters::Edit;
-use serde_json::Value;
+use serde_json::{Value, json};
 pub(crate) use stamp::Stamp;
 
-use crate::{
-    error::{Error, Result},
-    input::{excerpt, suggest, yaml},
-};
+use crate::{error::Result, input::suggest};
 
 /// What a template is told about the object that it makes.
 struct Member<'a> {
     name: &'a str,
     namespace: &'a str,
     index: u64,
+    seed: u64,
     parameters: &'a Value,
     addresses: &'a Addresses,
+}
+
+enum Engine {
+    Jinja(Box<jinja::Template>),
+    Go(go::Template),
 }
 
 /// A name that `scale` takes: a template with its default parameters.
 pub(crate) struct Kind {
     pub name: String,
     pub source: String,
-    defaults: Value,
-    template: jinja::Template,
-    is_builtin: bool,
+    pub defaults: Value,
+    pub is_builtin: bool,
+    template: Engine,
 }
 
 impl Kind {
+    /// `place` names the template in errors.
+    pub fn from_jinja(name: &str, place: &str, source: &str) -> Result<Self> {
+        let template = Engine::Jinja(Box::new(jinja::Template::new(place, source)?));
+        Ok(Self { name: name.to_owned(), source: source.to_owned(), defaults: json!({}), template, is_builtin: false })
+    }
+
     /// The defaults with `edits` applied in order.
     pub fn parameters(&self, edits: &[Edit]) -> Result<Arc<Value>> {
         let parameters = edits.iter().try_fold(self.defaults.clone(), |so_far, edit| edit.apply(so_far))?;
@@ -50,8 +62,19 @@ impl Kind {
         Ok(Arc::new(parameters))
     }
 
+    /// If not, members with the same parameters differ only in their name.
+    fn varies_by_member(&self) -> bool {
+        match &self.template {
+            Engine::Jinja(template) => template.varies_by_member,
+            Engine::Go(_) => true,
+        }
+    }
+
     fn render(&self, member: &Member<'_>) -> Result<Value> {
-        self.template.render(member)
+        match &self.template {
+            Engine::Jinja(template) => template.render(member),
+            Engine::Go(template) => template.render(member),
+        }
     }
 }
 
@@ -62,31 +85,17 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub fn builtin() -> Self {
-        Self { kinds: builtin::kinds().map(|kind| (kind.name.clone(), Arc::new(kind))).collect() }
+        let mut catalog = Self { kinds: BTreeMap::new() };
+        catalog.add(builtin::kinds());
+        catalog
+    }
+
+    /// Each replaces an earlier kind of its name.
+    pub fn add(&mut self, kinds: impl IntoIterator<Item = Kind>) {
+        self.kinds.extend(kinds.into_iter().map(|kind| (kind.name.clone(), Arc::new(kind))));
     }
 
     pub fn kind(&self, name: &str) -> Result<Arc<Kind>> {
         self.kinds.get(name).cloned().ok_or_else(|| suggest::unknown("kind", name, self.kinds.keys()))
-    }
-}
-
-/// The one object in a template's output. `readable` turns a line of it into what the user should see.
-fn parse_output(text: &str, readable: impl Fn(&str) -> String) -> Result<Value> {
-    let near = |error: Error, line: usize| {
-        let lines = (1usize..).zip(text.lines()).skip(line.saturating_sub(3)).take(5);
-        lines.fold(error, |error, (number, content)| {
-            let mark = if number == line { '>' } else { ' ' };
-            error.detail(format!("{mark} {number:3} | {}", excerpt(&readable(content), 160)))
-        })
-    };
-    let mut documents = yaml::documents(text)
-        .map_err(|error| near(Error::input(format!("the output is not valid YAML: {error}")), error.line))?;
-    match documents.as_mut_slice() {
-        [] => Err(Error::input("the output is empty")),
-        [only] => Ok(only.value.take()),
-        [_, second, ..] => {
-            let error = Error::input(format!("the output has a second YAML document at line {}", second.line));
-            Err(near(error, second.line).hint("a kind makes one object: give the other a kind of its own"))
-        }
     }
 }

@@ -13,6 +13,8 @@ use crate::{
 #[derive(Clone, Default)]
 pub(crate) struct Stamp {
     pub run_id: Option<String>,
+    /// For a template's random functions.
+    pub seed: u64,
     /// The real nodes of a cluster that may have some. Fake pods and real nodes are then kept apart.
     pub real_nodes: Option<Arc<HashSet<String>>>,
 }

@@ -3,6 +3,8 @@
 
 mod kubeconfig;
 mod real;
+mod render;
 mod run;
+mod scale;
 mod script;
 mod support;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Kind, jinja, parameters::merge};
+use super::{Kind, MAX_REPLICAS, parameters::merge};
 use crate::{
     error::{Error, Result},
     input::{quantity::Quantity, suggest, type_of},
@@ -31,16 +31,31 @@ pub(super) fn kinds() -> impl Iterator<Item = Kind> {
         "spec": {},
     });
     let with_pod_spec = |body| format!("{}{body}", include_str!("pod-spec.j2"));
+    let workload = |name, kind: &str| {
+        let mut defaults = pod.clone();
+        defaults["replicas"] = 1.into();
+        (name, format!("{{%- set kind = {kind:?} %}}{}", with_pod_spec(include_str!("workload.j2"))), defaults)
+    };
     let rows = [
         ("node", include_str!("node.j2").to_owned(), node),
-        ("pod", with_pod_spec(include_str!("pod.j2")), pod),
+        workload("deployment", "Deployment"),
+        workload("replicaset", "ReplicaSet"),
+        workload("statefulset", "StatefulSet"),
+        workload("job", "Job"),
+        ("pod", with_pod_spec(include_str!("pod.j2")), pod.clone()),
+        ("secret", include_str!("secret.j2").to_owned(), json!({"data": {}, "type": "Opaque"})),
+        (
+            "service",
+            include_str!("service.j2").to_owned(),
+            json!({"type": "ClusterIP", "ports": [{"port": 80}], "selector": {}, "spec": {}}),
+        ),
         ("namespace", include_str!("namespace.j2").to_owned(), json!({})),
         ("configmap", include_str!("configmap.j2").to_owned(), json!({"data": {}})),
     ];
     rows.into_iter().map(|(name, source, mut defaults)| {
         merge(&mut defaults, json!({"labels": {}, "annotations": {}}));
-        let template = jinja::Template::new(&format!("built-in {name}"), &source).expect("built-in templates parse");
-        Kind { name: name.to_owned(), source, defaults, template, is_builtin: true }
+        let kind = Kind::from_jinja(name, &format!("built-in {name}"), &source).expect("built-in templates parse");
+        Kind { defaults, is_builtin: true, ..kind }
     })
 }
 
@@ -79,13 +94,16 @@ fn check_value(name: &str, default: &Value, value: &Value) -> Result<()> {
         if RESOURCE_LISTS.contains(&name) && Quantity::from_json(entry).is_none_or(|quantity| quantity.nanos < 0) {
             return Err(Error::input(format!("{key} is {entry}, not a quantity such as 2, \"100m\" or \"1Gi\"")));
         }
-        if name == "data" && !entry.is_string() {
+        if matches!(name, "data" | "selector") && !entry.is_string() {
             return Err(Error::input(format!("{key:?} must be a string, not {}", type_of(entry))));
         }
     }
     match (name, value.as_array()) {
+        ("replicas", _) if value.as_u64().is_none_or(|count| count > MAX_REPLICAS as u64) => {
+            Err(Error::input(format!("must be a whole number from 0 to {MAX_REPLICAS}, not {value}")))
+        }
         ("containers", Some(items)) if items.is_empty() => Err(Error::input("needs at least one container")),
-        ("containers" | "initContainers" | "taints", Some(items)) if !items.iter().all(Value::is_object) => {
+        ("containers" | "initContainers" | "taints" | "ports", Some(items)) if !items.iter().all(Value::is_object) => {
             Err(Error::input("must be a list of maps"))
         }
         _ => Ok(()),

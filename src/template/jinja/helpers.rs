@@ -1,37 +1,92 @@
 //! The variables, filters and functions that a minijinja template sees.
 
-use minijinja::{Environment, Error, State, Value, value::Object};
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
 
-use super::convert::{from_json, invalid, to_json};
+use minijinja::{
+    Environment, Error, State, Value,
+    value::{Object, Rest},
+};
+
+use super::convert::{from_json, invalid, size, to_json};
 use crate::template::{
     Addresses, Member,
     address::{parse_cidr, parse_ip},
+    go,
     parameters::merge,
 };
 
-const ALLOCATOR: &str = "_addresses";
+const MEMBER: &str = "_member";
+/// These make YAML, and not a value.
+const MAKING_YAML: [&str; 6] = ["Quote", "YAML", "quote", "squote", "indent", "nindent"];
+/// A helper is as much work as this many of minijinja's own steps.
+const FUEL_A_CALL: u64 = 200;
 
-struct Allocator(Addresses);
+/// The member, where a helper can find it.
+struct Current {
+    name: String,
+    namespace: String,
+    index: u64,
+    seed: u64,
+    addresses: Addresses,
+    calls: AtomicU64,
+}
 
-impl std::fmt::Debug for Allocator {
+impl std::fmt::Debug for Current {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("addresses")
+        f.write_str(&self.name)
     }
 }
 
-impl Object for Allocator {}
+impl Object for Current {}
 
-pub(super) fn context(member: &Member<'_>) -> Value {
+pub(super) fn context(&Member { name, namespace, index, seed, parameters, addresses }: &Member<'_>) -> Value {
+    let current = Current {
+        name: name.into(),
+        namespace: namespace.into(),
+        index,
+        seed,
+        addresses: addresses.clone(),
+        calls: 0.into(),
+    };
     Value::from_pairs([
-        ("name", Value::from(member.name)),
-        ("namespace", member.namespace.into()),
-        ("index", member.index.into()),
-        ("params", from_json(member.parameters)),
-        (ALLOCATOR, Value::from_object(Allocator(member.addresses.clone()))),
+        ("name", Value::from(name)),
+        ("namespace", namespace.into()),
+        ("index", index.into()),
+        ("params", from_json(parameters)),
+        (MEMBER, Value::from_object(current)),
     ])
 }
 
+fn current(state: &State) -> Result<Arc<Current>, Error> {
+    state
+        .lookup(MEMBER)
+        .and_then(|value| value.downcast_object())
+        .ok_or_else(|| invalid(format!("{MEMBER} was overwritten")))
+}
+
+fn call_helper(state: &State, helper: &str, arguments: &[Value]) -> Result<Value, Error> {
+    let Current { name, namespace, index, seed, addresses, calls } = &*current(state)?;
+    let member =
+        Member { name, namespace, index: *index, seed: *seed, parameters: &serde_json::Value::Null, addresses };
+    let arguments = arguments.iter().map(to_json).collect::<Result<Vec<_>, _>>()?;
+    let result =
+        go::call_with_json(&member, calls.fetch_add(1, Ordering::Relaxed), helper, &arguments).map_err(invalid)?;
+    state.consume_fuel(FUEL_A_CALL + arguments.iter().chain([&result]).map(size).sum::<usize>() as u64 / 16)?;
+    Ok(match result {
+        serde_json::Value::String(yaml) if MAKING_YAML.contains(&helper) => Value::from_safe_string(yaml),
+        value => from_json(&value),
+    })
+}
+
 pub(super) fn add_to(environment: &mut Environment<'static>) {
+    for helper in go::sprig_and_kwok_names().filter(|helper| *helper != "dict") {
+        environment.add_function(helper, move |state: &mut State, arguments: Rest<Value>| {
+            call_helper(state, helper, &arguments)
+        });
+    }
     // The member's `namespace` hides Jinja's function of that name.
     environment.add_function("scratch", minijinja::functions::namespace);
     environment.add_filter("over", |overlay: &Value, base: &Value| -> Result<Value, Error> {
@@ -53,6 +108,5 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
 }
 
 fn allocate(state: &State, base: ipnet::IpNet) -> Result<ipnet::IpNet, Error> {
-    let allocator = state.lookup(ALLOCATOR).and_then(|value| value.downcast_object::<Allocator>());
-    allocator.ok_or_else(|| invalid(format!("{ALLOCATOR} was overwritten")))?.0.allocate(base).map_err(invalid)
+    current(state)?.addresses.allocate(base).map_err(invalid)
 }

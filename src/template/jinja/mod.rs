@@ -25,7 +25,7 @@ const MARKER: [char; 2] = ['\u{E000}', '\u{E001}'];
 const FUEL: u64 = 2_000_000;
 const TOO_LARGE: &str = "the output is larger than the limit of 3 MiB";
 /// With none of these, every member gets the same object.
-const VARYING: [&str; 5] = ["name", "index", "Name", "Index", "Now"];
+const VARYING: [&str; 6] = ["name", "index", "Name", "Index", "Now", "shuffle"];
 
 pub(super) struct Template {
     environment: Environment<'static>,
@@ -56,7 +56,9 @@ impl Template {
         environment.add_template_owned(place.to_owned(), source.to_owned()).map_err(|error| explain(place, &error))?;
         let variables =
             environment.get_template(place).map_err(|error| explain(place, &error))?.undeclared_variables(false);
-        let varies_by_member = VARYING.iter().any(|name| variables.contains(*name)) || source.contains("allocate_");
+        let varies_by_member =
+            variables.iter().any(|name| VARYING.contains(&name.as_str()) || name.starts_with("rand"))
+                || source.contains("allocate_");
         Ok(Self { environment, place: place.to_owned(), varies_by_member })
     }
 
@@ -68,7 +70,8 @@ impl Template {
         let printed = captured.state().get_extension::<Printed>().map_or(&[][..], |printed| &printed.values);
         let mut filler = Filler { printed, room: 2 * MAX_OBJECT_BYTES };
         let readable = |line: &str| Filler { printed, room: MAX_OBJECT_BYTES }.text(line).unwrap_or_default();
-        super::parse_output(&String::from_utf8_lossy(&output.0), readable)
+        super::output::parse(&String::from_utf8_lossy(&output.0), readable)
+            .map_err(|(error, _)| error)
             .and_then(|skeleton| filler.value(skeleton))
             .map_err(|error| error.at(&self.place))
     }
@@ -177,8 +180,14 @@ mod tests {
     use crate::template::Addresses;
 
     fn render(source: &str, parameters: &Value) -> Result<Value, String> {
-        let member =
-            Member { name: "web-000007", namespace: "ns", index: 7, parameters, addresses: &Addresses::default() };
+        let member = Member {
+            name: "web-000007",
+            namespace: "ns",
+            index: 7,
+            seed: 1,
+            parameters,
+            addresses: &Addresses::default(),
+        };
         Template::new("t.j2", source).and_then(|template| template.render(&member)).map_err(|error| error.to_string())
     }
 
@@ -195,6 +204,14 @@ mod tests {
         for value in [json!(true), json!(null), json!(1.5), json!(u64::MAX), json!([1, "2"]), json!({"on": "off"})] {
             assert_eq!(render("v: {{ params.v }}", &json!({"v": value})), Ok(json!({"v": value})));
         }
+    }
+
+    #[test]
+    fn has_the_helpers_of_go_templates() {
+        let source = "a: {{ AddCIDR(params.base, index) }}\nb: {{ Quote(index) }}\nc: {{ YAML(params, 1) }}\n\
+                      d: {{ trunc(3, Name()) }}\ne: {{ randAlpha(8) != randAlpha(8) }}";
+        let expected = json!({"a": "10.0.7.1/24", "b": "7", "c": {"base": "10.0.0.1/24"}, "d": "web", "e": true});
+        assert_eq!(render(source, &json!({"base": "10.0.0.1/24"})), Ok(expected));
     }
 
     #[test]

@@ -81,6 +81,7 @@ fn outcome<'a>(result: Result<Val, &'static str>) -> ValXs<'a, Val> {
 fn as_in_jq(value: Val) -> Val {
     match value {
         Val::Num(Num::Float(number)) if number.fract() == 0.0 && number.abs() < 1e15 => Val::from(number as isize),
+        Val::Num(Num::Dec(literal)) => as_in_jq(Val::Num(Num::from_dec_str(&literal))),
         other => other,
     }
 }

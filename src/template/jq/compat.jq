@@ -55,3 +55,7 @@ def INDEX(source; key): reduce source as $row ({}; . + {($row | key | tostring):
 def INDEX(key): INDEX(.[]; key);
 def @csv: map(if isstring then "\"\(gsub("\""; "\"\""))\"" end) | join(",");
 def @tsv: map(if isstring then gsub("\\\\"; "\\\\") | gsub("\t"; "\\t") | gsub("\n"; "\\n") | gsub("\r"; "\\r") end) | join("\t");
+def _remainder($left; $right): ($left | trunc | _weigh) % ($right | trunc | _weigh);
+def ltrimstr($prefix): if isstring and ($prefix | isstring) and startswith($prefix) then .[($prefix | length):] end;
+def rtrimstr($suffix): if isstring and ($suffix | isstring) and endswith($suffix) then .[:length - ($suffix | length)] end;
+def reverse: if isstring then explode | reverse | implode else [.[length - 1 - range(length)]] end;

@@ -166,6 +166,7 @@ mod tests {
             ("(.list[] | select(. < 2)) |= empty | .list", json!([2, 3])),
             ("del(.map.b) | .map", json!({"a": 1})),
             (".list[.n / 4]", json!(2)),
+            ("[5.5 % 2, (1e3 | tostring), (.no | ltrimstr(\"a\"), reverse)]", json!([1, "1000", null, []])),
             ("[.n / 2, .n / 16, 1e3]", json!([4, 0.5, 1000])),
             ("[{name: \"k\", value: false}] | from_entries", json!({"k": false})),
             ("pick(.list[1], .map.a)", json!({"list": [null, 1], "map": {"a": 1}})),

@@ -17,7 +17,7 @@ const GROWING: [&str; 9] =
 
 #[derive(Clone, Copy)]
 pub(super) struct Rewrite {
-    assignments: bool,
+    is_users: bool,
 }
 
 fn call<'a>(name: &'a str, arguments: Vec<T<'a>>) -> T<'a> {
@@ -44,14 +44,15 @@ fn weighed(term: T<'_>) -> T<'_> {
 fn arithmetic<'a>(left: T<'a>, operator: Math, right: T<'a>) -> T<'a> {
     weighed(match operator {
         Math::Mul => call("_times", vec![left, right]),
+        Math::Rem => call("_remainder", vec![left, right]),
         _ => binary(left, BinaryOp::Math(operator), right),
     })
 }
 
 impl Rewrite {
-    /// The library relies on jaq's own assignments.
-    pub const LIBRARY: Self = Self { assignments: false };
-    pub const USER: Self = Self { assignments: true };
+    /// The library relies on jaq's own assignments and numbers.
+    pub const LIBRARY: Self = Self { is_users: false };
+    pub const USER: Self = Self { is_users: true };
 
     pub fn definition(self, definition: Def<&str>) -> Def<&str> {
         Def { body: ticked(self.term(definition.body)), ..definition }
@@ -61,6 +62,7 @@ impl Rewrite {
         let boxed = |term: Box<T<'a>>| Box::new(self.term(*term));
         let optional = |term: Option<T<'a>>| term.map(|term| self.term(term));
         match term {
+            Term::Num(literal) if literal.contains(['.', 'e', 'E']) && self.is_users => weighed(term),
             Term::Id | Term::Num(_) | Term::Break(_) | Term::Var(_) => term,
             Term::Recurse => binary(term, BinaryOp::Pipe(None), ticked(Term::Id)),
             Term::Str(_, ref parts) if !parts.iter().any(|part| matches!(part, StrPart::Term(_))) => term,
@@ -110,8 +112,9 @@ impl Rewrite {
         match operator {
             BinaryOp::Pipe(pattern) => binary(left, BinaryOp::Pipe(pattern.map(|it| self.pattern(it))), ticked(right)),
             BinaryOp::Comma => binary(left, operator, ticked(right)),
+            BinaryOp::Math(Math::Rem) if !self.is_users => weighed(binary(left, operator, right)),
             BinaryOp::Math(operator) => arithmetic(left, operator, right),
-            _ if !self.assignments => binary(left, operator, right),
+            _ if !self.is_users => binary(left, operator, right),
             BinaryOp::Assign => weighed(call("_assign", vec![left, right])),
             BinaryOp::Update => weighed(modify(left, right)),
             BinaryOp::UpdateMath(operator) => {

@@ -2,12 +2,12 @@
 //!
 //! Built on the parser's events, because no serde mapping gives exactly those rules.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use super::{MAX_DEPTH, MAX_OBJECT_BYTES, json_number};
+use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, json_number, type_of};
 
 /// How much aliases and anchors may copy, in [`Node::weight`].
 const MAX_COPIED: usize = 4 * MAX_OBJECT_BYTES;
@@ -26,14 +26,24 @@ pub(crate) struct YamlError {
 pub(crate) struct Document {
     pub value: Value,
     pub line: usize,
+    /// The line on which the value of each top-level key starts.
+    pub value_lines: BTreeMap<String, usize>,
 }
 
 /// Every document of `text` that is not empty.
 pub(crate) fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
     let mut reader = Reader::default();
     for item in Parser::new_from_str(text) {
-        let (event, span) =
+        let (mut event, span) =
             item.map_err(|error| YamlError { line: error.marker().line(), message: error.info().to_string() })?;
+        // The parser gives a block a final newline even where the text ends without one.
+        if let Event::Scalar(block, ScalarStyle::Literal | ScalarStyle::Folded, ..) = &mut event
+            && span.end.byte_offset() == Some(text.len())
+            && !text.trim_end_matches(' ').ends_with('\n')
+            && block.ends_with('\n')
+        {
+            block.to_mut().pop();
+        }
         let line = span.start.line();
         reader.take(event, line).map_err(|message| YamlError { line, message })?;
     }
@@ -74,6 +84,7 @@ struct Reader {
     anchors: HashMap<usize, Node>,
     copied: usize,
     weight: usize,
+    value_lines: BTreeMap<String, usize>,
     documents: Vec<Document>,
 }
 
@@ -130,9 +141,11 @@ impl Reader {
             self.copied = copied(self.copied, &node)?;
             self.anchors.insert(anchor, node.clone());
         }
+        let is_top_level = self.open.len() == 1;
         let Some(parent) = self.open.last_mut() else {
+            let value_lines = std::mem::take(&mut self.value_lines);
             if !node.value.is_null() {
-                self.documents.push(Document { value: node.value, line: node.line });
+                self.documents.push(Document { value: node.value, line: node.line, value_lines });
             }
             return Ok(());
         };
@@ -143,6 +156,9 @@ impl Reader {
             (Value::Object(map), Some(key)) if key.is_merge_key => merge(map, node.value)?,
             (Value::Object(map), Some(key)) => {
                 let key = key_text(key.value)?;
+                if is_top_level {
+                    self.value_lines.insert(key.clone(), node.line);
+                }
                 map.insert(key, node.value);
             }
             _ => parent.key = Some(node),
@@ -173,7 +189,7 @@ fn key_text(key: Value) -> Result<String, String> {
     match key {
         Value::String(text) => Ok(text),
         Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
-        _ => Err(format!("a key must be a string, not {}", super::type_of(&key))),
+        _ => Err(format!("a key must be a string, not {}", type_of(&key))),
     }
 }
 
@@ -189,7 +205,7 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, St
 }
 
 /// What an unquoted scalar means, unless it is a string.
-pub(crate) fn plain_scalar(text: &str) -> Result<Option<Value>, String> {
+pub(super) fn plain_scalar(text: &str) -> Result<Option<Value>, String> {
     Ok(match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true.into()),
@@ -247,6 +263,15 @@ mod tests {
     fn merges_and_repeated_keys_resolve_in_order() {
         let text = "---\n---\na: &a {x: 1, z: 1}\nb: {<<: *a, x: 2, 3: c}\nk: 1\nk: 2\n---\n";
         assert_eq!(read(text).unwrap(), [json!({"a": {"x": 1, "z": 1}, "b": {"x": 2, "z": 1, "3": "c"}, "k": 2})]);
+    }
+
+    #[test]
+    fn a_block_ends_in_a_newline_only_if_its_text_does() {
+        for (text, value) in
+            [("a: |\n  é", "é"), ("a: |\n  é\n", "é\n"), ("a: |\n  é\n# c", "é\n"), ("a: |-\n  é", "é")]
+        {
+            assert_eq!(read(text).unwrap(), [json!({"a": value})], "{text:?}");
+        }
     }
 
     #[test]
