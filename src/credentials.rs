@@ -10,6 +10,8 @@ use rustls::{
 };
 use serde_json::json;
 
+pub(crate) const CONTEXT_NAME: &str = "kwok-sim";
+
 pub(crate) struct Credentials {
     pair: CertifiedKey<KeyPair>,
     pub token: String,
@@ -34,15 +36,20 @@ impl Credentials {
         PrivatePkcs8KeyDer::from(self.pair.signing_key.serialize_der()).into()
     }
 
+    /// The certificate and its key.
+    pub fn pem(&self) -> [String; 2] {
+        [self.pair.cert.pem(), self.pair.signing_key.serialize_pem()]
+    }
+
     pub fn write_kubeconfig(&self, path: &Path, server: SocketAddr) -> io::Result<()> {
         let authority = BASE64_STANDARD.encode(self.pair.cert.pem());
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "current-context": "kwok-sim",
+            "current-context": CONTEXT_NAME,
             "clusters": [{"name": "kwok-sim", "cluster": {"server": format!("https://{server}"), "certificate-authority-data": authority}}],
             "users": [{"name": "kwok-sim", "user": {"token": self.token}}],
-            "contexts": [{"name": "kwok-sim", "context": {"cluster": "kwok-sim", "user": "kwok-sim"}}],
+            "contexts": [{"name": CONTEXT_NAME, "context": {"cluster": "kwok-sim", "user": "kwok-sim"}}],
         });
         write_private(path, &format!("{kubeconfig:#}\n"))
     }

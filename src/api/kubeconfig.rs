@@ -19,6 +19,8 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(super) config: Config,
+    /// With the chosen context as its current one. `None` inside a pod.
+    file: Option<Kubeconfig>,
 }
 
 impl Access {
@@ -26,11 +28,11 @@ impl Access {
     pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
         let source = path.map_or("kubeconfig".to_owned(), |path| format!("kubeconfig {}", path.display()));
         let explain = |error| Error::input(describe_config_error(&error)).at(&source);
-        let file = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+        let mut file = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if path.is_none() && is_in_cluster() => {
                 let config =
                     Config::incluster().map_err(|error| Error::input(format!("in-cluster configuration: {error}")))?;
-                return Ok(Self { config });
+                return Ok(Self { config, file: None });
             }
             file => file.map_err(explain)?,
         };
@@ -38,10 +40,29 @@ impl Access {
             let known = file.contexts.iter().map(|known| &known.name);
             return Err(crate::input::suggest::unknown("context", name, known).at(source));
         }
+        read_as_kubectl_does(&mut file);
         let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-        let config = futures_util::FutureExt::now_or_never(Config::from_custom_kubeconfig(file, &options));
+        let config = futures_util::FutureExt::now_or_never(Config::from_custom_kubeconfig(file.clone(), &options));
         let config = config.ok_or_else(|| Error::input("it cannot be loaded").at(&source))?.map_err(explain)?;
-        Ok(Self { config })
+        if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
+            return Err(Error::input("the server's address must be an http:// or https:// URL").at(source));
+        }
+        Ok(Self {
+            config,
+            file: Some(Kubeconfig { current_context: options.context.or(file.current_context.clone()), ..file }),
+        })
+    }
+
+    /// For another program. It holds credentials.
+    pub fn to_kubeconfig(&self) -> Result<String> {
+        let file = self.file.as_ref().ok_or_else(|| Error::input("inside a pod there is no kubeconfig to pass on"))?;
+        serde_json::to_string_pretty(file)
+            .map_err(|error| Error::input(format!("the kubeconfig cannot be copied: {error}")))
+    }
+
+    pub fn anonymous(mut self) -> Self {
+        self.config.auth_info = Default::default();
+        self
     }
 
     /// For a cluster on loopback, which a proxy from the environment could not reach.
@@ -61,6 +82,47 @@ impl Access {
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
     }
+}
+
+/// To kubectl an empty field is an unset one, and a server may lack its scheme.
+fn read_as_kubectl_does(file: &mut Kubeconfig) {
+    // kube has by now made each path absolute, so an empty one names the file's folder.
+    let unset = |field: &mut Option<String>| {
+        drop(field.take_if(|text| text.is_empty() || text.ends_with('/') && Path::new(text).is_dir()))
+    };
+    for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        [
+            &mut cluster.certificate_authority,
+            &mut cluster.certificate_authority_data,
+            &mut cluster.tls_server_name,
+            &mut cluster.proxy_url,
+        ]
+        .map(unset);
+        let has_tls = cluster.certificate_authority.is_some()
+            || cluster.certificate_authority_data.is_some()
+            || cluster.insecure_skip_tls_verify == Some(true);
+        if let Some(server) = cluster.server.as_mut().filter(|server| !server.contains("://")) {
+            server.insert_str(0, if has_tls { "https://" } else { "http://" });
+        }
+    }
+    for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        [
+            &mut user.token_file,
+            &mut user.client_certificate,
+            &mut user.client_certificate_data,
+            &mut user.client_key,
+            &mut user.username,
+            &mut user.impersonate,
+        ]
+        .map(unset);
+        let written = serde_json::to_value(&*user).unwrap_or_default();
+        user.token.take_if(|_| written["token"] == "");
+        user.client_key_data.take_if(|_| written["client-key-data"] == "");
+    }
+    file.contexts
+        .iter_mut()
+        .filter_map(|named| named.context.as_mut())
+        .for_each(|context| unset(&mut context.namespace));
 }
 
 fn is_in_cluster() -> bool {

@@ -31,7 +31,13 @@ pub(crate) struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
     pub finalizers: Vec<String>,
-    pub owner_references: Vec<serde::de::IgnoredAny>,
+    pub resource_version: String,
+    pub owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct OwnerReference {
+    pub uid: String,
 }
 
 impl Metadata {

@@ -5,8 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
-    json::Lenient,
+    custom::CLEANUP_FINALIZER,
+    json::{Lenient, push},
     status::{self, Faults, Outcome, Status},
+    view::View,
     write::Write,
 };
 
@@ -34,7 +36,7 @@ impl Write<'_> {
         let policy = self.policy(options)?;
         loop {
             let current = self.current()?;
-            let old = current.value();
+            let old = self.resource.served(&current.json);
             self.check_preconditions(&options["preconditions"], &old)?;
             let mut new = old.clone();
             self.mark(&mut new, options["gracePeriodSeconds"].as_i64(), policy);
@@ -42,11 +44,11 @@ impl Write<'_> {
             if is_gone && !self.is_of("pods") {
                 new = old;
             } else if new == old {
-                return Ok(current.json.clone());
+                return Ok(View::Whole.one(self.resource, current.json.clone()));
             }
             let Some(stored) = self.commit(&current.key, Some(&current), &mut new, is_gone)? else { continue };
             if !is_gone || self.resource.rules.returns_deleted {
-                return Ok(stored);
+                return Ok(View::Whole.one(self.resource, stored));
             }
             let mut answer = status::success();
             answer.set("details", status::details(&self.resource.group, &self.resource.plural, self.name));
@@ -68,7 +70,7 @@ impl Write<'_> {
         Ok(found.map(|(_, finalizer)| finalizer))
     }
 
-    fn check_preconditions(&self, preconditions: &Value, object: &Value) -> Outcome<()> {
+    pub fn check_preconditions(&self, preconditions: &Value, object: &Value) -> Outcome<()> {
         self.check_uid(&preconditions["uid"], object)?;
         match preconditions["resourceVersion"].as_str() {
             Some(version) if object["metadata"]["resourceVersion"] != version => Err(Status::conflict(
@@ -106,7 +108,9 @@ impl Write<'_> {
             metadata.set("deletionTimestamp", format!("{:.0}", asked_at + SignedDuration::from_secs(grace)));
             metadata.set("deletionGracePeriodSeconds", (!self.is_of("namespaces")).then_some(grace));
         }
-        if marked.is_none() {
+        if marked.is_none() && self.resource.is_definitions() {
+            push(&mut metadata["finalizers"], CLEANUP_FINALIZER.into());
+        } else if marked.is_none() {
             metadata.set("generation", metadata["generation"].as_i64().map(|generation| generation + 1));
         }
         // For these two, the API's old default still holds.

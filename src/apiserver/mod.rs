@@ -2,21 +2,32 @@
 
 mod binder;
 mod binding;
+mod custom;
 mod delete;
+mod eviction;
 mod http;
 mod json;
+mod ownership;
 mod patch;
 mod registry;
 mod rules;
+mod scale;
 mod schema;
 mod selector;
 mod status;
 mod store;
+mod table;
 mod view;
 mod watch;
 mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 pub(crate) use http::Listener;
 use registry::Registry;
@@ -25,25 +36,36 @@ use write::Write;
 
 use crate::names::LEASE_NAMESPACE;
 
+pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: set the client's content type to application/json, \
+                                      or use --cluster local";
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
+    has_refused_protobuf: AtomicBool,
 }
 
 impl ApiServer {
     /// Its background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
-        let server = Arc::new(Self { registry: Registry::new(), has_binder });
+        let server = Arc::new(Self { registry: Registry::new(), has_binder, has_refused_protobuf: false.into() });
         for name in ["default", "kube-system", "kube-public", LEASE_NAMESPACE] {
             server.seed("v1", "namespaces", json!({"metadata": {"name": name}}));
+        }
+        for (name, value) in [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)] {
+            server.seed("scheduling.k8s.io/v1", "priorityclasses", json!({"metadata": {"name": name}, "value": value}));
         }
         if has_binder {
             tokio::spawn(binder::Binder::run(server.clone()));
         }
         tokio::spawn(server.clone().keep_house());
         server
+    }
+
+    /// Whether a client has sent protobuf since this was last asked.
+    pub fn has_refused_protobuf(&self) -> bool {
+        self.has_refused_protobuf.swap(false, Ordering::Relaxed)
     }
 
     fn seed(&self, api_version: &str, plural: &str, object: Value) {

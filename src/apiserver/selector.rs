@@ -1,6 +1,9 @@
 //! Label and field selectors.
 
+use serde_json::Value;
+
 use super::{
+    json::Lenient,
     status::{Outcome, Status},
     store::Object,
 };
@@ -33,6 +36,29 @@ impl Labels {
                 .ok_or_else(|| Status::bad_request(format!("unable to parse requirement: {:?}", part.trim())))
         });
         Ok(Self(requirements.collect::<Outcome<_>>()?))
+    }
+
+    /// From a `LabelSelector`. `None` if it has an unknown operator, or the wrong number of values for one.
+    pub fn from_json(selector: &Value) -> Option<Self> {
+        let equal = selector["matchLabels"]
+            .entries()
+            .map(|(key, value)| Some((key.clone(), Test::Equals(value.text().to_owned()))));
+        let expressions = selector["matchExpressions"].items().iter().map(|expression| {
+            let mut values: Vec<String> =
+                expression["values"].items().iter().map(|value| value.text().to_owned()).collect();
+            values.sort();
+            let test = match (expression["operator"].text(), values.is_empty()) {
+                ("In", false) => Test::In(values),
+                ("NotIn", false) => Test::NotIn(values),
+                ("Exists", true) => Test::Exists,
+                ("DoesNotExist", true) => Test::Absent,
+                _ => return None,
+            };
+            Some((expression["key"].text().to_owned(), test))
+        });
+        let mut requirements: Vec<_> = equal.chain(expressions).collect::<Option<_>>()?;
+        requirements.sort();
+        Some(Self(requirements))
     }
 
     pub fn is_empty(&self) -> bool {

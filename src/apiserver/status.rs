@@ -146,6 +146,12 @@ impl Faults {
         }
     }
 
+    pub fn non_negative(&mut self, field: impl Display, value: &Value) {
+        if value.as_i64().is_some_and(|number| number < 0) {
+            self.invalid(field, value.clone(), "must be greater than or equal to 0");
+        }
+    }
+
     /// 422 with every fault, if there is one.
     pub fn verdict(self, group: &str, kind: &str, name: &str) -> Outcome<()> {
         let lines: Vec<String> = self.0.iter().map(|fault| format!("{}: {}", fault.field, fault.message)).collect();

@@ -116,6 +116,7 @@ struct Contents {
     history_bytes: usize,
     /// Events up to this version are forgotten.
     forgotten: u64,
+    is_closed: bool,
 }
 
 impl Contents {
@@ -216,6 +217,9 @@ impl Collection {
     pub fn events_after(&self, version: u64, limit: usize) -> Result<(Vec<Event>, u64), Expired> {
         let contents = self.contents.lock();
         let events: Vec<Event> = contents.after(version)?.take(limit).cloned().collect();
+        if events.is_empty() && contents.is_closed {
+            return Err(Expired);
+        }
         let reached = match events.last() {
             Some(last) if events.len() == limit => last.object.version,
             _ => self.revision.load(Ordering::Relaxed).max(version),
@@ -226,6 +230,12 @@ impl Collection {
     /// Completes at the first change after this call.
     pub fn changed(&self) -> Notified<'_> {
         self.changes.notified()
+    }
+
+    /// The resource is no longer served, so its watches end.
+    pub fn close(&self) {
+        self.contents.lock().is_closed = true;
+        self.changes.notify_waiters();
     }
 
     pub fn forget_old_events(&self) {

@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
 
 use super::{
-    delete,
+    custom, delete,
     json::{Lenient, Path, measure, timestamp},
     registry::{Registry, ResourceType},
     rules, schema,
@@ -26,6 +26,8 @@ pub(super) enum OnUnknownField {
     #[default]
     Warn,
     Refuse,
+    /// In an apply, kube-apiserver takes it for its own fault.
+    Fail,
 }
 
 /// Which part of an object an update is about.
@@ -46,6 +48,10 @@ pub(super) struct Write<'a> {
     pub namespace: &'a str,
     /// Empty for a POST to a collection.
     pub name: &'a str,
+    pub subresource: &'a str,
+    /// Who comes to own the changed fields. Empty for the server itself.
+    pub manager: &'a str,
+    pub is_apply: bool,
     pub is_dry_run: bool,
     pub on_unknown_field: OnUnknownField,
     pub warnings: Vec<String>,
@@ -58,6 +64,9 @@ impl<'a> Write<'a> {
             resource,
             namespace,
             name,
+            subresource: "",
+            manager: "",
+            is_apply: false,
             is_dry_run: false,
             on_unknown_field: OnUnknownField::Warn,
             warnings: Vec::new(),
@@ -90,11 +99,20 @@ impl<'a> Write<'a> {
             }
         }
         let mut unknown = Vec::new();
-        schema::decode(schema, &mut object, Path::Root(""), &mut unknown).map_err(refuse)?;
+        let is_custom = self.resource.custom.is_some() && kind == self.resource.kind;
+        let decode = if is_custom { custom::decode } else { schema::decode };
+        decode(schema, &mut object, Path::Root(""), &mut unknown).map_err(refuse)?;
         let unknown = unknown.iter().map(|path| format!("unknown field {path:?}"));
         match self.on_unknown_field {
             OnUnknownField::Refuse if unknown.len() > 0 => {
                 return Err(refuse(format!("strict decoding error: {}", unknown.collect::<Vec<_>>().join(", "))));
+            }
+            OnUnknownField::Fail if unknown.len() > 0 => {
+                return Err(Status::new(
+                    500,
+                    "",
+                    format!("failed to create typed patch object: {}", unknown.collect::<Vec<_>>().join(", ")),
+                ));
             }
             OnUnknownField::Warn => self.warnings = unknown.collect(),
             _ => {}
@@ -126,6 +144,14 @@ impl<'a> Write<'a> {
     /// Takes a decoded object.
     pub fn create(&mut self, mut object: Value) -> Outcome<Bytes> {
         let (resource, rules) = (self.resource, self.resource.rules);
+        if resource.custom.as_ref().is_some_and(|custom| custom.is_terminating) {
+            return Err(Status::forbidden(
+                resource,
+                self.name,
+                "create not allowed while custom resource definition is terminating",
+            ));
+        }
+        self.record_update(&Value::Null, &mut object);
         let metadata = object.child("metadata");
         if let Some(prefix) = metadata["generateName"].as_str().filter(|_| metadata["name"].is_null()) {
             let mut names = std::iter::repeat_with(|| generate_name(prefix)).take(8);
@@ -140,7 +166,7 @@ impl<'a> Write<'a> {
             metadata.remove(field);
         }
         if resource.has_status && !rules.keeps_status_on_create {
-            object.set("status", self.empty_status());
+            object.set("status", resource.custom.is_none().then(|| self.empty_status()));
         }
         (rules.on_create)(&mut object, self.registry)?;
         self.validate(&object, None)?;
@@ -220,7 +246,7 @@ impl<'a> Write<'a> {
     pub fn update(&mut self, part: Part, mut make: impl FnMut(&mut Self, &Value) -> Outcome<Value>) -> Outcome<Bytes> {
         loop {
             let current = self.current()?;
-            let old = current.value();
+            let old = self.resource.served(&current.json);
             let mut new = make(self, &old)?;
             let version = &new["metadata"]["resourceVersion"];
             if !version.is_null() && *version != old["metadata"]["resourceVersion"] {
@@ -228,6 +254,7 @@ impl<'a> Write<'a> {
                 return Err(Status::conflict(self.resource, self.name, why));
             }
             if part != Part::Internal {
+                self.record_update(&old, &mut new);
                 self.hold_back(part, &mut new, &old);
                 self.validate(&new, Some(&old))?;
             }
@@ -244,7 +271,12 @@ impl<'a> Write<'a> {
     /// Takes from the old object whatever this kind of update may not change.
     fn hold_back(&self, part: Part, new: &mut Value, old: &Value) {
         let rules = self.resource.rules;
-        if part == Part::Status {
+        if part == Part::Status && self.resource.custom.is_some() {
+            let (status, owners) = (new.remove("status"), new.child("metadata").remove("managedFields"));
+            *new = old.clone();
+            new.set("status", status);
+            new.child("metadata").set("managedFields", owners);
+        } else if part == Part::Status {
             new.set("spec", old["spec"].clone());
         } else if self.resource.has_status {
             new.set("status", old["status"].clone());
@@ -252,8 +284,11 @@ impl<'a> Write<'a> {
         if part == Part::Main {
             (rules.on_update)(new, old);
         }
-        let is_new_generation =
-            part == Part::Main && rules.generation_fields.iter().any(|field| new.at(field) != old.at(field));
+        let differs = |field: &&str| match *field {
+            "*" => new.entries().chain(old.entries()).any(|(key, _)| key != "metadata" && new[key] != old[key]),
+            _ => new.at(field) != old.at(field),
+        };
+        let is_new_generation = part == Part::Main && rules.generation_fields.iter().any(differs);
         let (metadata, old) = (new.child("metadata"), &old["metadata"]);
         for field in ["uid", "deletionGracePeriodSeconds"] {
             metadata.set_default(field, old[field].clone());
@@ -277,6 +312,9 @@ impl<'a> Write<'a> {
             &mut faults,
         );
         (self.resource.rules.validate)(object, old, &mut faults);
+        if let Some(custom) = &self.resource.custom {
+            custom.validate(object, old, self.resource.scale.as_ref(), &mut faults);
+        }
         faults.verdict(&self.resource.group, &self.resource.kind, object["metadata"]["name"].text())
     }
 
@@ -298,6 +336,8 @@ impl<'a> Write<'a> {
                 )));
             }
         }
+        let mut converted = self.resource.stored_form(object);
+        let object = converted.as_mut().unwrap_or(object);
         if self.is_dry_run {
             return Ok(Some(object.to_string().into()));
         }

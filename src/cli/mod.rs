@@ -7,6 +7,7 @@ mod progress;
 mod render;
 mod run;
 mod scale;
+mod serve;
 mod signals;
 
 use std::{process::ExitCode, time::Duration};
@@ -36,6 +37,8 @@ enum Command {
     Scale(scale::Flags),
     /// Print what `scale` would create in an empty cluster, offline
     Render(render::Flags),
+    /// Keep a cluster and the fake kubelet running until interrupted
+    Serve(serve::Flags),
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed, 2 wrong usage or scenario, 3 the cluster failed, \
@@ -85,6 +88,7 @@ pub fn main() -> ExitCode {
         move || match cli.command {
             Command::Run(flags) => run::run(&flags, &console),
             Command::Scale(flags) => scale::run(&flags, &console),
+            Command::Serve(flags) => serve::run(&flags, &console),
             Command::Render(flags) => render::run(&flags, &console),
         }
     };

@@ -151,12 +151,14 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     };
     let (name, simulation) = (scenario.name.clone(), flags.simulation(scenario, console)?);
     let signals = Signals::install(console)?;
-    let cluster = flags.cluster.open(Choice::Embedded)?;
+    let cluster = flags.cluster.open(Choice::Embedded, false, &signals)?;
     let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&name));
     report::prepare_folder(&folder)?;
     let run = simulation.start(&cluster)?;
     signals.set_last_words(
-        (!cluster.is_synthetic())
+        cluster
+            .programs()
+            .is_none()
             .then(|| format!("what is left in the cluster has the label kwok-sim/run={}", run.id())),
     );
     signals.attend(&run.context, || run.is_finished());

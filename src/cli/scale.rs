@@ -49,8 +49,10 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let mut request = flags.group.request()?;
     let Flags { qps, concurrency, request_timeout, retry_for, .. } = *flags;
     let limits = Options { qps: Some(qps), concurrency, request_timeout, retry_for, ..Options::default() }.limits();
-    let cluster = flags.cluster.or_kubeconfig(flags.group.kwokctl_kubeconfig())?.open(Choice::Kubeconfig)?;
-    let (signals, stage) = (Signals::install(console)?, Stage::new(console.warnings())?);
+    let signals = Signals::install(console)?;
+    let cluster =
+        flags.cluster.or_kubeconfig(flags.group.kwokctl_kubeconfig())?.open(Choice::Kubeconfig, false, &signals)?;
+    let stage = Stage::new(console.warnings())?;
     let (context, replicas) = (&stage.context, flags.group.replicas);
     console.log(&format!(
         "scaling {} {:?} to {replicas} on {cluster}, {}",

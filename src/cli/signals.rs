@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(10);
 
 pub(super) struct Signals {
     console: Console,
-    interrupted: CancellationToken,
+    pub interrupted: CancellationToken,
     /// What to say if the process is ended before it has cleaned up.
     last_words: Arc<Mutex<Option<String>>>,
     _threads: Threads,
@@ -32,11 +32,14 @@ impl Signals {
             signal(kind).map_err(|error| Error::input(format!("cannot listen for signals: {error}")))
         };
         let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let mut hang_up = (!is_hang_up_ignored()).then(|| listen(SignalKind::hangup())).transpose()?;
         let (interrupted, last_words) = (CancellationToken::new(), Arc::<Mutex<Option<String>>>::default());
         let (first, words, output) = (interrupted.clone(), last_words.clone(), console.clone());
         threads.handle.spawn(async move {
             let mut next = async || tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} };
-            next().await;
+            // Only as the first: a closing terminal can send it twice.
+            let hung_up = async { hang_up.as_mut()?.recv().await };
+            tokio::select! { () = next() => {}, Some(()) = hung_up => {} }
             first.cancel();
             output.log("stopping; interrupt again to exit at once");
             next().await;
@@ -78,4 +81,11 @@ impl Signals {
             std::thread::sleep(POLL);
         }
     }
+}
+
+/// As `nohup` arranges.
+fn is_hang_up_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_none_or(|signals| signals & 1 == 1)
 }

@@ -1,8 +1,6 @@
 //! The in-memory API server, on threads of its own so that it never holds up the load.
 
-use std::{io, path::PathBuf};
-
-use tempfile::TempDir;
+use std::{io, net::SocketAddr, sync::Arc};
 
 use crate::{
     apiserver::{ApiServer, Listener},
@@ -15,29 +13,22 @@ const MOST_WORKERS: usize = 8;
 
 pub(super) struct Embedded {
     _threads: Threads,
-    folder: TempDir,
+    pub server: Arc<ApiServer>,
+    pub address: SocketAddr,
 }
 
 impl Embedded {
-    pub fn start(has_binder: bool) -> Result<Self> {
+    pub fn start(credentials: &Credentials, has_binder: bool) -> Result<Self> {
         let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
         let threads = Threads::start("apiserver", workers)?;
-        Self::serve(threads, has_binder)
-            .map_err(|error| Error::cluster(format!("cannot start the embedded cluster: {error}")))
-    }
-
-    fn serve(threads: Threads, has_binder: bool) -> io::Result<Self> {
-        let runtime = threads.handle.clone();
-        let _inside = runtime.enter();
-        let (embedded, credentials) =
-            (Self { _threads: threads, folder: TempDir::with_prefix("kwok-sim-")? }, Credentials::generate()?);
-        let listener = Listener::bind(&credentials)?;
-        credentials.write_kubeconfig(&embedded.kubeconfig(), listener.address()?)?;
-        listener.spawn(ApiServer::start(has_binder))?;
-        Ok(embedded)
-    }
-
-    pub fn kubeconfig(&self) -> PathBuf {
-        self.folder.path().join("kubeconfig")
+        let serve = || -> io::Result<_> {
+            let _inside = threads.handle.enter();
+            let (listener, server) = (Listener::bind(credentials)?, ApiServer::start(has_binder));
+            let address = listener.address()?;
+            listener.spawn(server.clone()).map(|()| (server, address))
+        };
+        let (server, address) =
+            serve().map_err(|error| Error::cluster(format!("cannot start the embedded cluster: {error}")))?;
+        Ok(Self { _threads: threads, server, address })
     }
 }

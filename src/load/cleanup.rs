@@ -1,8 +1,13 @@
 //! Removing what a run made. Labels in the cluster are the ledger, so this needs nothing from memory.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
@@ -53,6 +58,8 @@ pub(crate) struct Sweeper {
     pub resources: Vec<Resource>,
     /// How long objects may linger with none of them going.
     pub patience: Duration,
+    /// The uids of what has been deleted so far. What they own is the run's too.
+    pub deleted: Mutex<HashSet<String>>,
 }
 
 impl Sweeper {
@@ -113,6 +120,7 @@ impl Sweeper {
                 answer.map(drop).or_else(|failure| if failure.is_gone() { Ok(()) } else { Err(failure) })
             });
             deletes.await?;
+            self.deleted.lock().extend(left.iter().map(|object| object.uid.clone()));
             if is_namespaces && round == 0 {
                 self.finalize_unattended(left.iter().map(Metadata::key).collect()).await?;
             }
@@ -131,16 +139,21 @@ impl Sweeper {
             [only] => only,
             _ => "",
         };
-        let mut in_use = HashMap::new();
+        let mut contents = Vec::new();
         let resources = self.discovery.deletable().await?;
         for resource in resources.iter().filter(|resource| resource.namespaced && &*resource.plural != "events") {
-            let objects = match self.api.list_metadata(Query { resource, namespace, labels: "" }).await {
-                Err(failure) if failure.is(403) || failure.is(404) => continue,
-                objects => objects?,
-            };
-            for object in
-                objects.iter().filter(|object| live.contains(&&*object.namespace) && self.is_foreign(resource, object))
-            {
+            match self.api.list_metadata(Query { resource, namespace, labels: "" }).await {
+                Err(failure) if failure.is(403) || failure.is(404) => {}
+                objects => contents
+                    .extend(objects?.into_iter().filter(|it| live.contains(&&*it.namespace)).map(|it| (resource, it))),
+            }
+        }
+        // An object with an owner beside it stands or falls with that owner.
+        let mut owners = self.deleted.lock().clone();
+        owners.extend(contents.iter().map(|(_, object)| object.uid.clone()));
+        let mut in_use = HashMap::new();
+        for (resource, object) in contents.iter().filter(|(resource, object)| self.is_foreign(resource, object)) {
+            if !object.owner_references.iter().any(|owner| owners.contains(&owner.uid)) {
                 in_use.entry(object.namespace.clone()).or_insert_with(|| format!("{} {}", resource.kind, object.name));
             }
         }
@@ -155,10 +168,7 @@ impl Sweeper {
     fn is_foreign(&self, resource: &Resource, object: &Metadata) -> bool {
         let is_automatic =
             matches!((&*resource.plural, &*object.name), ("serviceaccounts", "default") | ("configmaps", ROOT_CA));
-        !is_automatic
-            && object.labels.get(RUN_LABEL) != Some(&self.run_id)
-            && object.owner_references.is_empty()
-            && object.deletion_timestamp.is_none()
+        !is_automatic && object.labels.get(RUN_LABEL) != Some(&self.run_id) && object.deletion_timestamp.is_none()
     }
 
     /// Empties and finalizes deleted namespaces of the run, where no controller will.

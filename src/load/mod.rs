@@ -110,6 +110,7 @@ impl Load {
             api: self.control.clone(),
             discovery: self.discovery.clone(),
             context: self.context.clone(),
+            deleted: Mutex::default(),
             run_id: self.stamp.run_id.clone()?,
             resources: self.touched.lock().clone(),
             patience: self.limits.wait_timeout.clamp(CLEANUP_PATIENCE.0, CLEANUP_PATIENCE.1),

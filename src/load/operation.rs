@@ -105,7 +105,10 @@ async fn dispatch(
     let sending = async {
         // The ramp starts once there is something to send, so that the first rendering is not lag.
         let mut chunk = chunks.recv().await?;
-        let (start, mut lane): (_, Lane) = (load.context.clock.now(), load.pacer.open(ramp));
+        let (start, mut lane): (_, Lane) = (
+            load.context.clock.now(),
+            load.pacer.open(ramp, if has_own_pace { sender.activity.label.clone() } else { String::new() }),
+        );
         load.context.audit.evidence().closed_loop |= lane.is_closed_loop();
         let mut last = None;
         loop {

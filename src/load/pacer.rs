@@ -1,6 +1,6 @@
 //! Holds each request until it is ready: due, allowed by catch-up, and with a free slot.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -27,6 +27,8 @@ struct Shared {
     /// Catch-up for all lanes together, under the cap.
     overall: CatchUp,
     slot_freed: Duration,
+    /// The last slot of each pace that has just ended, so that many small calls go no faster than one large one.
+    recent: HashMap<String, Slot>,
 }
 
 /// The right to send one request, and to retry it.
@@ -48,7 +50,8 @@ struct Gates {
 pub(super) struct Lane {
     id: Option<LaneId>,
     gates: Arc<Gates>,
-    previous_due: Duration,
+    name: String,
+    previous: Option<Slot>,
 }
 
 impl Pacer {
@@ -57,6 +60,7 @@ impl Pacer {
             planner: Planner::new(limits.cap()),
             overall: CatchUp::new(limits.catch_up),
             slot_freed: Duration::ZERO,
+            recent: HashMap::new(),
         };
         Arc::new(Self {
             clock,
@@ -66,14 +70,16 @@ impl Pacer {
         })
     }
 
-    /// Starts a ramp now.
-    pub fn open(self: &Arc<Self>, ramp: Wanted) -> Lane {
-        let planner = &mut self.shared.lock().planner;
+    /// Starts a ramp now, or where the last one of this `name` left off.
+    pub fn open(self: &Arc<Self>, ramp: Wanted, name: String) -> Lane {
+        let (Shared { planner, recent, .. }, now) = (&mut *self.shared.lock(), self.clock.now());
+        recent.retain(|_, last| last.due + last.gap > now);
+        let start = recent.get(&name).map_or(now, |last| now.max(last.due + last.gap.min(ramp.first_gap())));
         let is_closed_loop = ramp.is_burst() && planner.interval().is_zero();
-        let id = (!is_closed_loop).then(|| planner.open(ramp, self.clock.now()));
+        let id = (!is_closed_loop).then(|| planner.open(ramp, start));
         let gate = CatchUp::new(self.catch_up);
         let gates = Arc::new(Gates { pacer: self.clone(), ideal_and_actual: Mutex::new((gate, gate)) });
-        Lane { id, gates, previous_due: Duration::ZERO }
+        Lane { id, gates, name, previous: None }
     }
 
     async fn due(&self, id: LaneId) -> Option<Slot> {
@@ -120,7 +126,7 @@ impl Lane {
         let (pacer, lane) = (&self.gates.pacer, self.gates.clone());
         let Some(id) = self.id else { return Some(Permit { plan: None, lane, _slot: pacer.slot().await?.0 }) };
         let planned = pacer.due(id).await?;
-        let distance = planned.due.saturating_sub(std::mem::replace(&mut self.previous_due, planned.due));
+        let distance = self.previous.replace(planned).map_or(Duration::ZERO, |previous| planned.due - previous.due);
         let (mut ready, mut allowed) = {
             let (ideal, actual) = &mut *lane.ideal_and_actual.lock();
             let ready = ideal.admit(planned.due, distance);
@@ -145,7 +151,9 @@ impl Lane {
 impl Drop for Lane {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.gates.pacer.shared.lock().planner.close(id);
+            let mut shared = self.gates.pacer.shared.lock();
+            shared.planner.close(id);
+            shared.recent.extend(self.previous.map(|last| (std::mem::take(&mut self.name), last)));
         }
     }
 }

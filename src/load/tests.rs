@@ -158,6 +158,17 @@ async fn a_catch_up_of_one_makes_the_rate_a_ceiling_for_all_calls() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn many_small_calls_go_no_faster_than_one_large_one() {
+    for (speed, most) in [(Speed::Rate(5.0), 5), (Speed::Unpaced, 100)] {
+        let bench = Bench::new(Limits::default(), Faults::default());
+        for size in 1..=150 {
+            bench.scale("a", size, speed).await.unwrap();
+        }
+        assert_eq!((bench.most_in_a_second(), bench.metric("api.create.configmaps").rate), (most, most as f64));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_burst_is_a_closed_loop_of_as_many_as_may_be_in_flight() {
     let bench = Bench::new(Limits { concurrency: 10, ..capped(0.0) }, Faults::default());
     bench.scale("a", 1000, Speed::Unpaced).await.unwrap();

@@ -6,6 +6,9 @@ use hdrhistogram::Histogram;
 
 use super::{Cause, SpanId, Summary, summary};
 
+/// A call returns without waiting out its last request's place, so a long one would be time that never passed.
+const LONGEST_PLACE: Duration = Duration::from_secs(1);
+
 /// Latencies in microseconds, to three significant digits, with exact extremes and sum.
 pub(crate) struct Latencies {
     histogram: Histogram<u64>,
@@ -83,7 +86,7 @@ impl Series {
 
     /// A request holds its whole place in the ramp, or ten requests at 5 a second would read 5.6.
     fn end(&mut self, cause: Cause, at: Duration) {
-        self.cover(cause.scope.span, cause.start, at.max(cause.start + cause.gap));
+        self.cover(cause.scope.span, cause.start, at.max(cause.start + cause.gap.min(LONGEST_PLACE)));
     }
 
     fn cover(&mut self, span: SpanId, from: Duration, to: Duration) {

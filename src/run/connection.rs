@@ -78,7 +78,10 @@ impl Connection {
             table => table?,
         };
         let state = self.tracker.lock();
-        let real = state.objects(table).filter(|object| matches!(&object.detail, Detail::Node(node) if !node.is_fake));
+        // A group's node is no real one, even if its template leaves the annotation out.
+        let real = state
+            .objects(table)
+            .filter(|object| matches!(&object.detail, Detail::Node(node) if !node.is_fake && object.group.is_none()));
         let real: HashSet<String> = real.map(|node| node.key.name().to_owned()).collect();
         match real.iter().min() {
             _ if allow_real_nodes => Ok(Some(real)),

@@ -3,6 +3,7 @@
 mod connection;
 mod findings;
 mod host;
+mod processes;
 mod simulation;
 mod stage;
 mod supervisor;
@@ -11,7 +12,7 @@ use std::thread::JoinHandle;
 
 pub use simulation::Simulation;
 #[cfg(feature = "cli")]
-pub(crate) use {connection::Connection, simulation::read_resources, stage::Stage};
+pub(crate) use {connection::Connection, processes::watch_over, simulation::read_resources, stage::Stage};
 
 use crate::{
     context::Context,

@@ -89,6 +89,10 @@ impl Wanted {
         self.from.is_infinite()
     }
 
+    pub fn first_gap(&self) -> Duration {
+        self.time_of(1.0)
+    }
+
     /// The time at which the area under the rate reaches `position`.
     ///
     /// Computed from the position, not from the previous request, so rounding never accumulates.

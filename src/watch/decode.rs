@@ -250,8 +250,7 @@ impl Decoder {
         };
         let common = self.common(metadata, reason);
         let detail = NodeDetail {
-            // A template of the user's own may leave the annotation out.
-            is_fake: metadata.annotations.node.as_deref() == Some(FAKE) || common.group.is_some(),
+            is_fake: metadata.annotations.node.as_deref() == Some(FAKE),
             reports_ready,
             not_ready_taint,
             pod_ranges: spec.pod_ranges.iter().filter_map(|range| range.parse().ok()).collect(),

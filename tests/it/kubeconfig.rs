@@ -70,6 +70,14 @@ fn tokens_come_inline_from_a_file_or_from_a_plugin() {
 }
 
 #[test]
+fn empty_fields_and_a_missing_scheme_are_taken_as_kubectl_takes_them() {
+    let mut served = Served::new();
+    served.cluster["server"] = json!(served.cluster["server"].as_str().unwrap().trim_start_matches("https://"));
+    (served.cluster["tls-server-name"], served.cluster["certificate-authority"]) = (json!(""), json!(""));
+    served.run_as(json!({"token": served.token, "tokenFile": "", "client-certificate": "", "client-key": "", "client-key-data": ""})).exits(0);
+}
+
+#[test]
 fn the_servers_certificate_is_checked() {
     let mut served = Served::new();
     let user = json!({"token": served.token});

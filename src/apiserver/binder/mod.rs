@@ -31,7 +31,7 @@ pub(super) fn warning(object: &Value) -> Option<String> {
     let asks =
         |spec: &Value| spec["affinity"].entries().next().is_some() || spec["topologySpreadConstraints"].is_array();
     (asks(&object["spec"]) || asks(object.at("spec.template.spec")))
-        .then(|| "the embedded binder ignores affinity and topology spread; they need a real scheduler".to_owned())
+        .then(|| "the embedded binder ignores affinity and topology spread; they need --with scheduler".to_owned())
 }
 
 struct Pod {

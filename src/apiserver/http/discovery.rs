@@ -17,6 +17,8 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
     let steps: Vec<&str> = request.path().trim_matches('/').split('/').collect();
     let document = match steps.as_slice() {
         ["healthz" | "livez" | "readyz"] => return Ok(super::respond(200, "text/plain", Full::from("ok").boxed())),
+        // kubectl needs an answer. With an empty one, it leaves the checking of fields to the server.
+        ["openapi", "v2"] => return Ok(super::respond(200, "application/octet-stream", Full::default().boxed())),
         ["version"] => Some(version()),
         ["api"] => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
         ["apis"] => Some(json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups(registry)})),
@@ -66,14 +68,17 @@ fn resources(registry: &Registry, api_version: &str) -> Option<Value> {
 }
 
 fn entries(resource: &ResourceType) -> Vec<Value> {
-    let verbs = ["create", "delete", "get", "list", "patch", "update", "watch"];
+    let mut verbs = vec!["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
+    verbs.retain(|verb| *verb != "deletecollection" || resource.can_delete_collection());
     let main = json!({
         "name": resource.plural, "singularName": resource.singular, "namespaced": resource.namespaced,
-        "kind": resource.kind, "verbs": verbs, "shortNames": resource.short_names,
+        "kind": resource.kind, "verbs": verbs, "shortNames": resource.short_names, "categories": resource.categories,
     });
     let subresources = resource.subresources().into_iter().map(|name| {
         let mut entry = match name {
             "binding" => json!({"kind": "Binding", "verbs": ["create"]}),
+            "eviction" => json!({"kind": "Eviction", "group": "policy", "version": "v1", "verbs": ["create"]}),
+            "scale" => json!({"kind": "Scale", "group": "autoscaling", "version": "v1", "verbs": ["get", "patch", "update"]}),
             "finalize" => json!({"kind": resource.kind, "verbs": ["update"]}),
             _ => json!({"kind": resource.kind, "verbs": ["get", "patch", "update"]}),
         };

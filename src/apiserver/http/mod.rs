@@ -52,8 +52,12 @@ impl ApiServer {
         let Some(target) = Target::find(&self.registry, request.path())? else {
             return discovery::answer(&self.registry, request);
         };
+        if request.content_type() == "application/vnd.kubernetes.protobuf" {
+            self.has_refused_protobuf.store(true, std::sync::atomic::Ordering::Relaxed);
+            return Err(Status::unsupported_media(super::NO_PROTOBUF));
+        }
         match *request.method() {
-            Method::GET => read::answer(request, target),
+            Method::GET => read::answer(&self.registry, request, target),
             Method::POST | Method::PUT | Method::PATCH | Method::DELETE => write::answer(self, request, &target),
             _ => Err(Status::wrong_method()),
         }

@@ -12,14 +12,16 @@ use super::{
     request::{Request, Target},
 };
 use crate::apiserver::{
+    registry::Registry,
     status::{Faults, Outcome, Status},
     store::{Expired, key_of},
     watch::{Options, Watch},
+    write::Write,
 };
 
 const LONGEST_WATCH: u64 = 3600;
 
-pub(super) fn answer(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
+pub(super) fn answer(registry: &Registry, request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
     match target.subresource.as_str() {
         "" if request.flag("watch") => watch(request, target),
         "" if target.name.is_empty() => list(request, target),
@@ -29,6 +31,10 @@ pub(super) fn answer(request: &Request<'_>, target: Target) -> Outcome<Response<
                 resource.collection.get(&key_of(namespace, name)).ok_or_else(|| Status::not_found(resource, name))?;
             Ok(super::json(200, request.view()?.one(resource, object.json.clone())))
         }
+        "scale" => Ok(super::json(
+            200,
+            Write::new(registry, &target.resource, &target.namespace, &target.name).read_scale()?.to_string(),
+        )),
         _ => Err(Status::wrong_method()),
     }
 }

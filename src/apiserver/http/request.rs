@@ -59,7 +59,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn view(&self) -> Outcome<View> {
-        View::accepted(self.header(header::ACCEPT))
+        View::accepted(self.header(header::ACCEPT), self.parameter("includeObject"))
     }
 
     pub fn selector(&self, target: &Target) -> Outcome<Selector> {

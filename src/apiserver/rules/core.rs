@@ -1,5 +1,6 @@
 //! The rules of nodes, namespaces and other small kinds.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use super::{PLAIN, Rules, metadata::KEY_RULE, pod_spec::validate_resources};
@@ -29,7 +30,35 @@ pub(in crate::apiserver) const LEASE: Rules = Rules {
 
 pub(in crate::apiserver) const CONFIG_MAP: Rules = Rules { validate: validate_data, ..PLAIN };
 
-pub(super) fn validate_data(object: &Value, old: Option<&Value>, faults: &mut Faults) {
+pub(in crate::apiserver) const SECRET: Rules = Rules {
+    fields: &["type"],
+    default: |secret| {
+        for (key, text) in secret.remove("stringData").entries() {
+            secret.child("data").set(key, BASE64_STANDARD.encode(text.text()));
+        }
+    },
+    validate: |secret, old, faults| {
+        validate_data(secret, old, faults);
+        old.into_iter().for_each(|old| faults.immutable("type", &secret["type"], &old["type"]));
+    },
+    ..PLAIN
+};
+
+pub(in crate::apiserver) const PRIORITY_CLASS: Rules = Rules {
+    fields: &["globalDefault"],
+    generation_fields: &["value"],
+    validate: |class, old, faults| {
+        if class["value"].as_i64() > Some(1_000_000_000) && !class["metadata"]["name"].text().starts_with("system-") {
+            faults.forbidden("value", "maximum allowed value of a user defined priority is 1000000000");
+        }
+        if old.is_some_and(|old| old["value"] != class["value"]) {
+            faults.forbidden("value", "may not be changed in an update");
+        }
+    },
+    ..PLAIN
+};
+
+fn validate_data(object: &Value, old: Option<&Value>, faults: &mut Faults) {
     let mut bytes = 0;
     for field in ["data", "binaryData"] {
         let is_base64 = field == "binaryData" || object["kind"] == "Secret";

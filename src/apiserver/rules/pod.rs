@@ -10,7 +10,8 @@ use crate::{
     apiserver::{
         json::{Lenient, Path, push, timestamp},
         registry::Registry,
-        status::{Faults, Outcome},
+        status::{Faults, Outcome, Status},
+        store::key_of,
     },
     names::NOT_READY_TAINT,
 };
@@ -26,7 +27,7 @@ pub(in crate::apiserver) const POD: Rules = Rules {
         "status.podIP",
         "status.nominatedNodeName",
     ],
-    subresources: &["binding"],
+    subresources: &["binding", "eviction"],
     default,
     on_create,
     on_update: |pod, old| {
@@ -38,6 +39,7 @@ pub(in crate::apiserver) const POD: Rules = Rules {
     validate,
     generation_fields: &["spec"],
     returns_deleted: true,
+    is_in_all: true,
     ..PLAIN
 };
 
@@ -59,11 +61,38 @@ fn default(pod: &mut Value) {
     }
 }
 
-fn on_create(pod: &mut Value, _: &Registry) -> Outcome<()> {
+/// A pod's priority comes from its class alone.
+fn resolve_priority(pod: &mut Value, registry: &Registry) -> Outcome<()> {
+    let name = pod["metadata"]["name"].text().to_owned();
+    let refuse = |why: String| Status::forbidden(&registry.builtin("v1", "pods"), &name, why);
+    let (spec, classes) = (pod.child("spec"), registry.builtin("scheduling.k8s.io/v1", "priorityclasses"));
+    let class = match spec["priorityClassName"].as_str() {
+        Some(named) => Some(
+            classes
+                .collection
+                .get(&key_of("", named))
+                .ok_or_else(|| refuse(format!("no PriorityClass with name {named} was found")))?,
+        ),
+        None => classes.collection.all("", |class| class.field("globalDefault") == "true").0.pop(),
+    };
+    let class =
+        class.map_or_else(|| json!({"value": 0, "preemptionPolicy": "PreemptLowerPriority"}), |class| class.value());
+    for (field, value) in [("priority", &class["value"]), ("preemptionPolicy", &class["preemptionPolicy"])] {
+        if spec.get(field).is_some_and(|given| given != value) {
+            return Err(refuse(format!(
+                "{field} must not be provided in pod spec; priority admission computed {value} from the PriorityClass"
+            )));
+        }
+        spec.set(field, value.clone());
+    }
+    spec.set("priorityClassName", class["metadata"]["name"].clone());
+    Ok(())
+}
+
+fn on_create(pod: &mut Value, registry: &Registry) -> Outcome<()> {
+    resolve_priority(pod, registry)?;
     let spec = pod.child("spec");
     tolerate_failing_nodes(spec);
-    spec.set_default("priority", 0);
-    spec.set_default("preemptionPolicy", "PreemptLowerPriority");
     let (class, is_gated) = (quality_of_service(spec), spec["schedulingGates"].is_array());
     pod.set("status", json!({"phase": "Pending", "qosClass": class}));
     if is_gated {

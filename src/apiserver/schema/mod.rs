@@ -39,6 +39,16 @@ impl Type {
     }
 }
 
+/// How the items of a list are owned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) enum ListType {
+    #[default]
+    Atomic,
+    Set,
+    /// Told apart by these fields.
+    Map(Vec<String>),
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Schema {
     pub of: Type,
@@ -51,8 +61,15 @@ pub(super) struct Schema {
     pub defaulted: Vec<String>,
     pub choices: Vec<Value>,
     pub keeps_unknown: bool,
+    pub is_nullable: bool,
+    pub is_embedded_resource: bool,
+    pub list_type: ListType,
+    /// A map that is owned as a whole.
+    pub is_atomic: bool,
     /// Go leaves the field out when it is empty, false or 0.
     pub omits_zero: bool,
+    /// Go writes the field even if nobody has set it.
+    pub is_always_written: bool,
     /// A strategic patch merges this list: by a key, or by value if that is empty.
     pub merge_key: Option<String>,
 }
@@ -68,6 +85,8 @@ impl Schema {
             Some(name) => resolve(name),
             None => Self::parse_own(source, resolve),
         };
+        schema.is_atomic |= source["x-kubernetes-map-type"] == "atomic";
+        schema.is_always_written = source["always-written"] == true;
         schema.default = source.get("default").cloned();
         if source["x-kubernetes-patch-strategy"].text().contains("merge") {
             schema.merge_key = Some(source["x-kubernetes-patch-merge-key"].text().to_owned());
@@ -101,6 +120,15 @@ impl Schema {
             choices: source["enum"].items().to_vec(),
             keeps_unknown: source["x-kubernetes-preserve-unknown-fields"] == true
                 || source["additionalProperties"] == true,
+            is_nullable: source["nullable"] == true,
+            is_embedded_resource: source["x-kubernetes-embedded-resource"] == true,
+            list_type: match source["x-kubernetes-list-type"].text() {
+                "set" => ListType::Set,
+                "map" => ListType::Map(
+                    source["x-kubernetes-list-map-keys"].items().iter().map(|key| key.text().to_owned()).collect(),
+                ),
+                _ => ListType::Atomic,
+            },
             omits_zero: source["omits-zero"] == true,
             ..Self::default()
         }

@@ -70,8 +70,10 @@ impl Template {
                 None => drop(definitions.insert(name, definition.body)),
                 Some(_) if definition.body.is_empty_tree() => {}
                 Some(_) => {
-                    return Err(origin
-                        .explain(Error::input(format!("the template {name:?} is defined twice")), definition.pos.line));
+                    return Err(origin.explain(
+                        Error::input(format!("the template {name:?} is defined twice")),
+                        definition.pos.line,
+                    ));
                 }
             }
         }

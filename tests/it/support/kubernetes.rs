@@ -9,6 +9,8 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::{Folder, Running};
+
 pub struct Kubectl {
     pub kubeconfig: String,
     cache: TempDir,
@@ -78,9 +80,13 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     pub fn start(parts: &[&str]) -> Self {
+        Self::start_with(parts, "")
+    }
+
+    pub fn start_with(parts: &[&str], server_flags: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let plane = Self { kubectl: Kubectl::new(&folder.path().join("kubeconfig")), folder };
-        let output = plane.script("up").args(parts).output().unwrap();
+        let output = plane.script("up").args(parts).env("APISERVER_FLAGS", server_flags).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         plane
     }
@@ -100,5 +106,22 @@ impl ControlPlane {
 impl Drop for ControlPlane {
     fn drop(&mut self) {
         _ = self.script("down").status();
+    }
+}
+
+/// `kwok-sim serve`, ready for requests.
+pub struct Served {
+    pub running: Running,
+    pub kubectl: Kubectl,
+    pub folder: Folder,
+}
+
+impl Served {
+    pub fn start(flags: &[&str]) -> Self {
+        let folder = Folder::new();
+        let mut running =
+            folder.spawn(folder.command(&[&["serve", "--write-kubeconfig", "kubeconfig"], flags].concat()));
+        running.until_it_says("export KUBECONFIG=");
+        Self { running, kubectl: Kubectl::new(&folder.path("kubeconfig")), folder }
     }
 }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use kubernetes::ControlPlane;
+pub use kubernetes::{ControlPlane, Kubectl, Served};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -28,6 +28,15 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
         assert!(start.elapsed() < DEADLINE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Those whose command line has `text`, which tests make unique with their own folder's path.
+pub fn processes_mentioning(text: &str) -> Vec<(Pid, String)> {
+    let all = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| {
+        let command = String::from_utf8_lossy(&fs::read(entry.path().join("cmdline")).ok()?).into_owned();
+        Some((Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?, command))
+    });
+    all.filter(|(_, command)| command.contains(text)).collect()
 }
 
 pub struct Folder(TempDir);
@@ -51,7 +60,12 @@ impl Folder {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kwok-sim"));
-        command.args(arguments).current_dir(self.0.path()).env("HOME", self.0.path()).stdin(Stdio::null());
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env("HOME", self.0.path())
+            .env("TMPDIR", self.0.path())
+            .stdin(Stdio::null());
         for variable in [
             "KUBECONFIG",
             "KWOK_WORKDIR",

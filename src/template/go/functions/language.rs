@@ -111,6 +111,9 @@ fn verbs(format: &str) -> Vec<(usize, char)> {
 /// gotmpl has Go's `printf`, but only inside its own templates.
 fn printf(format: &str, operands: &[Val]) -> Outcome {
     let verbs = verbs(format);
+    if verbs.iter().any(|(_, verb)| *verb == 'T') {
+        return Err("%T is not supported: use typeOf".into());
+    }
     let widths = format
         .split(|c: char| !c.is_ascii_digit())
         .filter_map(|digits| digits.parse::<u64>().ok())
