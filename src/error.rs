@@ -63,6 +63,10 @@ impl Error {
         Self { has_line: true, ..self.at(place) }
     }
 
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
     pub(crate) fn has_line(&self) -> bool {
         self.has_line
     }

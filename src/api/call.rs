@@ -80,6 +80,11 @@ impl Call {
         Self { subresource: name, ..self }
     }
 
+    pub fn dry_run(mut self) -> Self {
+        self.path += "?dryRun=All";
+        self
+    }
+
     pub fn body_len(&self) -> usize {
         self.body.len()
     }

@@ -65,6 +65,28 @@ impl Discovery {
         })
     }
 
+    /// By its kind or plural, in any case.
+    pub async fn by_name(&self, name: &str) -> Result<Resource> {
+        let all = self.deletable().await?;
+        let found = all
+            .iter()
+            .find(|resource| [&resource.kind, &resource.plural].iter().any(|known| known.eq_ignore_ascii_case(name)));
+        found
+            .cloned()
+            .ok_or_else(|| suggest::unknown("kind", name, all.iter().map(|resource| resource.kind.to_lowercase())))
+    }
+
+    pub async fn has_subresource(&self, resource: &Resource, name: &str) -> Result<bool, Failure> {
+        let has = |entries: &[Entry]| {
+            entries.iter().any(|entry| entry.name.split_once('/') == Some((&resource.plural, name)))
+        };
+        let known = self.known.lock().get(&*resource.api_version).cloned();
+        Ok(has(&match known {
+            Some(entries) => entries,
+            None => self.fetch(&resource.api_version).await?,
+        }))
+    }
+
     /// Every resource that can be listed and deleted, at its preferred version.
     pub async fn deletable(&self) -> Result<Vec<Resource>, Failure> {
         let groups: serde_json::Value = self.api.read(&Call::get("/apis".into())).await?;
@@ -73,7 +95,12 @@ impl Discovery {
         let mut resources = Vec::new();
         for api_version in ["v1"].into_iter().chain(preferred).collect::<Vec<_>>() {
             let can = |entry: &Entry, verb: &str| entry.verbs.iter().any(|allowed| allowed == verb);
-            let entries = self.fetch(api_version).await?;
+            let entries = match self.fetch_once(api_version).await {
+                // An aggregated API that is down must not hold up all the others.
+                Err(failure) if failure.is(503) => continue,
+                Err(_) => self.fetch(api_version).await?,
+                Ok(entries) => entries,
+            };
             let usable =
                 entries.iter().filter(|entry| !entry.is_subresource() && can(entry, "list") && can(entry, "delete"));
             resources.extend(usable.map(|entry| entry.resource(api_version)));
@@ -81,12 +108,22 @@ impl Discovery {
         Ok(resources)
     }
 
+    async fn fetch_once(&self, api_version: &str) -> Result<Arc<[Entry]>, Failure> {
+        let mut impatient = self.api.clone();
+        impatient.patience.retry_for = std::time::Duration::ZERO;
+        self.fetch_with(&impatient, api_version).await
+    }
+
     async fn fetch(&self, api_version: &str) -> Result<Arc<[Entry]>, Failure> {
+        self.fetch_with(&self.api, api_version).await
+    }
+
+    async fn fetch_with(&self, api: &Api, api_version: &str) -> Result<Arc<[Entry]>, Failure> {
         #[derive(Deserialize)]
         struct Listing {
             resources: Option<Vec<Entry>>,
         }
-        let entries: Arc<[Entry]> = match self.api.read::<Listing>(&Call::get(Resource::root(api_version))).await {
+        let entries: Arc<[Entry]> = match api.read::<Listing>(&Call::get(Resource::root(api_version))).await {
             Err(failure) if failure.is(404) => Arc::default(),
             listing => listing?.resources.unwrap_or_default().into(),
         };

@@ -83,6 +83,15 @@ impl Failure {
         self.is(404) || self.is(409)
     }
 
+    /// Someone else wrote the object since it was read.
+    pub fn is_lost_race(&self) -> bool {
+        self.is(409) && self.message.contains("has been modified")
+    }
+
+    pub fn worth_a_retry(self) -> Self {
+        Self { is_transient: true, ..self }
+    }
+
     pub fn is_transient(&self) -> bool {
         self.is_transient
     }

@@ -97,7 +97,8 @@ fn read_as_kubectl_does(file: &mut Kubeconfig) {
             &mut cluster.tls_server_name,
             &mut cluster.proxy_url,
         ]
-        .map(unset);
+        .into_iter()
+        .for_each(unset);
         let has_tls = cluster.certificate_authority.is_some()
             || cluster.certificate_authority_data.is_some()
             || cluster.insecure_skip_tls_verify == Some(true);
@@ -114,7 +115,8 @@ fn read_as_kubectl_does(file: &mut Kubeconfig) {
             &mut user.username,
             &mut user.impersonate,
         ]
-        .map(unset);
+        .into_iter()
+        .for_each(unset);
         let written = serde_json::to_value(&*user).unwrap_or_default();
         user.token.take_if(|_| written["token"] == "");
         user.client_key_data.take_if(|_| written["client-key-data"] == "");

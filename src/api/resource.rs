@@ -80,6 +80,27 @@ impl Resource {
         Self::new("coordination.k8s.io/v1", "Lease", "leases", true)
     }
 
+    pub fn apps(kind: &str) -> Self {
+        Self::new("apps/v1", kind, &format!("{}s", kind.to_lowercase()), true)
+    }
+
+    pub fn is_custom(&self) -> bool {
+        self.api_version.split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"))
+    }
+
+    /// The resources that may stand between an object and its pods.
+    pub fn owners_of_its_pods(&self) -> Vec<Self> {
+        let jobs = Self::new("batch/v1", "Job", "jobs", true);
+        match &*self.kind {
+            _ if self.is_custom() => {
+                vec![Self::apps("Deployment"), Self::apps("ReplicaSet"), Self::apps("StatefulSet"), jobs]
+            }
+            "Deployment" => vec![Self::apps("ReplicaSet")],
+            "CronJob" => vec![jobs],
+            _ => Vec::new(),
+        }
+    }
+
     pub(super) fn root(api_version: &str) -> String {
         format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
     }

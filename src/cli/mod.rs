@@ -16,6 +16,7 @@ use clap::{Parser, Subcommand};
 use console::Console;
 
 use crate::{
+    Scenario,
     context::spawn_thread,
     error::{Error, ErrorKind, Result},
     input::duration,
@@ -39,6 +40,8 @@ enum Command {
     Render(render::Flags),
     /// Keep a cluster and the fake kubelet running until interrupted
     Serve(serve::Flags),
+    /// List the shipped scenarios, or print one
+    Scenarios { name: Option<String> },
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed, 2 wrong usage or scenario, 3 the cluster failed, \
@@ -76,8 +79,25 @@ impl Exit {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
 fn parse_duration(text: &str) -> Result<Duration> {
     duration::parse(text)
+}
+
+fn scenarios(name: Option<&str>, console: &Console) -> Result<Exit> {
+    let line = |it: Scenario| {
+        format!("{:25}{}\n", it.name, it.source.lines().next().unwrap_or_default().trim_start_matches("-- "))
+    };
+    console.result(&match name {
+        Some(name) => Scenario::shipped(name)?.source,
+        None => Scenario::all_shipped().map(line).collect(),
+    });
+    Ok(Exit::Passed)
 }
 
 /// Runs the program on the process's arguments.
@@ -89,6 +109,7 @@ pub fn main() -> ExitCode {
             Command::Run(flags) => run::run(&flags, &console),
             Command::Scale(flags) => scale::run(&flags, &console),
             Command::Serve(flags) => serve::run(&flags, &console),
+            Command::Scenarios { name } => scenarios(name.as_deref(), &console),
             Command::Render(flags) => render::run(&flags, &console),
         }
     };

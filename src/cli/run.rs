@@ -5,10 +5,10 @@ use std::{
     time::Duration,
 };
 
-use clap::{Args, CommandFactory, ValueEnum};
+use clap::{Args, CommandFactory};
 
 use super::{
-    Cli, Exit,
+    Cli, Exit, Switch,
     cluster::{Choice, ClusterFlags},
     console::Console,
     parse_duration,
@@ -19,12 +19,6 @@ use crate::{
     error::{Error, Result},
     report,
 };
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Switch {
-    On,
-    Off,
-}
 
 #[derive(Args, Clone)]
 #[command(disable_help_flag = true)]
@@ -44,6 +38,9 @@ pub(super) struct Flags {
     /// A file of KwokctlResource documents, for more kinds; repeatable
     #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
     config: Vec<PathBuf>,
+    /// A shell command to run beside the scenario, such as your controller, with KUBECONFIG set; repeatable
+    #[arg(long, value_name = "COMMAND")]
+    exec: Vec<String>,
     /// Leave the run's objects in the cluster
     #[arg(long)]
     keep: bool,
@@ -154,6 +151,9 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let cluster = flags.cluster.open(Choice::Embedded, false, &signals)?;
     let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&name));
     report::prepare_folder(&folder)?;
+    let simulation = (1..)
+        .zip(&flags.exec)
+        .fold(simulation, |it, (number, command)| it.exec(command, folder.join(format!("exec-{number}.log"))));
     let run = simulation.start(&cluster)?;
     signals.set_last_words(
         cluster

@@ -62,7 +62,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     ));
     let connect = async {
         let connection = Connection::open(&cluster, context, limits, None, flags.cluster.allow_real_nodes).await?;
-        connection.load(flags.group.namespace.clone()).await
+        connection.load(flags.group.namespace.clone(), Default::default()).await
     };
     let load = signals.attend_to(&stage, context.halt.guard(connect))?;
     let scaling =

@@ -9,7 +9,7 @@ use std::{
 use clap::Args;
 
 use super::{
-    Exit,
+    Exit, Switch,
     cluster::{Choice, ClusterFlags},
     console::Console,
     parse_duration,
@@ -31,6 +31,9 @@ pub(super) struct Flags {
     /// The API server alone: no kubelet, binder or other program
     #[arg(long, conflicts_with_all = ["with", "kubelet_start"])]
     bare: bool,
+    /// With off, the cluster has no fake kubelet [default: on]
+    #[arg(long, value_name = "on|off", hide_possible_values = true)]
+    kubelet: Option<Switch>,
     /// How long the fake kubelet takes to start a pod [default: 0s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     kubelet_start: Option<Duration>,
@@ -90,13 +93,14 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
             Connection::open(&cluster, context, Limits::default(), None, flags.cluster.allow_real_nodes).await?;
         let behaviour =
             Behaviour { start: Delay::exactly(flags.kubelet_start.unwrap_or_default()), ..Behaviour::default() };
-        let _kubelet = if flags.bare { None } else { Some(connection.kubelet(behaviour).await?) };
+        let has_kubelet = !flags.bare && flags.kubelet != Some(Switch::Off);
+        let _kubelet = if has_kubelet { Some(connection.kubelet(behaviour).await?) } else { None };
         if let Some(published) = &published {
             published.write(&cluster.access().to_kubeconfig()?)?;
         }
         console.log(&format!(
             "serving {cluster}{}, until interrupted",
-            if flags.bare { "" } else { ", with the fake kubelet" }
+            if has_kubelet { ", with the fake kubelet" } else { "" }
         ));
         let kubeconfig = flags.write_kubeconfig.as_deref().unwrap_or(cluster.kubeconfig_path());
         if let Ok(path) = std::path::absolute(kubeconfig) {

@@ -95,8 +95,7 @@ impl Launch {
     /// The controller-manager calls itself healthy before its caches are full. An empty Deployment that is
     /// first noticed and then collected shows that they are.
     async fn until_controllers_work(&self, children: &[Child], api: &Api) -> Result<()> {
-        let (resource, key) =
-            (Resource::new("apps/v1", "Deployment", "deployments", true), Key::new("kube-system", "kwok-sim-probe"));
+        let (resource, key) = (Resource::apps("Deployment"), Key::new("kube-system", "kwok-sim-probe"));
         let labels = json!({"app": key.name()});
         let template =
             json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}});

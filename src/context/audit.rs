@@ -19,7 +19,11 @@ pub(crate) struct Evidence {
     pub lag: Latencies,
     /// How long pods that were due to start waited for the fake kubelet.
     pub kubelet_backlog: Latencies,
+    /// The longest that one of the run's own threads stood still.
+    pub longest_pause: std::time::Duration,
     pub retries: u64,
+    /// Writes that lost a race with another writer, and were retried.
+    pub conflicts: u64,
     pub relists: u64,
     /// Samples whose end was not seen as it happened.
     pub upper_bounds: u64,

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use serde_json::json;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Setup;
@@ -37,15 +37,15 @@ impl Leases {
         }
     }
 
-    /// Renews the node's lease until the kubelet stops, or the node is gone and its lease with it.
+    /// Renews the node's lease while `is_beating`, until the kubelet stops, or the node is gone and its lease with it.
     pub async fn keep(
         self: Arc<Self>,
         node: Key,
         uid: Arc<str>,
-        node_gone: CancellationToken,
+        is_beating: watch::Receiver<bool>,
         stop: CancellationToken,
     ) {
-        if let Err(failure) = self.renew_until(&node, &uid, &node_gone, &stop).await {
+        if let Err(failure) = self.renew_until(&node, &uid, is_beating, &stop).await {
             self.context.halt.raise(Error::from(failure).at("the fake kubelet"));
         }
     }
@@ -54,17 +54,26 @@ impl Leases {
         &self,
         node: &Key,
         uid: &str,
-        node_gone: &CancellationToken,
+        mut is_beating: watch::Receiver<bool>,
         stop: &CancellationToken,
     ) -> Result<(), Failure> {
         let (key, clock) = (Key::lease_of(node), self.context.clock);
         let (mut due, mut written) = (clock.now(), None);
         loop {
+            let beats = *is_beating.borrow_and_update();
             let turn = async {
                 clock.sleep_until(due).await;
                 self.slots.acquire().await
             };
-            let Some(_slot) = node_gone.run_until_cancelled(turn).await else { break };
+            let _slot = tokio::select! {
+                biased;
+                () = stop.cancelled() => return Ok(()),
+                change = is_beating.changed() => match change {
+                    Ok(()) => { due = clock.now(); continue }
+                    Err(_) => break,
+                },
+                slot = turn, if beats => slot,
+            };
             if clock.now() > due + 2 * RENEW_EVERY {
                 self.context
                     .audit
@@ -76,7 +85,7 @@ impl Leases {
             due = clock.now() + RENEW_EVERY.mul_f64(rand::random_range(jitter));
         }
         // Without a controller-manager, nothing collects the lease of a deleted node.
-        let Some(written) = written.filter(|_| !stop.is_cancelled()) else { return Ok(()) };
+        let Some(written) = written else { return Ok(()) };
         let _slot = self.slots.acquire().await;
         match self.api.persist(&Call::delete(&self.resource, &key, &written, false)).await {
             Err(failure) if !failure.is_gone() => Err(failure),

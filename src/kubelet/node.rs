@@ -3,13 +3,13 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use serde_json::json;
-use tokio_util::sync::DropGuard;
+use tokio::sync::watch;
 
 use super::{Driver, addresses::Pool, status};
 use crate::{
     api::{Call, Key, Patch, Resource},
     names::NOT_READY_TAINT,
-    state::{Detail, NodeDetail, Observed, State},
+    state::{Detail, NodeDetail, Observed, Outage, State},
 };
 
 pub(super) struct Driven {
@@ -17,33 +17,39 @@ pub(super) struct Driven {
     pub pools: Vec<Pool>,
     pub address: Option<IpAddr>,
     pub is_busy: bool,
-    /// The last write, until the watch shows a node that needs another. It is not sent twice.
-    last_step: Option<Step>,
-    _lease: DropGuard,
+    /// The last write, and the version that called for it. It is not sent twice for that version.
+    last_step: Option<(Step, u64)>,
+    pub outage: Option<Outage>,
+    /// Whether its lease is renewed. Dropping this deletes the lease.
+    is_beating: watch::Sender<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
-    ReportReady,
+    Report { is_ready: bool },
     RemoveTaint { position: usize },
 }
 
 impl Driver {
     pub(super) fn look_at_node(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
         let uid = self.node_to_drive(state, key).map(|(object, _)| object.uid.clone());
-        if self.nodes.get(key).map(|driven| &driven.uid) != uid.as_ref() {
-            self.nodes.remove(key);
+        let (outage, is_same) =
+            (state.outage(self.setup.nodes, key), self.nodes.get(key).map(|driven| &driven.uid) == uid.as_ref());
+        if !is_same || self.nodes.get(key).is_some_and(|driven| driven.outage != outage) {
             for pod in self.pods_by_node.get(key).into_iter().flatten() {
                 state.dirty(self.setup.pods).mark(pod, since);
             }
         }
+        if !is_same {
+            self.nodes.remove(key);
+        }
         let (object, node) = self.node_to_drive(state, key)?;
         let driven = self.nodes.entry(key.clone()).or_insert_with(|| {
-            let gone = self.stop.child_token();
+            let (is_beating, heartbeat) = watch::channel(true);
             self.renewals.spawn(self.leases.clone().keep(
                 key.clone(),
                 object.uid.clone(),
-                gone.clone(),
+                heartbeat,
                 self.stop.clone(),
             ));
             Driven {
@@ -52,18 +58,27 @@ impl Driver {
                 address: None,
                 is_busy: false,
                 last_step: None,
-                _lease: gone.drop_guard(),
+                outage: None,
+                is_beating,
             }
         });
+        if std::mem::replace(&mut driven.outage, outage) != outage {
+            driven.is_beating.send_replace(outage != Some(Outage::Silent));
+            driven.last_step = None;
+        }
         driven.address = node.addresses.first().copied();
         if driven.pools.is_empty() {
             driven.pools = node.pod_ranges.iter().copied().map(Pool::new).collect();
         }
         let step = match node.not_ready_taint {
-            _ if !node.reports_ready => Some(Step::ReportReady),
+            _ if outage.is_some() => {
+                (outage == Some(Outage::NotReady) && node.reports_ready).then_some(Step::Report { is_ready: false })
+            }
+            _ if !node.reports_ready => Some(Step::Report { is_ready: true }),
             position => position.map(|position| Step::RemoveTaint { position }),
         };
-        if driven.is_busy || std::mem::replace(&mut driven.last_step, step) == step {
+        let needed = step.map(|step| (step, object.version));
+        if driven.is_busy || std::mem::replace(&mut driven.last_step, needed) == needed {
             return None;
         }
         let call = call_for(step?, key, &object.uid);
@@ -80,8 +95,8 @@ impl Driver {
 
 fn call_for(step: Step, key: &Key, uid: &str) -> Call {
     match step {
-        Step::ReportReady => {
-            let patch = json!({"metadata": {"uid": uid}, "status": {"phase": "Running", "conditions": status::node_conditions(true)}});
+        Step::Report { is_ready } => {
+            let patch = json!({"metadata": {"uid": uid}, "status": {"phase": "Running", "conditions": status::node_conditions(is_ready)}});
             Call::patch(&Resource::nodes(), key, Patch::Strategic, &patch).subresource("status")
         }
         // Taints are replaced as a whole by a merge, which could undo someone else's change.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{Call, Key, Patch, Resource},
-    state::{Detail, Observed, PodDetail, PodPhase, State},
+    state::{Detail, Observed, PodDetail, PodPhase, State, States},
 };
 
 pub(super) struct Hosted {
@@ -24,6 +24,8 @@ pub(super) struct Hosted {
     /// When the pod is to leave that phase, once that is decided.
     due: Option<Duration>,
     is_deleted: bool,
+    /// The version at which it was last made ready again.
+    healed: u64,
 }
 
 impl Driver {
@@ -47,21 +49,24 @@ impl Driver {
                 phase: PodPhase::Pending,
                 due: None,
                 is_deleted: false,
+                healed: 0,
             }
         });
         if hosted.is_busy || hosted.is_deleted {
             return None;
         }
-        let is_driven = self.nodes.contains_key(node);
+        let is_driven = self.nodes.get(node).is_some_and(|node| node.outage.is_none());
         let call = if object.is_terminating() {
             // A pod of the run whose node has gone would otherwise wait for a controller-manager.
-            let is_stranded =
-                self.setup.run_id.is_some() && state.is_own(object) && state.object(self.setup.nodes, node).is_none();
+            let is_stranded = (self.setup.run_id.is_some() || object.group.is_some())
+                && state.is_own(object)
+                && state.object(self.setup.nodes, node).is_none();
             hosted.is_deleted = (is_driven || is_stranded) && !pod.is_released;
             hosted.is_deleted.then(|| Call::delete(&Resource::pods(), key, &object.uid, true))?
         } else if is_driven {
             self.advance(object, pod, since)?
         } else {
+            hosted.due = None;
             return None;
         };
         self.pods.get_mut(key)?.is_busy = true;
@@ -81,6 +86,14 @@ impl Driver {
         }
         if pod.phase > hosted.phase {
             (hosted.phase, hosted.due) = (pod.phase, None);
+        }
+        // The controller-manager marks the pods of a failed node not ready, and leaves the rest to its kubelet.
+        if (pod.phase, hosted.phase) == (PodPhase::Running, PodPhase::Running)
+            && !object.holds.has(States::READY)
+            && hosted.healed != object.version
+        {
+            hosted.healed = object.version;
+            return Some(status_call(object, &status::pod(&pod.spec, Outcome::Running, false, &[], None)));
         }
         let (delay, outcome) = match hosted.phase {
             PodPhase::Pending => (fate.start, if fate.fails { Outcome::Failed } else { Outcome::Running }),
@@ -108,10 +121,7 @@ impl Driver {
         let is_starting = hosted.phase == PodPhase::Pending;
         (hosted.phase, hosted.due) =
             (if outcome == Outcome::Running { PodPhase::Running } else { PodPhase::Finished }, None);
-        let status = status::pod(&pod.spec, outcome, is_starting, &hosted.addresses, node.address);
-        let patch = json!({"metadata": {"uid": &*object.uid}, "status": status});
-        // A merge patch would erase the scheduler's condition.
-        Some(Call::patch(&Resource::pods(), &object.key, Patch::Strategic, &patch).subresource("status"))
+        Some(status_call(object, &status::pod(&pod.spec, outcome, is_starting, &hosted.addresses, node.address)))
     }
 
     fn fate(&self, object: &Observed, pod: &PodDetail) -> Fate {
@@ -133,4 +143,10 @@ impl Driver {
             self.pods_by_node.remove(&hosted.node);
         }
     }
+}
+
+/// A merge patch would erase the scheduler's condition.
+fn status_call(pod: &Observed, status: &serde_json::Value) -> Call {
+    let patch = json!({"metadata": {"uid": &*pod.uid}, "status": status});
+    Call::patch(&Resource::pods(), &pod.key, Patch::Strategic, &patch).subresource("status")
 }

@@ -1,34 +1,53 @@
 //! Turns commands into paced requests.
 
+mod apply;
+mod churn;
 mod cleanup;
 mod limits;
 mod namespace;
 mod operation;
 mod pacer;
 mod scale;
+mod select;
 mod send;
+mod target;
+mod update;
 mod wait;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 pub(crate) use cleanup::Sweeper;
 pub(crate) use limits::Limits;
 pub(crate) use namespace::Placement;
 use pacer::Pacer;
 use parking_lot::Mutex;
-pub(crate) use scale::{Parameters, Scaling, Target};
+pub(crate) use scale::{Parameters, Scaling};
+pub(crate) use select::Search;
+pub(crate) use target::Target;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     api::{Api, Discovery, Resource},
     context::Context,
-    state::Tracker,
+    state::{Shape, Tracker},
     template::{Addresses, Stamp},
     watch::Watches,
 };
 
 /// The namespace controller alone takes 5 s before it starts on a namespace.
 const CLEANUP_PATIENCE: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(60));
+
+/// What acts on the run's objects. A cluster that someone else runs is taken to have both programs.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Surroundings {
+    pub has_scheduler: bool,
+    pub has_controllers: bool,
+    pub has_kubelet: bool,
+}
 
 pub(crate) struct Setup {
     pub context: Context,
@@ -40,6 +59,7 @@ pub(crate) struct Setup {
     pub limits: Limits,
     pub stamp: Stamp,
     pub placement: Placement,
+    pub surroundings: Surroundings,
 }
 
 pub(crate) struct Load {
@@ -51,6 +71,9 @@ pub(crate) struct Load {
     limits: Limits,
     stamp: Stamp,
     placement: Placement,
+    surroundings: Surroundings,
+    /// By uid.
+    borrowed: tokio::sync::Mutex<HashMap<Arc<str>, update::Borrowed>>,
     discovery: Arc<Discovery>,
     pacer: Arc<Pacer>,
     addresses: Addresses,
@@ -61,12 +84,16 @@ pub(crate) struct Load {
 }
 
 impl Load {
-    pub fn new(Setup { context, api, control, tracker, watches, limits, stamp, placement }: Setup) -> Arc<Self> {
+    pub fn new(
+        Setup { context, api, control, tracker, watches, limits, stamp, placement, surroundings }: Setup,
+    ) -> Arc<Self> {
         Arc::new(Self {
             discovery: Arc::new(Discovery::new(control.clone())),
             pacer: Pacer::new(&limits, context.clock),
             addresses: Addresses::default(),
             prepared_namespaces: Default::default(),
+            surroundings,
+            borrowed: Default::default(),
             touched: Mutex::default(),
             operations: TaskTracker::new(),
             stop: CancellationToken::new(),
@@ -88,9 +115,17 @@ impl Load {
 
     /// Notes a resource for clean-up, before anything is created in it.
     fn touch(&self, resource: &Resource) {
-        let leases = (*resource == Resource::nodes()).then(Resource::leases);
+        // What controllers make of a pod template has the run's label too, and may outlive its owner.
+        let dependents = match Shape::of(resource) {
+            Shape::Node => vec![Resource::leases()],
+            Shape::Workload if matches!(&*resource.kind, "StatefulSet" | "DaemonSet") => {
+                vec![Resource::pods(), Resource::apps("ControllerRevision")]
+            }
+            Shape::Workload => [resource.owners_of_its_pods(), vec![Resource::pods()]].concat(),
+            _ => resource.is_custom().then(Resource::pods).into_iter().collect(),
+        };
         let mut touched = self.touched.lock();
-        for resource in leases.iter().chain([resource]) {
+        for resource in [resource].into_iter().chain(&dependents) {
             if !touched.contains(resource) {
                 touched.push(resource.clone());
             }

@@ -1,11 +1,11 @@
 //! The namespaces that load needs.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Load, Target};
 use crate::{
-    api::{Call, Key, Resource},
-    error::Result,
+    api::{Call, Key, Metadata, Resource, WithMetadata},
+    error::{Error, Result},
 };
 
 /// Where a group goes that does not name its namespace.
@@ -18,6 +18,20 @@ pub(crate) struct Placement {
 }
 
 impl Load {
+    /// Where an object of `resource` is, if the user has `named` a namespace or not.
+    pub(super) fn namespace_for(&self, resource: &Resource, named: Option<String>) -> Result<Option<String>> {
+        match (resource.namespaced, named.or(self.placement.forced.clone().filter(|_| resource.namespaced))) {
+            (true, Some(name)) if !crate::names::is_dns_label(&name) => {
+                Err(Error::input(format!("{name:?} cannot name a namespace")))
+            }
+            (true, named) => Ok(named.or(Some(self.placement.fallback.clone()))),
+            (false, Some(name)) => {
+                Err(Error::input(format!("a {} has no namespace, so it cannot be in {name:?}", resource.kind)))
+            }
+            (false, None) => Ok(None),
+        }
+    }
+
     /// Creates the namespace and its `default` ServiceAccount if they are missing. Without the account, a pod gets 403.
     pub(super) async fn prepare_namespace(&self, namespace: &str) -> Result<()> {
         let mut prepared = self.prepared_namespaces.lock().await;
@@ -38,12 +52,25 @@ impl Load {
         }
         let mut object = json!({"apiVersion": "v1", "kind": &*resource.kind, "metadata": {"name": key.name()}});
         object.as_object_mut().map(|object| self.stamp.apply(object)).transpose()?;
+        self.create_unmeasured(resource, key, &object).await.map(drop)
+    }
+
+    /// `None` if the name is taken.
+    pub(super) async fn create_unmeasured(
+        &self,
+        resource: &Resource,
+        key: &Key,
+        object: &Value,
+    ) -> Result<Option<Metadata>> {
         self.touch(resource);
         let (control, call) = (self.control.clone(), Call::create(resource, key, object.to_string()));
         // Tracked, so that clean-up cannot look for the object before it is there.
-        match self.operations.spawn_on(async move { control.persist(&call).await }, &self.context.io).await {
-            Ok(Err(failure)) if !failure.is(409) => Err(failure.into()),
-            _ => Ok(()),
+        let creating = self
+            .operations
+            .spawn_on(async move { control.read::<WithMetadata>(&call).await }, &self.context.background);
+        match creating.await.map_err(|_| Error::interrupted())? {
+            Err(failure) if failure.is(409) => Ok(None),
+            made => Ok(Some(made?.metadata)),
         }
     }
 

@@ -24,7 +24,7 @@ const CHUNKS_AHEAD: usize = 8;
 const NOTABLE_DELAY: (Duration, f64) = (Duration::from_millis(500), 0.05);
 
 pub(super) struct Operation<'a> {
-    pub verb: Verb,
+    pub verbs: &'a [Verb],
     pub target: &'a Target,
     pub pace: Pace,
     pub scope: Scope,
@@ -55,20 +55,17 @@ impl Load {
         prepared.and(sent)
     }
 
-    fn sender(self: &Arc<Self>, &Operation { verb, target, scope, .. }: &Operation<'_>, count: usize) -> Sender {
-        let metric = |family: &str| {
+    fn sender(self: &Arc<Self>, &Operation { verbs, target, scope, .. }: &Operation<'_>, count: usize) -> Sender {
+        let metric = |family: &str, verb: Verb| {
             self.tracker.lock().metrics.metric(format!("{family}.{}.{}", verb.name(), target.resource.plural))
         };
+        let action = if let [only] = verbs { only.name() } else { "churn" };
         Sender {
             load: self.clone(),
-            verb,
-            resource: target.resource.clone(),
-            group: target.name().to_owned(),
-            lifecycle: target.lifecycle.clone(),
+            target: target.clone(),
             scope,
-            api_metric: metric("api"),
-            service_metric: metric("service"),
-            activity: self.context.board.begin(format!("{} {target}", verb.name()), count),
+            metrics: verbs.iter().map(|verb| (*verb, metric("api", *verb), metric("service", *verb))).collect(),
+            activity: self.context.board.begin(format!("{action} {target}"), count),
             stop: self.stop.child_token(),
         }
     }
@@ -82,7 +79,7 @@ async fn prepare(mut writes: impl Iterator<Item = Result<Write>>, chunks: mpsc::
             && bytes < CHUNK_BYTES
             && let Some(write) = writes.next().transpose()?
         {
-            bytes += write.call.body_len();
+            bytes += write.body_len();
             chunk.push(write);
         }
         if chunk.is_empty() {
@@ -143,7 +140,7 @@ async fn dispatch(
 
 impl Load {
     fn on_failed_write(&self, error: Error, sender: &Sender, first_failure: &std::sync::OnceLock<Error>) {
-        let is_passed_over = self.limits.continue_on_error;
+        let is_passed_over = self.limits.continue_on_error && error.kind() == crate::ErrorKind::Cluster;
         if is_passed_over {
             self.context.audit.tolerate(&format!("{} failed", sender.activity.label), &error);
         } else {

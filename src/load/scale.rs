@@ -1,22 +1,21 @@
 //! Making a group have a number of members.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::{
-    Load,
+    Load, Target,
     operation::Operation,
     send::{Claim, Verb, Write},
 };
 use crate::{
     api::{Call, Resource},
-    error::{Error, Result},
-    input::duration,
+    error::Result,
     metrics::Scope,
     names::GROUP_LABEL,
     schedule::Pace,
-    state::{Change, Detail, GroupKey, Lifecycle, Shape, TableId},
+    state::{Change, Detail, GroupKey, Lifecycle, State},
     template::{Blueprint, GroupName, Kind},
 };
 
@@ -45,27 +44,6 @@ pub(crate) struct Scaling {
     pub scope: Scope,
 }
 
-/// A group, as later calls refer to it.
-#[derive(Clone)]
-pub(crate) struct Target {
-    pub resource: Resource,
-    pub(super) table: TableId,
-    pub(super) lifecycle: Arc<Lifecycle>,
-    pub(super) group: GroupKey,
-}
-
-impl Target {
-    pub fn name(&self) -> &str {
-        self.group.name()
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.lifecycle.kind, self.name())
-    }
-}
-
 impl Load {
     /// Returns once every request is answered.
     pub async fn scale(self: &Arc<Self>, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Target> {
@@ -78,18 +56,20 @@ impl Load {
                 let claims: Vec<_> = members.into_iter().map(|(key, serial)| (claim(key), serial)).collect();
                 let writes = claims.into_iter().map(|(claim, serial)| {
                     let body = blueprint.render(serial, &parameters.of(serial)?)?;
-                    Ok(Write { call: Call::create(&target.resource, &claim.key, body), claim })
+                    let call = Call::create(&target.resource, &claim.key, body);
+                    Ok(Write::claimed(Verb::Create, claim, call))
                 });
                 self.prepare_namespace(target.group.namespace()).await?;
                 self.touch(&target.resource);
-                self.perform(Operation { verb: Verb::Create, target: &target, pace, scope }, writes).await?;
+                self.perform(Operation { verbs: &[Verb::Create], target: &target, pace, scope }, writes).await?;
             }
             Change::Delete(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, uid)| (claim(key), uid)).collect();
                 let writes = claims.into_iter().map(|(claim, uid)| {
-                    Ok(Write { call: Call::delete(&target.resource, &claim.key, &uid, false), claim })
+                    let call = Call::delete(&target.resource, &claim.key, &uid, false);
+                    Ok(Write::claimed(Verb::Delete, claim, call))
                 });
-                self.perform(Operation { verb: Verb::Delete, target: &target, pace, scope }, writes).await?;
+                self.perform(Operation { verbs: &[Verb::Delete], target: &target, pace, scope }, writes).await?;
                 if target.resource == Resource::namespaces() {
                     self.release_namespaces(&target).await?;
                 }
@@ -114,13 +94,13 @@ impl Load {
         parameters: &mut dyn Parameters,
         is_preview: bool,
     ) -> Result<(Blueprint, Target, Change)> {
-        let Scaling { kind, mut group, replicas, .. } = scaling;
-        group.check_size(replicas)?;
-        let (is_namespace_named, sample) = (group.namespace.is_some(), parameters.sample()?);
-        group.namespace = group.namespace.or(self.placement.forced.clone());
-        let mut blueprint = Blueprint::new(kind, group, &sample)?;
-        let target = self.locate(&mut blueprint, is_namespace_named, is_preview).await?;
-        let change = self.plan(&target, replicas, &blueprint.group).await?;
+        let (replicas, sample) = (scaling.replicas, parameters.sample()?);
+        scaling.group.check_size(replicas)?;
+        let (mut blueprint, target) = self.blueprint(scaling, &sample, is_preview).await?;
+        let plan = |state: &mut State| {
+            state.plan(target.table, &target.group, replicas, |serial| blueprint.group.member(serial))
+        };
+        let change = self.caught_up(&target, plan).await??;
         // In a run this would hold up other branches, and clean-up undoes a half-made group anyway.
         if let (Change::Create(members), false) = (&change, self.is_timing_states()) {
             blueprint.rehearse(members.iter().map(|(_, serial)| *serial), &sample)?;
@@ -128,58 +108,39 @@ impl Load {
         Ok((blueprint, target, change))
     }
 
-    /// Finds the blueprint's resource and namespace, and brings the state up to date with it.
-    async fn locate(&self, blueprint: &mut Blueprint, is_namespace_named: bool, is_preview: bool) -> Result<Target> {
+    /// Finds the group's resource and namespace, and brings the state up to date with it.
+    pub(super) async fn blueprint(
+        &self,
+        Scaling { kind, mut group, .. }: Scaling,
+        sample: &Value,
+        is_preview: bool,
+    ) -> Result<(Blueprint, Target)> {
+        let named = group.namespace.clone();
+        group.namespace = named.clone().or(self.placement.forced.clone());
+        let mut blueprint = Blueprint::new(kind.clone(), group, sample)?;
         let resource = self.discovery.resource(&blueprint.api_version, &blueprint.object_kind).await?;
-        let namespace = &mut blueprint.group.namespace;
-        *namespace = match (resource.namespaced, namespace.take()) {
-            (true, named) => named.or(Some(self.placement.fallback.clone())),
-            (false, Some(named)) if is_namespace_named => {
-                return Err(Error::input(format!(
-                    "a {} has no namespace, so it cannot be in {named:?}",
-                    resource.kind
-                )));
-            }
-            (false, _) => None,
-        };
-        let group = GroupKey::new(namespace.as_deref().unwrap_or_default(), &blueprint.group.name);
-        let shape = Shape::of(&resource);
-        let table = match shape {
-            _ if self.is_timing_states() => self.watches.follow(&resource).await?,
-            // New nodes must not take the addresses of any other.
-            Shape::Node => self.watches.list(&resource, "", "").await?,
-            // No create will tell that a name is taken.
-            _ if is_preview => self.watches.list(&resource, group.namespace(), "").await?,
-            _ => self.watches.list(&resource, group.namespace(), &format!("{GROUP_LABEL}={}", group.name())).await?,
-        };
-        let mut state = self.tracker.lock();
-        if shape == Shape::Node {
-            for object in state.objects(table) {
-                let Detail::Node(node) = &object.detail else { continue };
-                let singles = node.addresses.iter().map(|address| (*address).into());
-                node.pod_ranges.iter().copied().chain(singles).for_each(|range| self.addresses.reserve(range));
-            }
-        }
+        blueprint.group.namespace =
+            self.namespace_for(&resource, if resource.namespaced { blueprint.group.namespace.take() } else { named })?;
         (blueprint.stamp, blueprint.addresses) = (self.stamp.clone(), self.addresses.clone());
-        let states = shape.states().into_iter().filter(|_| self.is_timing_states());
-        Ok(Target {
-            resource,
-            table,
-            group,
-            lifecycle: Lifecycle::new(&blueprint.kind.name, states, &mut state.metrics),
-        })
+        let group = GroupKey::new(blueprint.group.namespace.as_deref().unwrap_or_default(), &blueprint.group.name);
+        let target = match self.is_timing_states() {
+            true => self.track(&kind.name, &kind.states, resource, group).await?,
+            false => self.list_once(&kind.name, resource, group, is_preview).await?,
+        };
+        for object in self.tracker.lock().objects(target.table).take_while(|_| target.resource == Resource::nodes()) {
+            let Detail::Node(node) = &object.detail else { continue };
+            let singles = node.addresses.iter().map(|address| (*address).into());
+            node.pod_ranges.iter().copied().chain(singles).for_each(|range| self.addresses.reserve(range));
+        }
+        Ok((blueprint, target))
     }
 
-    async fn plan(&self, target: &Target, replicas: usize, names: &GroupName) -> Result<Change> {
-        let timeout = self.limits.wait_timeout.max(self.limits.request_timeout);
-        let plan = self
-            .tracker
-            .until(timeout, |state| state.plan(target.table, &target.group, replicas, |serial| names.member(serial)));
-        plan.await.unwrap_or_else(|| {
-            Err(Error::cluster(format!(
-                "earlier requests for {target} had not shown on the watch after {}",
-                duration::show(timeout)
-            )))
-        })
+    async fn list_once(&self, kind: &str, resource: Resource, group: GroupKey, is_preview: bool) -> Result<Target> {
+        // New nodes must not take the addresses of any other, and in a preview no create will tell that a name is taken.
+        let needs_all = is_preview || resource == Resource::nodes();
+        let labels = if needs_all { String::new() } else { format!("{GROUP_LABEL}={}", group.name()) };
+        let table = self.watches.list(&resource, group.namespace(), &labels).await?;
+        let lifecycle = Lifecycle::new(kind, [], &mut self.tracker.lock().metrics);
+        Ok(Target { resource, table, lifecycle, group, selection: None })
     }
 }

@@ -2,16 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Load, pacer::Permit};
+use super::{Load, Target, pacer::Permit};
 use crate::{
-    api::{Backoff, Call, Failure, Key, Resource},
+    api::{Backoff, Call, Failure, Key, Patch, WithMetadata},
     context::Activity,
     error::{Error, Result},
     metrics::{Cause, MetricId, Scope},
     names::{GROUP_LABEL, RUN_LABEL},
-    state::{Lifecycle, TableId, Tracker, not_a_member},
+    state::{TableId, Tracker, not_a_member},
+    template::Jq,
 };
 
 /// A key that the state holds for a request. Dropped unanswered, it is released.
@@ -36,15 +39,12 @@ impl Drop for Claim {
     }
 }
 
-pub(super) struct Write {
-    pub claim: Claim,
-    pub call: Call,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verb {
     Create,
     Delete,
+    Patch,
+    Scale,
 }
 
 impl Verb {
@@ -52,20 +52,49 @@ impl Verb {
         match self {
             Self::Create => "create",
             Self::Delete => "delete",
+            Self::Patch => "patch",
+            Self::Scale => "scale",
         }
+    }
+}
+
+pub(super) enum Request {
+    Ready(Call),
+    /// Deletes a member whose uid may not be known yet.
+    Retire,
+    /// Reads the object with this uid, and writes what the expression changes.
+    Edit(Jq, Arc<str>),
+}
+
+pub(super) struct Write {
+    verb: Verb,
+    key: Key,
+    /// A create or delete without one claims its key when it is sent.
+    claim: Option<Claim>,
+    request: Request,
+}
+
+impl Write {
+    pub fn claimed(verb: Verb, claim: Claim, call: Call) -> Self {
+        Self { verb, key: claim.key.clone(), claim: Some(claim), request: Request::Ready(call) }
+    }
+
+    pub fn unclaimed(verb: Verb, key: &Key, request: Request) -> Self {
+        Self { verb, key: key.clone(), claim: None, request }
+    }
+
+    pub fn body_len(&self) -> usize {
+        if let Request::Ready(call) = &self.request { call.body_len() } else { 0 }
     }
 }
 
 /// What the writes of one call have in common.
 pub(super) struct Sender {
     pub load: Arc<Load>,
-    pub verb: Verb,
-    pub resource: Resource,
-    pub group: String,
-    pub lifecycle: Arc<Lifecycle>,
+    pub target: Target,
     pub scope: Scope,
-    pub api_metric: MetricId,
-    pub service_metric: MetricId,
+    /// The `api` and `service` metric of each verb.
+    pub metrics: Vec<(Verb, MetricId, MetricId)>,
     pub activity: Arc<Activity>,
     /// Once cancelled, no attempt starts. Those in flight finish, so that their result is known.
     pub stop: CancellationToken,
@@ -73,7 +102,7 @@ pub(super) struct Sender {
 
 impl Sender {
     pub async fn send(&self, mut write: Write, permit: Permit) -> Result<()> {
-        let Load { context, tracker, .. } = &*self.load;
+        let (Load { context, tracker, .. }, Target { table, lifecycle, .. }) = (&*self.load, &self.target);
         let sent = context.clock.now();
         let cause = match permit.plan {
             None => Cause { scope: self.scope, start: sent, gap: Duration::ZERO },
@@ -83,36 +112,93 @@ impl Sender {
                 Cause { scope: self.scope, start: slot.due + lag, gap: slot.gap }
             }
         };
-        {
-            let mut state = tracker.lock();
-            state.metrics.begin(self.api_metric, cause);
-            state.sent(write.claim.table, &write.claim.key, &self.lifecycle, cause);
+        let Some(&(_, api_metric, service_metric)) = self.metrics.iter().find(|(verb, ..)| *verb == write.verb) else {
+            return Ok(());
+        };
+        if !self.claim(&mut write).await? {
+            self.activity.advance();
+            return Ok(());
         }
-        let (outcome, done) = self.attempts(&write, &permit, Cause { start: sent, ..cause }).await;
-        write.claim.is_open = false;
+        let update = {
+            let mut state = tracker.lock();
+            state.metrics.begin(api_metric, cause);
+            match write.verb {
+                Verb::Patch | Verb::Scale => Some(state.update_sent(*table, &write.key, lifecycle, cause)),
+                Verb::Create | Verb::Delete => {
+                    state.sent(*table, &write.key, lifecycle, cause);
+                    None
+                }
+            }
+        };
+        let (outcome, done) = self.attempts(&write, &permit, service_metric, cause).await;
+        write.claim.iter_mut().for_each(|claim| claim.is_open = false);
+        let version = update.and(outcome.as_ref().ok()).map(|body| version_in(body).unwrap_or_default());
         tracker.change(|state| {
-            state.metrics.end(self.api_metric, cause, outcome.is_ok(), done);
-            state.answered(write.claim.table, &write.claim.key, outcome.is_ok(), done);
+            state.metrics.end(api_metric, cause, outcome.is_ok(), done);
+            match update {
+                Some(id) => state.update_answered(*table, &write.key, id, version, done),
+                None => state.answered(*table, &write.key, outcome.is_ok(), done),
+            }
         });
         self.activity.advance();
-        outcome
+        outcome.map(drop)
+    }
+
+    /// Says whether there is anything to send: a member that is already gone needs no delete.
+    async fn claim(&self, write: &mut Write) -> Result<bool> {
+        let (load, target) = (&self.load, &self.target);
+        match (write.verb, &write.claim) {
+            (Verb::Create, None) => load.tracker.lock().claim_name(target.table, &target.group, &write.key)?,
+            (Verb::Delete, None) => {
+                let claimed = load.caught_up(target, |state| state.claim_member(target.table, &write.key));
+                let Some(uid) = self.stop.run_until_cancelled(claimed).await.transpose()?.flatten() else {
+                    return Ok(false);
+                };
+                write.request = Request::Ready(Call::delete(&target.resource, &write.key, &uid, false));
+            }
+            _ => return Ok(true),
+        }
+        write.claim = Some(Claim::new(&load.tracker, target.table, write.key.clone()));
+        Ok(true)
     }
 
     /// The final outcome, and when it came.
-    async fn attempts(&self, write: &Write, permit: &Permit, mut attempt: Cause) -> (Result<()>, Duration) {
+    async fn attempts(
+        &self,
+        write: &Write,
+        permit: &Permit,
+        service_metric: MetricId,
+        cause: Cause,
+    ) -> (Result<Bytes>, Duration) {
         let Load { context, tracker, api, limits, .. } = &*self.load;
-        let mut backoff = Backoff::new(limits.retry_for);
-        let mut is_retry = false;
+        let (mut backoff, mut is_retry) = (Backoff::new(limits.retry_for), false);
         loop {
-            tracker.lock().metrics.begin(self.service_metric, attempt);
-            let answer = api.send(&write.call).await;
+            let edited;
+            let call = match &write.request {
+                Request::Ready(call) => call,
+                Request::Retire => return (Ok(Bytes::new()), context.clock.now()),
+                Request::Edit(expression, uid) => match self.edit(&write.key, expression, uid).await {
+                    Ok(call) => {
+                        edited = call;
+                        &edited
+                    }
+                    Err(error) => return (Err(error), context.clock.now()),
+                },
+            };
+            let attempt = Cause { start: context.clock.now(), ..cause };
+            tracker.lock().metrics.begin(service_metric, attempt);
+            let answer = api.send(call).await;
             let done = context.clock.now();
-            tracker.lock().metrics.end(self.service_metric, attempt, answer.is_ok(), done);
+            tracker.lock().metrics.end(service_metric, attempt, answer.is_ok(), done);
             let failure = match answer {
-                Ok(_) => return (Ok(()), done),
-                Err(failure) if self.verb == Verb::Delete && failure.is_gone() => return (Ok(()), done),
+                Ok(body) => return (Ok(body), done),
+                Err(failure) if write.verb == Verb::Delete && failure.is_gone() => return (Ok(Bytes::new()), done),
                 Err(failure) if failure.reason == "AlreadyExists" => {
-                    return (self.check_owner(&write.claim.key, is_retry, failure).await, done);
+                    return (self.check_owner(&write.key, is_retry, failure).await, done);
+                }
+                Err(failure) if failure.is_lost_race() => {
+                    context.audit.evidence().conflicts += 1;
+                    failure.worth_a_retry()
                 }
                 Err(failure) => failure,
             };
@@ -129,19 +215,54 @@ impl Sender {
                 return (Err(giving_up), done);
             }
             context.audit.evidence().retries += 1;
-            (is_retry, attempt.start) = (true, context.clock.now());
+            is_retry = true;
         }
     }
 
+    /// A patch that holds only for the version which the expression saw.
+    async fn edit(&self, key: &Key, expression: &Jq, uid: &str) -> Result<Call> {
+        let (resource, expression, uid) = (&self.target.resource, expression.clone(), uid.to_owned());
+        let body = self.load.api.persist(&Call::read(resource, key)).await?;
+        // jq may take long, and this thread must not.
+        let patch = self.load.context.background.spawn(async move {
+            let old: Value = serde_json::from_slice(&body).map_err(|error| Error::cluster(error.to_string()))?;
+            let new = Some(expression.transform(&old)?).filter(|new| new["kind"] == old["kind"]);
+            let mut patch = merge_patch(
+                &old,
+                &new.ok_or_else(|| Error::input("a patch's jq expression must give the whole object"))?,
+            );
+            json_patch::merge(
+                &mut patch,
+                &serde_json::json!({"metadata": {"uid": uid, "resourceVersion": old["metadata"]["resourceVersion"]}}),
+            );
+            Ok::<_, Error>(patch)
+        });
+        Ok(Call::patch(resource, key, Patch::Merge, &patch.await.map_err(|_| Error::interrupted())??))
+    }
+
     /// An earlier attempt may have been stored though its answer was lost.
-    async fn check_owner(&self, key: &Key, is_retry: bool, conflict: Failure) -> Result<()> {
-        let Some(found) = self.load.control.metadata(&self.resource, key).await? else { return Err(conflict.into()) };
-        let is_member = found.labels.get(GROUP_LABEL) == Some(&self.group);
+    async fn check_owner(&self, key: &Key, is_retry: bool, conflict: Failure) -> Result<Bytes> {
+        let Target { resource, group, .. } = &self.target;
+        let Some(found) = self.load.control.metadata(resource, key).await? else { return Err(conflict.into()) };
         let run_id = self.load.stamp.run_id.as_ref();
-        match is_member {
-            true if is_retry && run_id.is_none_or(|id| found.labels.get(RUN_LABEL) == Some(id)) => Ok(()),
+        match found.labels.get(GROUP_LABEL).is_some_and(|label| label == group.name()) {
+            true if is_retry && run_id.is_none_or(|id| found.labels.get(RUN_LABEL) == Some(id)) => Ok(Bytes::new()),
             true => Err(Error::from(conflict).hint("something else is scaling this group")),
-            false => Err(not_a_member(&self.resource.kind, key, &self.group)),
+            false => Err(not_a_member(&resource.kind, key, group.name())),
         }
     }
+}
+
+fn version_in(answer: &[u8]) -> Option<u64> {
+    serde_json::from_slice::<WithMetadata>(answer).ok()?.metadata.resource_version.parse().ok()
+}
+
+/// The JSON merge patch that turns `old` into `new`.
+fn merge_patch(old: &Value, new: &Value) -> Value {
+    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
+    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    removed
+        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value))))
+        .collect()
 }

@@ -79,6 +79,7 @@ impl Bench {
             control: api.clone(),
             stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
             placement: Placement { forced: None, fallback: "default".into() },
+            surroundings: Surroundings::default(),
             api,
             context,
             tracker,

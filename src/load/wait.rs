@@ -7,41 +7,27 @@ use crate::{
     api::Key,
     error::{Error, Result},
     input::duration,
-    state::{Detail, Observed, Standing, State, States},
+    state::{Detail, Observed, Shape, Standing, State, States},
 };
 
 const REASONS_SHOWN: usize = 3;
 
-impl Target {
-    /// The objects that a wait for `state` is about.
-    fn subjects<'a>(&'a self, state: &'a State, wanted: States) -> impl DoubleEndedIterator<Item = &'a Key> {
-        if States::REMOVAL.has(wanted) {
-            state.removed(self.table, &self.group)
-        } else {
-            state.members(self.table, &self.group)
-        }
-        .iter()
-    }
-}
-
 impl Load {
-    pub fn size(&self, target: &Target) -> usize {
-        self.tracker.lock().members(target.table, &target.group).len()
-    }
-
-    /// Sorted.
-    pub fn names(&self, target: &Target) -> Vec<String> {
-        self.tracker.lock().members(target.table, &target.group).iter().map(|key| key.name().to_owned()).collect()
-    }
-
     /// Returns once every subject is in the state at the same moment.
     pub async fn wait(&self, target: &Target, state_name: &str, timeout: Option<Duration>) -> Result<()> {
         let wanted = target.lifecycle.state(state_name)?;
+        if Shape::of(&target.resource) == Shape::Workload
+            && (States::READY | States::DONE).has(wanted)
+            && !self.surroundings.has_controllers
+        {
+            let error = Error::input(format!("{target} cannot become {state_name}: no controller-manager is running"));
+            return Err(error.hint("add --with controllers, or use --cluster local"));
+        }
         let timeout = timeout.unwrap_or(self.limits.wait_timeout);
         let activity = self.context.board.begin(format!("wait for {target} to be {state_name}"), 0);
         let (mut total, mut missing, mut next_count) = (0, Vec::<Key>::new(), Duration::ZERO);
         let look = |state: &mut State| {
-            let standing = |key: &Key| state.standing(target.table, key, wanted);
+            let standing = |key: &Key| state.standing(target.table, key, target.uid_of(key), wanted);
             // Between full counts only the first missing one matters, which keeps a change cheap.
             while missing.pop_if(|key| standing(key) != Standing::Pending).is_some() {}
             let now = self.context.clock.now();
@@ -74,14 +60,20 @@ impl Load {
         let with = |standing: Standing| -> Vec<&Key> {
             target
                 .subjects(&state, wanted)
-                .filter(|key| state.standing(target.table, key, wanted) == standing)
+                .filter(|key| state.standing(target.table, key, target.uid_of(key), wanted) == standing)
                 .collect()
         };
         let missing =
             Some(with(Standing::Missed)).filter(|missed| !missed.is_empty()).unwrap_or_else(|| with(Standing::Pending));
         let mut reasons: HashMap<String, usize> = HashMap::new();
         for key in &missing {
-            *reasons.entry(reason(state.object(target.table, key), wanted)).or_default() += 1;
+            let has_pods = wanted == States::GONE && state.pod_count(target.table, key) > 0;
+            let why = if has_pods {
+                "its pods are still there".into()
+            } else {
+                reason(state.object(target.table, key), wanted)
+            };
+            *reasons.entry(why).or_default() += 1;
         }
         let mut reasons: Vec<_> = reasons.into_iter().collect();
         reasons.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
@@ -98,7 +90,7 @@ impl Load {
 }
 
 fn reason(object: Option<&Observed>, wanted: States) -> String {
-    let Some(object) = object else { return "not seen on the watch".into() };
+    let Some(object) = object else { return "it is gone, or has not shown on the watch".into() };
     if object.lacks.has(wanted) {
         return "its restartPolicy is Always".into();
     }

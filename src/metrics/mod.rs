@@ -3,6 +3,7 @@
 mod condition;
 mod series;
 mod summary;
+mod timeline;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,6 +14,8 @@ pub(crate) use condition::Condition;
 pub(crate) use series::Latencies;
 use series::Series;
 pub(crate) use summary::Summary;
+pub(crate) use timeline::Second;
+use timeline::Timeline;
 
 /// A stack of nested phases. The default is outside all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,12 +49,19 @@ pub(crate) struct Metrics {
     /// The names in each stack, outermost first.
     phases: Vec<Vec<String>>,
     series: HashMap<(MetricId, PhaseId), Series>,
+    timelines: HashMap<MetricId, Timeline>,
     spans: u32,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        Self { names: Vec::new(), phases: vec![Vec::new()], series: HashMap::new(), spans: 0 }
+        Self {
+            names: Vec::new(),
+            phases: vec![Vec::new()],
+            series: HashMap::new(),
+            timelines: HashMap::new(),
+            spans: 0,
+        }
     }
 }
 
@@ -82,14 +92,17 @@ impl Metrics {
     /// A clock starts. It is unfinished until it is finished, failed or withdrawn.
     pub fn begin(&mut self, metric: MetricId, cause: Cause) {
         self.series(metric, cause).begin(cause);
+        self.timelines.entry(metric).or_default().at(cause.start).started += 1;
     }
 
     pub fn finish(&mut self, metric: MetricId, cause: Cause, at: Duration) {
         self.series(metric, cause).finish(cause, at);
+        self.timelines.entry(metric).or_default().finish(at, at.saturating_sub(cause.start));
     }
 
     pub fn fail(&mut self, metric: MetricId, cause: Cause, at: Duration) {
         self.series(metric, cause).fail(cause, at);
+        self.timelines.entry(metric).or_default().at(at).errors += 1;
     }
 
     pub fn end(&mut self, metric: MetricId, cause: Cause, succeeded: bool, at: Duration) {
@@ -99,6 +112,7 @@ impl Metrics {
     /// Takes back a clock for a state that the object turns out not to have.
     pub fn withdraw(&mut self, metric: MetricId, cause: Cause) {
         self.series(metric, cause).withdraw();
+        self.timelines.entry(metric).or_default().at(cause.start).started -= 1;
     }
 
     fn series(&mut self, metric: MetricId, cause: Cause) -> &mut Series {
@@ -120,6 +134,13 @@ impl Metrics {
             }
         }
         merged.into_iter().map(|(name, series)| (name.to_owned(), series.summary())).collect()
+    }
+
+    /// Each metric second by second, under its bare name.
+    pub fn timelines(&self) -> BTreeMap<String, Vec<Second>> {
+        let all =
+            self.timelines.iter().map(|(metric, timeline)| (self.names[metric.0 as usize].clone(), timeline.seconds()));
+        all.filter(|(_, seconds)| seconds.iter().any(|second| second.started > 0)).collect()
     }
 
     /// Every metric under its bare name, and as `<phase>/<name>`.

@@ -56,18 +56,50 @@ impl Latencies {
 }
 
 #[derive(Default)]
+struct Spans(BTreeMap<SpanId, (Duration, Duration)>);
+
+impl Spans {
+    fn cover(&mut self, span: SpanId, from: Duration, to: Duration) {
+        let (first, last) = self.0.entry(span).or_insert((from, to));
+        (*first, *last) = (from.min(*first), to.max(*last));
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        other.0.iter().for_each(|(span, (from, to))| self.cover(*span, *from, *to));
+    }
+
+    /// `count` over the time that any span covers.
+    fn rate(&self, count: u64) -> f64 {
+        let mut spans: Vec<_> = self.0.values().copied().collect();
+        spans.sort();
+        let (mut busy, mut reached) = (Duration::ZERO, Duration::ZERO);
+        for (from, to) in spans {
+            busy += to.saturating_sub(from.max(reached));
+            reached = reached.max(to);
+        }
+        if busy.is_zero() { 0.0 } else { (count as f64 / busy.as_secs_f64() * 100.0).round() / 100.0 }
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Series {
     begun: u64,
     errors: u64,
     latencies: Latencies,
     /// From each stretch's first cause to its last completion.
-    spans: BTreeMap<SpanId, (Duration, Duration)>,
+    spans: Spans,
+    /// The same, up to the last cause.
+    offers: Spans,
+    /// Clocks that followed no schedule.
+    unplanned: u64,
 }
 
 impl Series {
     pub fn begin(&mut self, cause: Cause) {
         self.begun += 1;
-        self.cover(cause.scope.span, cause.start, Duration::ZERO);
+        self.unplanned += u64::from(cause.gap.is_zero());
+        self.spans.cover(cause.scope.span, cause.start, Duration::ZERO);
+        self.offers.cover(cause.scope.span, cause.start, cause.start + cause.gap.min(LONGEST_PLACE));
     }
 
     pub fn finish(&mut self, cause: Cause, at: Duration) {
@@ -86,12 +118,7 @@ impl Series {
 
     /// A request holds its whole place in the ramp, or ten requests at 5 a second would read 5.6.
     fn end(&mut self, cause: Cause, at: Duration) {
-        self.cover(cause.scope.span, cause.start, at.max(cause.start + cause.gap.min(LONGEST_PLACE)));
-    }
-
-    fn cover(&mut self, span: SpanId, from: Duration, to: Duration) {
-        let (first, last) = self.spans.entry(span).or_insert((from, to));
-        (*first, *last) = (from.min(*first), to.max(*last));
+        self.spans.cover(cause.scope.span, cause.start, at.max(cause.start + cause.gap.min(LONGEST_PLACE)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -106,31 +133,20 @@ impl Series {
         self.begun += other.begun;
         self.errors += other.errors;
         self.latencies.absorb(&other.latencies);
-        for (span, (from, to)) in &other.spans {
-            self.cover(*span, *from, *to);
-        }
-    }
-
-    fn busy_time(&self) -> Duration {
-        let mut spans: Vec<_> = self.spans.values().copied().collect();
-        spans.sort();
-        let (mut busy, mut reached) = (Duration::ZERO, Duration::ZERO);
-        for (from, to) in spans {
-            busy += to.saturating_sub(from.max(reached));
-            reached = reached.max(to);
-        }
-        busy
+        self.unplanned += other.unplanned;
+        self.spans.absorb(&other.spans);
+        self.offers.absorb(&other.offers);
     }
 
     pub fn summary(&self) -> Summary {
         let (count, unfinished) = (self.latencies.count(), self.unfinished());
         let quantile = |per_mille| self.latencies.quantile_ms(per_mille, unfinished);
-        let busy = self.busy_time().as_secs_f64();
         Summary {
             count,
             errors: self.errors,
             unfinished,
-            rate: if busy > 0.0 { (count as f64 / busy * 100.0).round() / 100.0 } else { 0.0 },
+            rate: self.spans.rate(count),
+            offered_rate: (self.unplanned == 0).then(|| self.offers.rate(self.begun)),
             min_ms: quantile(0),
             mean_ms: (count > 0 && unfinished == 0).then(|| (self.latencies.sum / u128::from(count)) as f64 / 1e3),
             p50_ms: quantile(500),

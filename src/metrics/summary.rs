@@ -14,6 +14,8 @@ pub(crate) struct Summary {
     pub errors: u64,
     pub unfinished: u64,
     pub rate: f64,
+    /// The rate at which its clocks were due to start. `None` without a schedule.
+    pub offered_rate: Option<f64>,
     pub min_ms: Option<f64>,
     pub mean_ms: Option<f64>,
     pub p50_ms: Option<f64>,

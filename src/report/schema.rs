@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::metrics::Summary;
+use crate::metrics::{Second, Summary};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -18,7 +18,7 @@ pub(crate) struct Data {
     pub run_id: String,
     pub tool_version: String,
     pub started_at: String,
-    /// Of the scenario, without start-up and clean-up.
+    /// Until the scenario's end. All other times count from the same start.
     pub seconds: f64,
     pub scenario: Scenario,
     pub plan_sha256: String,
@@ -30,6 +30,10 @@ pub(crate) struct Data {
     pub phases: Vec<Phase>,
     pub metrics: BTreeMap<String, Summary>,
     pub checks: Vec<Check>,
+    /// Each metric second by second, under its bare name.
+    pub series: BTreeMap<String, Vec<Second>>,
+    /// How many objects each watched resource had, as pairs of seconds and count.
+    pub objects: BTreeMap<String, Vec<(f64, usize)>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +61,8 @@ pub(crate) struct Cluster {
     pub synthetic: bool,
     /// What `synthetic` means, for whoever reads the file.
     pub note: Option<String>,
+    /// The real programs that kwok-sim ran beside it, by their role.
+    pub programs: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,17 +102,28 @@ pub(crate) struct Health {
     pub lag_p99_ms: Option<f64>,
     pub lag_max_ms: Option<f64>,
     pub kubelet_backlog_p99_ms: Option<f64>,
+    pub longest_pause_ms: f64,
     pub retries: u64,
+    pub conflicts: u64,
     pub relists: u64,
     pub upper_bounds: u64,
     pub tolerated_errors: u64,
     pub closed_loop: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Process {
+    /// During the scenario.
     pub cpu_seconds: f64,
     pub peak_rss_mb: Option<f64>,
+    pub series: Vec<Usage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Usage {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub rss_mb: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     kubelet::{self, Behaviour, Kubelet},
-    load::{self, Limits, Load, Placement},
+    load::{self, Limits, Load, Placement, Surroundings},
     state::{Detail, State, Tracker},
     template::Stamp,
     watch::Watches,
@@ -94,7 +94,7 @@ impl Connection {
         }
     }
 
-    pub async fn load(&self, namespace: Option<String>) -> Result<Arc<Load>> {
+    pub async fn load(&self, namespace: Option<String>, surroundings: Surroundings) -> Result<Arc<Load>> {
         let api =
             self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context.audit);
         api.warm_up().await?;
@@ -106,6 +106,7 @@ impl Connection {
             watches: self.watches.clone(),
             limits: self.limits.clone(),
             stamp: self.stamp.clone(),
+            surroundings,
             placement: Placement { forced: namespace, fallback: self.default_namespace.clone() },
         }))
     }

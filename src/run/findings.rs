@@ -1,14 +1,19 @@
 //! Puts a run's report together, and judges its health.
 
-use std::{collections::BTreeMap, ops::Range, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Simulation, connection::Connection, host};
+use super::{
+    Simulation, caveats,
+    connection::Connection,
+    engine::{Samples, surroundings},
+    host,
+};
 use crate::{
     cluster::Cluster,
     context::Context,
     error::{Error, ErrorKind},
     kubelet::Delay,
-    metrics::Summary,
+    metrics::{Second, Summary},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -29,39 +34,52 @@ pub(super) struct Findings<'a> {
     run_id: &'a str,
     started_at: jiff::Timestamp,
     version: Option<String>,
-    span: Range<Duration>,
+    ended: Duration,
     metrics: BTreeMap<String, Summary>,
-    processes: BTreeMap<String, schema::Process>,
+    series: BTreeMap<String, Vec<Second>>,
+    samples: Samples,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(simulation: &'a Simulation, cluster: &'a Cluster, run_id: &'a str, started_at: jiff::Timestamp) -> Self {
-        let (span, metrics, processes) = (Range::default(), BTreeMap::new(), BTreeMap::new());
-        Self { simulation, cluster, run_id, started_at, version: None, span, metrics, processes }
+        let (ended, metrics, series, samples) = Default::default();
+        Self { simulation, cluster, run_id, started_at, version: None, ended, metrics, series, samples }
     }
 
     /// Takes the figures, before clean-up can touch them.
-    pub fn measure(&mut self, connection: &Connection, context: &Context, span: Range<Duration>) {
+    pub fn measure(&mut self, connection: &Connection, context: &Context, samples: Samples) {
         let state = connection.tracker.lock();
-        (self.version, self.span, self.metrics) =
-            (Some(connection.version.clone()), span, state.metrics.all_summaries());
+        (self.version, self.ended, self.samples) = (Some(connection.version.clone()), context.clock.now(), samples);
+        (self.metrics, self.series) = (state.metrics.all_summaries(), state.metrics.timelines());
         let lost = state.lost_members;
         drop(state);
         if lost > 0 {
             context.audit.warn(format!("{lost} members of the run's groups were deleted by someone else"));
         }
-        self.processes.insert("kwok-sim".into(), host::this_process());
+        caveats::explain_throughput(&self.metrics, surroundings(self.cluster).has_scheduler, &context.audit);
+        caveats::explain_kubelet(&self.metrics, &context.audit);
+    }
+
+    fn programs(&self) -> BTreeMap<String, String> {
+        let attached = self.cluster.programs().into_iter().flat_map(|it| {
+            [("scheduler", &it.scheduler), ("scheduler_config", &it.scheduler_config), ("controllers", &it.controllers)]
+        });
+        let attached =
+            attached.filter_map(|(role, path)| Some((role.to_owned(), path.as_ref()?.display().to_string())));
+        attached
+            .chain((1..).zip(&self.simulation.execs).map(|(number, exec)| (format!("exec-{number}"), exec.describe())))
+            .collect()
     }
 
     pub fn into_report(self, transcript: &Transcript, context: &Context, error: Option<Error>) -> Report {
         let Simulation { scenario, seed, options, .. } = self.simulation;
         let checks: Vec<_> =
             transcript.expectations.iter().map(|expectation| expectation.judge(&self.metrics)).collect();
-        let since_start = |at: Duration| seconds(at.saturating_sub(self.span.start));
+        let programs = self.programs();
         let phases = transcript.phases.iter().map(|phase| schema::Phase {
             name: phase.name.clone(),
-            start_seconds: since_start(phase.start),
-            end_seconds: since_start(phase.end.unwrap_or(self.span.end)),
+            start_seconds: seconds(phase.start),
+            end_seconds: seconds(phase.end.unwrap_or(self.ended)),
         });
         let is_synthetic = self.cluster.is_synthetic();
         let data = Data {
@@ -76,7 +94,7 @@ impl<'a> Findings<'a> {
             run_id: self.run_id.to_owned(),
             tool_version: env!("CARGO_PKG_VERSION").into(),
             started_at: format!("{:.0}", self.started_at),
-            seconds: since_start(self.span.end),
+            seconds: seconds(self.ended),
             scenario: schema::Scenario {
                 name: scenario.name.clone(),
                 sha256: transcript.scenario_hash(&scenario.source),
@@ -89,11 +107,14 @@ impl<'a> Findings<'a> {
                 version: self.version,
                 synthetic: is_synthetic,
                 note: is_synthetic.then(|| SYNTHETIC.into()),
+                programs,
             },
             limits: limits(&options.or(transcript.options)),
             host: host::facts(),
             health: health(context),
-            processes: self.processes,
+            processes: self.samples.meter.processes,
+            series: self.series,
+            objects: self.samples.objects,
             phases: phases.collect(),
             metrics: self.metrics,
             checks,
@@ -133,7 +154,9 @@ fn health(context: &Context) -> schema::Health {
         lag_p99_ms: evidence.lag.quantile_ms(990, 0),
         lag_max_ms: evidence.lag.quantile_ms(1000, 0),
         kubelet_backlog_p99_ms: evidence.kubelet_backlog.quantile_ms(990, 0),
+        longest_pause_ms: evidence.longest_pause.as_micros() as f64 / 1e3,
         retries: evidence.retries,
+        conflicts: evidence.conflicts,
         relists: evidence.relists,
         upper_bounds: evidence.upper_bounds,
         tolerated_errors: evidence.tolerated_errors,
@@ -149,6 +172,12 @@ fn health(context: &Context) -> schema::Health {
             latency(max)
         ));
     }
+    if health.longest_pause_ms > TOLERATED_LAG_MAX_MS {
+        audit.doubt(format!(
+            "the generator stood still for {}, and that time is in the latencies of whatever was under way",
+            latency(health.longest_pause_ms)
+        ));
+    }
     if health.upper_bounds > 0 {
         audit.doubt(format!(
             "{} states were first seen after a gap in a watch, so their times are upper bounds",
@@ -157,6 +186,7 @@ fn health(context: &Context) -> schema::Health {
     }
     let counts = [
         (health.retries, "attempts were retries"),
+        (health.conflicts, "writes met a conflict"),
         (health.relists, "watches expired and were listed again"),
         (health.tolerated_errors, "errors did not stop the run"),
     ];

@@ -1,20 +1,30 @@
-//! Facts about this machine and process. Those that only Linux gives are left out elsewhere.
+//! Facts about this machine and its processes. Those that only Linux gives are left out elsewhere.
 
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::report::schema::{Host, Process};
+use crate::report::schema::Host;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    pub cpu_seconds: f64,
+    pub rss_mb: Option<f64>,
+    pub peak_rss_mb: Option<f64>,
+}
+
+fn read(file: &str) -> String {
+    std::fs::read_to_string(file).unwrap_or_default()
+}
 
 /// The value of a `name: value` line.
-fn field(file: &str, name: &str) -> Option<String> {
-    let text = std::fs::read_to_string(file).ok()?;
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines()
         .filter_map(|line| line.split_once(':'))
         .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim().to_owned())
+        .map(|(_, value)| value.trim())
 }
 
-fn kibibytes(file: &str, name: &str) -> Option<u64> {
-    field(file, name)?.strip_suffix(" kB")?.parse().ok()
+fn mebibytes(text: &str, name: &str) -> Option<f64> {
+    Some((field(text, name)?.strip_suffix(" kB")?.parse::<f64>().ok()? / 102.4).round() / 10.0)
 }
 
 pub(super) fn facts() -> Host {
@@ -22,15 +32,47 @@ pub(super) fn facts() -> Host {
         os: std::env::consts::OS.into(),
         arch: std::env::consts::ARCH.into(),
         cores: std::thread::available_parallelism().map_or(1, Into::into),
-        cpu: field("/proc/cpuinfo", "model name"),
-        memory_mb: kibibytes("/proc/meminfo", "MemTotal").map(|total| total / 1024),
+        cpu: field(&read("/proc/cpuinfo"), "model name").map(str::to_owned),
+        memory_mb: mebibytes(&read("/proc/meminfo"), "MemTotal").map(|total| total as u64),
     }
 }
 
-pub(super) fn this_process() -> Process {
-    let cpu = clock_gettime(ClockId::ProcessCPUTime);
-    Process {
-        cpu_seconds: (cpu.tv_sec * 1000 + cpu.tv_nsec / 1_000_000) as f64 / 1e3,
-        peak_rss_mb: kibibytes("/proc/self/status", "VmHWM").map(|peak| (peak * 10 / 1024) as f64 / 10.0),
+pub(super) fn this_process() -> Reading {
+    let (cpu, status) = (clock_gettime(ClockId::ProcessCPUTime), read("/proc/self/status"));
+    Reading {
+        cpu_seconds: cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9,
+        rss_mb: mebibytes(&status, "VmRSS"),
+        peak_rss_mb: mebibytes(&status, "VmHWM"),
     }
+}
+
+/// The sum over each group's processes, without its leader, which only guards it.
+pub(super) fn process_groups(groups: &[u32]) -> Vec<Option<Reading>> {
+    let mut readings = vec![None; groups.len()];
+    let entries =
+        (!groups.is_empty()).then(|| std::fs::read_dir("/proc").ok()).flatten().into_iter().flatten().flatten();
+    for id in
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).filter(|id| !groups.contains(id))
+    {
+        let stat = read(&format!("/proc/{id}/stat"));
+        // The fields after the name, which may hold spaces: the third is the group, and four from the twelfth are times.
+        let fields: Vec<f64> = stat
+            .rsplit(')')
+            .next()
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(|text| text.parse().unwrap_or(0.0))
+            .collect();
+        let Some(position) = groups.iter().position(|group| fields.get(2) == Some(&f64::from(*group))) else {
+            continue;
+        };
+        let (sum, status): (&mut Reading, _) =
+            (readings[position].get_or_insert_default(), read(&format!("/proc/{id}/status")));
+        let add = |so_far: Option<f64>, name| {
+            so_far.into_iter().chain(mebibytes(&status, name)).reduce(|a, b| ((a + b) * 10.0).round() / 10.0)
+        };
+        sum.cpu_seconds += fields.iter().skip(11).take(4).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64;
+        (sum.rss_mb, sum.peak_rss_mb) = (add(sum.rss_mb, "VmRSS"), add(sum.peak_rss_mb, "VmHWM"));
+    }
+    readings
 }

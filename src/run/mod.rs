@@ -1,6 +1,8 @@
 //! The public way to run a scenario. Starts and stops everything in order.
 
+mod caveats;
 mod connection;
+mod engine;
 mod findings;
 mod host;
 mod processes;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
-use super::{Run, stage::Stage, supervisor};
+use super::{Run, processes::Exec, stage::Stage, supervisor};
 use crate::{
     cluster::Cluster,
     context::{Listener, spawn_thread},
@@ -25,6 +25,7 @@ pub struct Simulation {
     pub(super) keep: bool,
     pub(super) allow_real_nodes: bool,
     pub(super) catalog: Catalog,
+    pub(super) execs: Vec<Exec>,
     pub(super) on_print: Listener,
     pub(super) on_log: Listener,
 }
@@ -41,6 +42,7 @@ impl Simulation {
             keep: false,
             allow_real_nodes: false,
             catalog: Catalog::builtin(),
+            execs: Vec::new(),
             on_print: Arc::new(|_| {}),
             on_log: Arc::new(|_| {}),
         }
@@ -114,6 +116,14 @@ impl Simulation {
     pub fn config(mut self, file: impl AsRef<Path>) -> Result<Self> {
         self.catalog.add(read_resources(file.as_ref())?);
         Ok(self)
+    }
+
+    /// Runs a shell command beside the scenario, with `KUBECONFIG` set and its output in `log`.
+    ///
+    /// The run fails if it ends. Its whole process group is stopped after clean-up.
+    pub fn exec(mut self, command: &str, log: impl AsRef<Path>) -> Self {
+        self.execs.push(Exec { command: command.to_owned(), log: log.as_ref().to_owned() });
+        self
     }
 
     /// Leaves the run's objects in the cluster.

@@ -5,30 +5,23 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{Simulation, connection::Connection, findings::Findings};
+use super::{
+    Simulation,
+    engine::{Engine, surroundings},
+    findings::Findings,
+};
 use crate::{
     cluster::Cluster,
     context::{Context, spawn_thread},
     error::{Error, ErrorKind, Result},
-    kubelet::Kubelet,
-    load::Load,
+    load::{Load, Surroundings},
     report::Report,
     script::{self, Options, Starter, Transcript},
 };
 
 /// A script inside a C function, such as a pattern match, cannot be stopped. It is left behind after this.
 const SCRIPT_GRACE: Duration = Duration::from_secs(1);
-/// At the script's end, states that are still arriving get this long between two, and this long in all.
-const SETTLING: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// What is running once the script has asked for the cluster.
-struct Engine {
-    connection: Connection,
-    load: Arc<Load>,
-    kubelet: Option<Kubelet>,
-    started: Duration,
-}
 
 #[derive(Clone)]
 pub(super) struct Supervisor {
@@ -56,17 +49,18 @@ impl Supervisor {
         let started_at = jiff::Timestamp::now();
         let this = self.clone();
         let start: Starter = Box::new(move |options| Box::pin(this.clone().start_engine(options)));
-        let mut outcome = run_script(&self.simulation, &self.context, &self.transcript, start).await;
+        let mut outcome =
+            run_script(&self.simulation, surroundings(&self.cluster), &self.context, &self.transcript, start).await;
         let mut findings = Findings::new(&self.simulation, &self.cluster, &self.run_id, started_at);
         let engine = self.engine.lock().take();
-        if let Some(Engine { connection, load, kubelet, started }) = engine {
-            let ended = self.context.clock.now();
-            load.finish().await;
+        if let Some(mut engine) = engine {
+            engine.load.finish().await;
             if outcome.is_ok() {
-                outcome = self.context.halt.guard(settle(&connection)).await;
+                outcome = self.context.halt.guard(engine.settle()).await;
             }
-            findings.measure(&connection, &self.context, started..ended);
-            let cleaned = self.clean_up(&connection, &load, kubelet).await;
+            let samples = engine.take_samples().await;
+            findings.measure(&engine.connection, &self.context, samples);
+            let cleaned = engine.clean_up(self.simulation.keep).await;
             outcome = match (outcome, cleaned) {
                 (Err(error), Err(left)) => {
                     self.context.audit.warn(left.to_string());
@@ -88,43 +82,15 @@ impl Supervisor {
             simulation.scenario.name,
             options.limits().describe_rate()
         ));
-        let connection = Connection::open(
-            cluster,
-            context,
-            options.limits(),
-            Some((run_id, simulation.seed)),
-            simulation.allow_real_nodes,
-        )
-        .await?;
-        let load = connection.load(simulation.namespace.clone()).await?;
-        let kubelet = match options.kubelet() {
-            Some(behaviour) => Some(connection.kubelet(behaviour).await?),
-            None => None,
-        };
-        *self.engine.lock() = Some(Engine { connection, load: load.clone(), kubelet, started: context.clock.now() });
-        Ok(load)
-    }
-
-    async fn clean_up(&self, connection: &Connection, load: &Load, kubelet: Option<Kubelet>) -> Result<()> {
-        // The kubelet's leases go on until the nodes' turn, but it has no more pods to look after.
-        connection.watches.stop().await;
-        let stop_kubelet = async {
-            if let Some(kubelet) = kubelet {
-                kubelet.stop().await;
-            }
-        };
-        let Some(sweeper) = load.sweeper().filter(|_| !self.simulation.keep) else {
-            stop_kubelet.await;
-            return Ok(());
-        };
-        let hint = format!("what is left has the label kwok-sim/run={}", self.run_id);
-        sweeper.sweep(stop_kubelet).await.map_err(|error| error.at("clean-up is incomplete").hint(hint))
+        let engine = Engine::start(simulation, cluster, context, run_id, options).await?;
+        Ok(self.engine.lock().insert(engine).load.clone())
     }
 }
 
 /// Runs the script on a thread of its own, so that nothing that is timed waits for Lua.
 async fn run_script(
     simulation: &Simulation,
+    surroundings: Surroundings,
     context: &Context,
     transcript: &Arc<Mutex<Transcript>>,
     start: Starter,
@@ -134,6 +100,7 @@ async fn run_script(
         arguments: simulation.arguments.clone(),
         seed: simulation.seed,
         catalog: simulation.catalog.clone(),
+        surroundings,
         context: context.clone(),
         print: simulation.on_print.clone(),
         transcript: transcript.clone(),
@@ -155,30 +122,16 @@ async fn run_script(
     outcome
 }
 
-/// A script need not wait for a state to have it timed.
-async fn settle(connection: &Connection) -> Result<()> {
-    let (tracker, (quiet, longest)) = (&connection.tracker, SETTLING);
-    let settling = async {
-        let mut open = tracker.lock().metrics.unfinished();
-        while open > 0
-            && let Some(now) =
-                tracker.until(quiet, |state| Some(state.metrics.unfinished()).filter(|now| *now != open)).await
-        {
-            open = now;
-        }
-    };
-    _ = tokio::time::timeout(longest, settling).await;
-    Ok(())
-}
-
 pub(super) fn declared_arguments(
     simulation: &Simulation,
     context: &Context,
 ) -> Result<BTreeMap<String, serde_json::Value>> {
-    let transcript = Arc::default();
+    let (transcript, everything) =
+        (Arc::default(), Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true });
     let stop_here: Starter = Box::new(|_| Box::pin(async { Err(Error::interrupted()) }));
     let outcome = context.background.block_on(async {
-        tokio::time::timeout(DESCRIBE_TIMEOUT, run_script(simulation, context, &transcript, stop_here)).await
+        tokio::time::timeout(DESCRIBE_TIMEOUT, run_script(simulation, everything, context, &transcript, stop_here))
+            .await
     });
     context.halt.raise(Error::interrupted());
     match outcome {

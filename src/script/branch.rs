@@ -9,9 +9,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use sha2::{Digest, Sha256};
 
+use super::ticks::Tickers;
 use crate::{
     error::{Error, Result},
-    metrics::PhaseId,
+    metrics::{PhaseId, SpanId},
 };
 
 /// Each level is a Lua thread that is polled from Rust, and so takes stack.
@@ -33,6 +34,10 @@ pub(super) struct Branch {
     strand: Rc<Strand>,
     depth: usize,
     pub phase: PhaseId,
+    /// Set where calls count as one stretch of load.
+    pub span: Option<SpanId>,
+    pub tickers: Rc<Tickers>,
+    pub is_in_plan: bool,
 }
 
 fn strand(path: String) -> Rc<Strand> {
@@ -45,7 +50,14 @@ fn stream(name: &str) -> ChaCha8Rng {
 
 impl Branch {
     pub fn root() -> Self {
-        Self { strand: strand(String::new()), depth: 0, phase: PhaseId::default() }
+        Self {
+            strand: strand(String::new()),
+            depth: 0,
+            phase: PhaseId::default(),
+            span: None,
+            tickers: Rc::default(),
+            is_in_plan: true,
+        }
     }
 
     /// A finalizer can run outside any branch.
@@ -58,6 +70,12 @@ impl Branch {
             return Err(Error::input(format!("phases and branches nest deeper than the limit of {MAX_NESTING}")));
         }
         CURRENT.scope(Self { depth: self.depth + 1, ..self }, work).await
+    }
+
+    /// Runs a phase, or the whole script, with tickers of its own.
+    pub async fn run_with_tickers(self, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let tickers = Rc::<Tickers>::default();
+        Self { tickers: tickers.clone(), ..self }.run(tickers.beside(work)).await
     }
 
     /// Names this branch's next call, the same in every run.

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     input::suggest,
-    template::Kind,
+    template::{Jq, Kind},
 };
 
 impl Session {
@@ -19,7 +19,7 @@ impl Session {
         if name.is_empty() || name.contains(|c: char| c == '/' || c.is_whitespace()) {
             return Err(Error::input(format!("{name:?} cannot name a kind: it becomes part of a metric's name")));
         }
-        let fields = Fields::of("a definition", &definition, &["file", "template", "parameters"])?;
+        let fields = Fields::of("a definition", &definition, &["file", "template", "parameters", "states"])?;
         let mut kind = match (fields.optional("file", value::text)?, fields.optional("template", value::text)?) {
             (Some(file), None) => self.kind_from_file(&name, &file)?,
             (None, Some(source)) => Kind::from_jinja(&name, "template", &source)?,
@@ -28,9 +28,24 @@ impl Session {
         if let Some(edit) = fields.optional("parameters", |what, it| self.edit(what, it))? {
             kind.defaults = serde_json::Value::clone(&*kind.parameters(&[edit])?);
         }
+        kind.states = fields.optional("states", |what, it| self.states(what, it))?.unwrap_or_default();
         kind.name = name;
         self.catalog.borrow_mut().add([kind]);
         Ok(())
+    }
+
+    fn states(&self, what: &str, given: &mlua::Value) -> Result<Vec<(String, Jq)>> {
+        let serde_json::Value::Object(states) = value::to_json(what, given)? else {
+            return Err(value::wrong(what, "a table from names to jq predicates", given));
+        };
+        let states = states.into_iter().map(|(name, code)| match code.as_str() {
+            _ if matches!(name.as_str(), "gone" | "terminating") || name.contains(['/', '.']) => {
+                Err(Error::input(format!("{name:?} cannot name a state")))
+            }
+            Some(code) => Ok((name, self.jq(code)?)),
+            None => Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string"))),
+        });
+        states.collect()
     }
 
     /// The file's resource of this name, or its only one.

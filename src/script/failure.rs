@@ -92,7 +92,7 @@ impl Caught {
         let text = error.to_string();
         let first_line = |caught: &Error| caught.to_string().lines().next().unwrap_or_default().to_owned();
         match self.0.iter().find(|caught| text.contains(&first_line(caught))) {
-            Some(caught) => Error::new(caught.kind(), text),
+            Some(caught) => error.with_kind(caught.kind()),
             None => error,
         }
     }

@@ -29,7 +29,7 @@ impl Session {
         }
         branch.phase = tracker.lock().metrics.phase(branch.phase, &name);
         self.transcript().phases.push(PhaseSpan { name: name.clone(), start: clock.now(), end: None });
-        let outcome = branch.run(async { Ok(body.call_async::<()>(()).await?) }).await;
+        let outcome = branch.run_with_tickers(async { Ok(body.call_async::<()>(()).await?) }).await;
         self.transcript().phases[position].end = Some(clock.now());
         outcome?;
         let metrics = tracker.lock().metrics.summaries(Some(&name));

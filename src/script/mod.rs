@@ -6,10 +6,12 @@ mod define;
 mod failure;
 mod flow;
 mod group;
+mod objects;
 mod options;
 mod sandbox;
 mod scale;
 mod scenario;
+mod ticks;
 mod transcript;
 mod value;
 
@@ -32,7 +34,7 @@ pub(crate) use transcript::Transcript;
 use crate::{
     context::{Context, Listener},
     error::{Error, Result},
-    load::Load,
+    load::{Load, Surroundings},
     metrics::Scope,
     template::{Catalog, Jq},
 };
@@ -48,6 +50,7 @@ pub(crate) struct Setup {
     pub arguments: BTreeMap<String, String>,
     pub seed: u64,
     pub catalog: Catalog,
+    pub surroundings: Surroundings,
     pub context: Context,
     pub print: Listener,
     pub transcript: Arc<Mutex<Transcript>>,
@@ -96,14 +99,17 @@ pub(crate) async fn run(setup: Setup, report: impl FnOnce(Result<()>)) {
         Err(error) => return report(Err(error.into())),
     };
     let Setup { scenario, context, seed, .. } = &session.setup;
-    let main = Branch::root().fork(*seed, "", 0).run(async {
-        sandbox::compile(&lua, &scenario.file_name, &scenario.source)?.call_async::<()>(()).await.map_err(|error| {
-            let error = session.caught.borrow().restore_kind(error.into());
+    let script = Branch::root().fork(*seed, "", 0).run_with_tickers(async {
+        Ok(sandbox::compile(&lua, &scenario.file_name, &scenario.source)?.call_async::<()>(()).await?)
+    });
+    let main = async {
+        script.await.map_err(|error| {
+            let error = session.caught.borrow().restore_kind(error);
             if error.has_line() { error } else { error.at_line(&scenario.file_name) }
         })?;
         // A script that sent nothing has still not passed on a cluster that cannot be reached.
         session.load().await.map(drop)
-    });
+    };
     report(context.halt.guard(main).await);
 }
 
@@ -119,6 +125,11 @@ impl Session {
         globals.set("phase", self.waiting(lua, Self::phase)?)?;
         globals.set("parallel", self.waiting(lua, Self::parallel)?)?;
         globals.set("sleep", self.waiting(lua, Self::sleep)?)?;
+        globals.set("every", self.waiting(lua, Self::every)?)?;
+        globals.set("apply", self.waiting(lua, Self::apply)?)?;
+        globals.set("find", self.waiting(lua, Self::find)?)?;
+        globals.set("needs", self.immediate(lua, Self::needs)?)?;
+        globals.set("null", Value::NULL)?;
         self.add_group_methods(lua)
     }
 
@@ -190,7 +201,8 @@ impl Session {
 
     /// Where the samples of a call that starts now belong.
     fn scope(&self, load: &Load) -> Scope {
-        Scope { phase: Branch::current().phase, span: load.tracker.lock().metrics.span() }
+        let branch = Branch::current();
+        Scope { phase: branch.phase, span: branch.span.unwrap_or_else(|| load.tracker.lock().metrics.span()) }
     }
 
     /// Adds a call to the plan's hash, under its place in its own branch.
@@ -199,7 +211,9 @@ impl Session {
     }
 
     fn note_plan(&self, part: &serde_json::Value) {
-        self.transcript().plan.add(part);
+        if Branch::current().is_in_plan {
+            self.transcript().plan.add(part);
+        }
     }
 
     fn jq(&self, code: &str) -> Result<Jq> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{
     Session, Values,
     branch::Branch,
-    group::Group,
+    group::{Group, receiver},
     value::{self, Contents, Fields},
 };
 use crate::{
@@ -18,6 +18,16 @@ use crate::{
     schedule::{Arrivals, Pace, Speed, check_rate},
     template::{Edit, GroupName, Kind, MAX_REPLICAS},
 };
+
+const MAX_REPLACEMENTS: f64 = 1e7;
+
+/// The arguments of the `scale` call that gave a group.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    kind: Arc<Kind>,
+    name: String,
+    params: Value,
+}
 
 impl Session {
     pub(super) async fn scale(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
@@ -35,25 +45,60 @@ impl Session {
         self.note_call(&json!(["scale", kind.name, kind.source, name, replicas, pace, constant]));
         let scaling =
             Scaling { kind: kind.clone(), group: GroupName::parse(&name), replicas, pace, scope: self.scope(load) };
-        Ok(Group { target: load.scale(scaling, &mut parameters).await?, load: load.clone() })
+        let targets = vec![load.scale(scaling, &mut parameters).await?];
+        Ok(Group {
+            targets,
+            load: load.clone(),
+            recipe: Some(Recipe { kind: kind.clone(), name: name.clone(), params: params.clone() }),
+        })
+    }
+
+    pub(super) async fn churn(self: Rc<Self>, _: Lua, given: Values) -> Result<Value> {
+        let [this, how] = given.at_most("churn")?;
+        let Group { load, recipe, .. } = receiver(&this, "churn")?;
+        let Recipe { kind, name, params } =
+            recipe.ok_or_else(|| Error::input("churn is for a group that scale gave, not for a selection"))?;
+        let fields = Fields::of("churn", &how, &["rate", "duration", "arrivals"])?;
+        let rate = fields.required("rate", |what, it| check_rate(what, value::number(what, it)?))?;
+        let replicas = (rate * fields.required("duration", value::duration)?.as_secs_f64()).round();
+        if replicas > MAX_REPLACEMENTS {
+            return Err(Error::input(format!("that is {replicas} replacements, and the limit is {MAX_REPLACEMENTS}")));
+        }
+        let (pace, mut parameters) = (
+            Pace { speed: Speed::Rate(rate), arrivals: arrivals(&fields)? },
+            ScriptParameters::new(&self, &kind, &name, &params)?,
+        );
+        self.note_call(&json!(["churn", kind.name, name, replicas, pace]));
+        let scaling = Scaling {
+            kind: kind.clone(),
+            group: GroupName::parse(&name),
+            replicas: replicas as usize,
+            pace,
+            scope: self.scope(&load),
+        };
+        load.churn(scaling, &mut parameters).await?;
+        Ok(this)
     }
 }
 
-fn replicas_and_pace(given: &Value) -> Result<(usize, Pace)> {
+pub(super) fn replicas_and_pace(given: &Value) -> Result<(usize, Pace)> {
     if !given.is_table() {
         return Ok((value::count("replicas", given, MAX_REPLICAS)?, Pace::default()));
     }
     let fields = Fields::of("a pace", given, &["to", "over", "rate", "arrivals"])?;
+    Ok((fields.required("to", |_, to| value::count("a pace's to", to, MAX_REPLICAS))?, pace(&fields)?))
+}
+
+pub(super) fn pace(fields: &Fields) -> Result<Pace> {
     let speed = match (fields.optional("over", value::duration)?, fields.optional("rate", speed)?) {
         (Some(_), Some(_)) => return Err(Error::input("a pace takes either over or rate, not both")),
         (Some(length), None) => Speed::Over(length),
         (None, speed) => speed.unwrap_or_default(),
     };
-    let replicas = fields.required("to", |_, to| value::count("a pace's to", to, MAX_REPLICAS))?;
-    Ok((replicas, Pace { speed, arrivals: arrivals(&fields)? }))
+    Ok(Pace { speed, arrivals: arrivals(fields)? })
 }
 
-pub(super) fn arrivals(fields: &Fields) -> Result<Arrivals> {
+fn arrivals(fields: &Fields) -> Result<Arrivals> {
     Ok(
         match fields.optional("arrivals", |what, it| value::choice(what, it, &[("even", false), ("poisson", true)]))? {
             Some(true) => Arrivals::Poisson { seed: Branch::current().draw(|random| random.random()) },

@@ -13,7 +13,12 @@ macro_rules! embedded {
     };
 }
 
-const SHIPPED: &[(&str, &str)] = embedded!("scenarios": "ramp");
+const SHIPPED: &[(&str, &str)] = embedded!("scenarios":
+    "ramp", "scheduler-basic", "scheduler-anti-affinity", "scheduler-affinity", "scheduler-node-affinity",
+    "scheduler-spread", "scheduler-preemption", "scheduler-unschedulable", "scheduler-churn",
+    "density", "deployment-churn", "job-burst", "zone-failure", "controller-knee"
+);
+const MODULES: &[(&str, &str)] = embedded!("lua": "kwok-sim/standard", "kwok-sim/search");
 
 /// A Lua program that describes load.
 #[derive(Clone, Debug)]
@@ -52,6 +57,10 @@ impl Scenario {
         Ok(Self::from_source(name, source))
     }
 
+    pub(crate) fn all_shipped() -> impl Iterator<Item = Self> {
+        SHIPPED.iter().map(|(name, source)| Self::from_source(name, source))
+    }
+
     pub(super) fn read(&self, file: &str) -> Result<String> {
         text::read(&self.folder.join(file))
     }
@@ -62,6 +71,9 @@ impl Scenario {
         if stem.split('/').any(str::is_empty) {
             return Err(Error::input(format!("{name:?} is not a module's name"))
                 .hint(r#"write "lib.zones" for lib/zones.lua beside the scenario"#));
+        }
+        if let Some((_, source)) = MODULES.iter().find(|(known, _)| *known == stem) {
+            return Ok((format!("{stem}.lua"), (*source).to_owned()));
         }
         let candidates = [format!("{stem}.lua"), format!("{stem}/init.lua")];
         match candidates.into_iter().find(|file| self.folder.join(file).exists()) {

@@ -144,6 +144,7 @@ impl Converter {
             )));
         }
         match value {
+            _ if value.is_null() => Ok(Value::Null),
             LuaValue::Boolean(flag) => Ok((*flag).into()),
             LuaValue::Integer(number) => Ok((*number).into()),
             LuaValue::Number(number) => json_number(*number).ok_or_else(|| wrong(&self.path, "a finite number", value)),

@@ -37,12 +37,29 @@ impl State {
         self.tables[table.0].groups.get(group).map_or(&EMPTY, |group| &group.removed)
     }
 
-    pub fn standing(&self, table: TableId, key: &Key, state: States) -> Standing {
-        let Some(record) = self.tables[table.0].records.get(key).filter(|record| !record.vanished) else {
+    pub fn is_emptied(&self, table: TableId, key: &Key) -> bool {
+        self.tables[table.0].records.get(key).and_then(|record| record.root).is_some_and(|root| root.is_emptied)
+    }
+
+    /// How many pods a workload has.
+    pub fn pod_count(&self, table: TableId, key: &Key) -> u32 {
+        self.tables[table.0].records.get(key).and_then(|record| record.root).map_or(0, |root| root.pods)
+    }
+
+    /// As of the run's last write to the object. With a `uid`, another object of that name does not count.
+    pub fn standing(&self, table: TableId, key: &Key, uid: Option<&str>, state: States) -> Standing {
+        let is_other = |seen: &super::Observed| uid.is_some_and(|uid| *seen.uid != *uid);
+        let record = self.tables[table.0]
+            .records
+            .get(key)
+            .filter(|record| !record.is_gone() && !record.seen.as_ref().is_some_and(is_other));
+        let Some(record) = record.filter(|record| !record.vanished || state == States::GONE) else {
             return if States::REMOVAL.has(state) { Standing::Reached } else { Standing::Missed };
         };
+        let is_empty = record.root.is_some_and(|root| root.is_emptied && root.pods == 0) && !record.is_being_removed();
         match &record.seen {
-            Some(seen) if seen.holds.has(state) => Standing::Reached,
+            Some(seen) if !record.updates.iter().all(|update| update.is_seen_in(seen)) => Standing::Pending,
+            Some(seen) if seen.holds.has(state) || is_empty && States::REMOVAL.has(state) => Standing::Reached,
             Some(seen) if (seen.missed | seen.lacks).has(state) => Standing::Missed,
             _ => Standing::Pending,
         }
@@ -100,32 +117,59 @@ impl State {
                 Some(_) => {}
             }
         }
+        self.claim_new(table, group, free.iter().map(|(key, _)| key));
+        Ok(Change::Create(free))
+    }
+
+    fn claim_new<'a>(&mut self, table: TableId, group: &GroupKey, keys: impl Iterator<Item = &'a Key>) {
         self.calls += 1;
         let name: Arc<str> = group.name().into();
-        for (key, _) in &free {
+        for key in keys {
             self.tables[table.0].update(key, |record| {
                 (record.intent, record.group, record.call) = (Intent::Creating, Some(name.clone()), self.calls);
             });
         }
-        Ok(Change::Create(free))
     }
 
-    fn claim_youngest(&mut self, table: TableId, group: &GroupKey, count: usize) -> Option<Change> {
+    /// Claims the create of one more member.
+    pub fn claim_name(&mut self, table: TableId, group: &GroupKey, key: &Key) -> Result<()> {
+        if self.tables[table.0].records.contains_key(key) {
+            return Err(not_a_member(&self.tables[table.0].resource.kind, key, group.name()));
+        }
+        self.claim_new(table, group, [key].into_iter());
+        Ok(())
+    }
+
+    /// Claims a member's delete, and gives its uid if it still is one. `None` until its create has shown.
+    pub fn claim_member(&mut self, table: TableId, key: &Key) -> Option<Option<Arc<str>>> {
+        let Some(record) = self.tables[table.0].records.get(key).filter(|record| record.is_member()) else {
+            return Some(None);
+        };
+        let uid = record.seen.as_ref().filter(|_| !record.has_open_request())?.uid.clone();
+        self.tables[table.0].update(key, |record| record.intent = Intent::Removing);
+        if self.tables[table.0].resource == crate::api::Resource::namespaces() {
+            self.removed_namespaces.insert(key.name().to_owned());
+        }
+        Some(Some(uid))
+    }
+
+    /// Oldest first. `None` until the watch has shown each.
+    pub fn members_by_age(&self, table: TableId, group: &GroupKey) -> Option<Vec<Key>> {
         let records = &self.tables[table.0].records;
-        let by_age = self.members(table, group).iter().map(|key| {
+        let aged = self.members(table, group).iter().map(|key| {
             let record = &records[key];
             let seen = record.seen.as_ref().filter(|_| !record.has_open_request())?;
             // Shorter first, so that serials which outgrow their digits still sort as numbers.
-            let age = (record.call, if record.call > 0 { 0 } else { seen.created }, key.name().len());
-            Some((age, key.clone(), seen.uid.clone()))
+            Some(((record.call, if record.call > 0 { 0 } else { seen.created }, key.name().len()), key))
         });
-        let mut by_age: Vec<_> = by_age.collect::<Option<_>>()?;
-        by_age.sort_unstable();
-        let leaving: Vec<_> = by_age.into_iter().rev().take(count).map(|(_, key, uid)| (key, uid)).collect();
-        for (key, _) in &leaving {
-            self.tables[table.0].update(key, |record| record.intent = Intent::Removing);
-        }
-        Some(Change::Delete(leaving))
+        let mut aged: Vec<_> = aged.collect::<Option<_>>()?;
+        aged.sort_unstable();
+        Some(aged.into_iter().map(|(_, key)| key.clone()).collect())
+    }
+
+    fn claim_youngest(&mut self, table: TableId, group: &GroupKey, count: usize) -> Option<Change> {
+        let youngest = self.members_by_age(table, group)?.into_iter().rev().take(count);
+        Some(Change::Delete(youngest.filter_map(|key| Some((key.clone(), self.claim_member(table, &key)??))).collect()))
     }
 }
 

@@ -1,11 +1,13 @@
 //! What the run knows about the cluster. Facts go in with their time; nothing here waits or reads a clock.
 
+mod family;
 mod groups;
 mod lifecycle;
 mod observed;
 mod record;
 mod table;
 mod tracker;
+mod updates;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -17,6 +19,7 @@ use record::Intent;
 use table::Table;
 pub(crate) use table::{Dirty, GroupKey};
 pub(crate) use tracker::Tracker;
+pub(crate) use updates::Outage;
 
 use crate::{
     api::{Key, Resource},
@@ -29,6 +32,8 @@ pub(crate) struct TableId(usize);
 pub(crate) enum Fact {
     Seen(Observed),
     Deleted(Observed),
+    /// An object judged again, by states that were defined after it was seen.
+    Reread(Observed),
     /// Every object, from a list that was asked for at `since`.
     Listed {
         objects: Vec<Observed>,
@@ -42,6 +47,9 @@ pub(crate) struct State {
     run_id: Option<Arc<str>>,
     tables: Vec<Table>,
     calls: u32,
+    families: Option<family::Families>,
+    /// What is in them goes at the run's own request.
+    removed_namespaces: HashSet<String>,
     pub metrics: Metrics,
     /// Members that someone else deleted.
     pub lost_members: u64,
@@ -71,6 +79,15 @@ impl State {
         self.tables[table.0].records.values().filter_map(|record| record.seen.as_ref())
     }
 
+    pub fn newest_version(&self, table: TableId) -> u64 {
+        self.tables[table.0].newest_version
+    }
+
+    /// How many objects each resource has.
+    pub fn sizes(&self) -> impl Iterator<Item = (&Resource, usize)> {
+        self.tables.iter().map(|table| (&table.resource, table.existing))
+    }
+
     /// The keys that changed. The first call marks every known key.
     pub fn dirty(&mut self, table: TableId) -> &mut Dirty {
         let Table { dirty, records, .. } = &mut self.tables[table.0];
@@ -85,6 +102,12 @@ impl State {
     pub fn apply(&mut self, table: TableId, fact: Fact, at: Duration) -> u64 {
         match fact {
             Fact::Seen(object) => self.see(table, object, at),
+            Fact::Reread(object)
+                if self.object(table, &object.key).is_some_and(|known| known.version == object.version) =>
+            {
+                self.see(table, object, at)
+            }
+            Fact::Reread(_) => 0,
             Fact::Deleted(object) => {
                 let key = object.key.clone();
                 // An object's last state may come only with its deletion.
@@ -109,7 +132,9 @@ impl State {
         let was_replaced = self.object(table, &key).is_some_and(|known| known.uid != object.uid);
         let samples = if was_replaced { self.lose(table, &key, at) } else { 0 };
         let is_own = self.is_own(&object);
-        samples
+        let newest = &mut self.tables[table.0].newest_version;
+        *newest = object.version.max(*newest);
+        let samples = samples
             + self.change(table, &key, at, |record, metrics| {
                 if !is_own {
                     // Someone else took the name first, so its states say nothing about the run's request.
@@ -117,10 +142,13 @@ impl State {
                 }
                 record.group = object.group.clone();
                 record.observe(object, at, metrics)
-            })
+            });
+        self.relate(table, &key, at);
+        samples
     }
 
     fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
+        self.unrelate(table, key, at);
         self.change(table, key, at, |record, metrics| record.vanish(at, metrics))
     }
 
@@ -137,7 +165,8 @@ impl State {
             dirty.mark(key, at);
         }
         table.update(key, |record| {
-            let was_member = record.is_member() && record.call > 0;
+            let was_member =
+                record.is_member() && record.call > 0 && !self.removed_namespaces.contains(key.namespace());
             let samples = change(record, &mut self.metrics);
             self.lost_members += u64::from(was_member && !record.is_member());
             samples
@@ -146,6 +175,7 @@ impl State {
 
     /// The claimed create or delete of `key` goes out now. Its watch event can beat its answer.
     pub fn sent(&mut self, table: TableId, key: &Key, lifecycle: &Arc<Lifecycle>, cause: Cause) {
+        self.take_as_root(table, key, Some(cause.scope));
         let metrics = &mut self.metrics;
         self.tables[table.0].update(key, |record| match record.intent {
             Intent::Creating => {

@@ -19,6 +19,11 @@ impl States {
     pub const DONE: Self = Self(1 << 4);
     pub const REMOVAL: Self = Self(Self::TERMINATING.0 | Self::GONE.0);
 
+    /// The bit of a resource's `number`th state from `define`.
+    pub fn defined(number: usize) -> Option<Self> {
+        (1u64 << 5).checked_shl(number.try_into().ok()?).filter(|bit| *bit != 0).map(Self)
+    }
+
     pub fn has(self, state: Self) -> bool {
         self.0 & state.0 != 0
     }
@@ -45,6 +50,7 @@ impl ops::BitOr for States {
 pub(crate) enum Shape {
     Pod,
     Node,
+    Workload,
     Other,
 }
 
@@ -53,15 +59,19 @@ impl Shape {
         match (&*resource.api_version, &*resource.kind) {
             ("v1", "Pod") => Self::Pod,
             ("v1", "Node") => Self::Node,
+            ("apps/v1", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet")
+            | ("v1", "ReplicationController")
+            | ("batch/v1", "Job" | "CronJob") => Self::Workload,
             _ => Self::Other,
         }
     }
 
-    pub fn states(self) -> Vec<(&'static str, States)> {
-        let own: &[_] = match self {
-            Self::Pod => &[("scheduled", States::SCHEDULED), ("ready", States::READY), ("done", States::DONE)],
-            Self::Node => &[("ready", States::READY)],
-            Self::Other => &[],
+    pub fn states(resource: &Resource) -> Vec<(&'static str, States)> {
+        let own: &[_] = match (Self::of(resource), &*resource.kind) {
+            (Self::Pod, _) => &[("scheduled", States::SCHEDULED), ("ready", States::READY), ("done", States::DONE)],
+            (Self::Workload, "Job") => &[("done", States::DONE)],
+            (Self::Other, _) | (_, "CronJob") => &[],
+            (Self::Node | Self::Workload, _) => &[("ready", States::READY)],
         };
         [own, &[("terminating", States::TERMINATING), ("gone", States::GONE)]].concat()
     }
@@ -71,6 +81,9 @@ impl Shape {
 pub(crate) struct Observed {
     pub key: Key,
     pub uid: Arc<str>,
+    pub version: u64,
+    /// The uid of its controller, or else of its first owner.
+    pub owner: Option<Arc<str>>,
     /// Seconds since 1970.
     pub created: i64,
     pub group: Option<Arc<str>>,
@@ -86,6 +99,11 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
+    /// The node that a pod is bound to.
+    pub fn node(&self) -> Option<&Key> {
+        if let Detail::Pod(pod) = &self.detail { pod.node.as_ref() } else { None }
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.holds.has(States::TERMINATING)
     }

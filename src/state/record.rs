@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Observed, States,
+    family::{Address, Root},
     lifecycle::{Clocks, End},
+    updates::{Outage, Update},
 };
 use crate::metrics::Metrics;
 
@@ -35,6 +37,12 @@ pub(super) struct Record {
     pub vanished: bool,
     pub arrival: Option<Box<Clocks>>,
     pub removal: Option<Box<Clocks>>,
+    pub updates: Vec<Update>,
+    /// Set on a workload whose pods are the run's.
+    pub root: Option<Root>,
+    /// Set on such a pod.
+    pub owned_by: Option<Address>,
+    pub outage: Option<Outage>,
 }
 
 impl Record {
@@ -47,7 +55,12 @@ impl Record {
     }
 
     pub fn is_being_removed(&self) -> bool {
-        matches!(self.intent, Intent::Removing | Intent::Removed) && !self.vanished
+        matches!(self.intent, Intent::Removing | Intent::Removed) && !self.is_gone()
+    }
+
+    /// A workload is gone only once its pods are.
+    pub fn is_gone(&self) -> bool {
+        self.vanished && self.root.is_none_or(|root| root.pods == 0)
     }
 
     pub fn has_open_request(&self) -> bool {
@@ -64,15 +77,19 @@ impl Record {
     }
 
     pub fn is_spent(&self) -> bool {
-        !self.has_open_request() && self.seen.is_none() && (self.vanished || self.intent == Intent::None)
+        !self.has_open_request()
+            && self.seen.is_none()
+            && (self.is_gone() || self.intent == Intent::None && !self.vanished)
     }
 
     /// Ends the clocks that `seen` settles. Returns how many samples that gave.
     pub fn observe(&mut self, seen: Observed, at: Duration, metrics: &mut Metrics) -> u64 {
         Clocks::end(&mut self.arrival, |state| seen.lacks.has(state), End::Withdrawn, metrics);
-        let samples = Clocks::end(&mut self.arrival, |state| seen.holds.has(state), End::Reached(at), metrics)
-            + Clocks::end(&mut self.removal, |state| seen.holds.has(state), End::Reached(at), metrics);
         Clocks::end(&mut self.arrival, |state| seen.missed.has(state), End::Failed(at), metrics);
+        let samples = Clocks::end(&mut self.arrival, |state| seen.holds.has(state), End::Reached(at), metrics)
+            + Clocks::end(&mut self.removal, |state| seen.holds.has(state), End::Reached(at), metrics)
+            + self.updates.iter_mut().map(|update| update.observe(&seen, at, metrics)).sum::<u64>();
+        self.updates.retain(|update| !update.is_over(&seen));
         if self.vanished && self.intent == Intent::Removing {
             // Another object has taken the name, and the open delete is not about it.
             self.intent = Intent::None;
@@ -89,7 +106,8 @@ impl Record {
             self.arrival = None;
         }
         Clocks::end(&mut self.arrival, |_| true, End::Failed(at), metrics);
-        (self.seen, self.vanished) = (None, true);
-        Clocks::end(&mut self.removal, |state| States::REMOVAL.has(state), End::Reached(at), metrics)
+        (self.seen, self.vanished, self.outage, self.updates) = (None, true, None, Vec::new());
+        let reached = States::TERMINATING | States::GONE.when(self.is_gone());
+        Clocks::end(&mut self.removal, |state| reached.has(state), End::Reached(at), metrics)
     }
 }

@@ -45,11 +45,15 @@ pub(super) struct Table {
     pub groups: HashMap<GroupKey, Group>,
     /// Kept only once someone reads it.
     pub dirty: Option<Dirty>,
+    /// Of any object that was seen.
+    pub newest_version: u64,
+    /// How many objects the watch shows.
+    pub existing: usize,
 }
 
 impl Table {
     pub fn new(resource: Resource) -> Self {
-        Self { resource, records: HashMap::new(), groups: HashMap::new(), dirty: None }
+        Self { resource, records: HashMap::new(), groups: HashMap::new(), dirty: None, newest_version: 0, existing: 0 }
     }
 
     /// The one way to change a record, so that the index always agrees with it.
@@ -57,7 +61,9 @@ impl Table {
         let placement = |record: &Record| (record.group.clone(), record.is_member(), record.is_being_removed());
         let record = self.records.entry(key.clone()).or_default();
         let before = placement(record);
+        self.existing -= usize::from(record.seen.is_some());
         let result = change(record);
+        self.existing += usize::from(record.seen.is_some());
         let after = placement(record);
         if record.is_spent() {
             self.records.remove(key);

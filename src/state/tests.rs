@@ -9,6 +9,8 @@ fn pod(serial: u64, holds: States) -> Observed {
     Observed {
         key: Key::new("ns", &format!("web-{serial}")),
         uid: format!("uid-{serial}").into(),
+        version: 1,
+        owner: None,
         created: 0,
         group: Some("web".into()),
         run: Some("run".into()),
@@ -29,7 +31,7 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let mut state = State::new(Some("run"));
-        let lifecycle = Lifecycle::new("pod", Shape::Pod.states(), &mut state.metrics);
+        let lifecycle = Lifecycle::new("pod", Shape::states(&Resource::pods()), &mut state.metrics);
         Self { table: state.table(&Resource::pods()), state, lifecycle }
     }
 

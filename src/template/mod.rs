@@ -43,6 +43,8 @@ pub(crate) struct Kind {
     pub source: String,
     pub defaults: Value,
     pub is_builtin: bool,
+    /// From `define`: each state's name, and when an object is in it.
+    pub states: Vec<(String, Jq)>,
     template: Engine,
 }
 
@@ -50,7 +52,14 @@ impl Kind {
     /// `place` names the template in errors.
     pub fn from_jinja(name: &str, place: &str, source: &str) -> Result<Self> {
         let template = Engine::Jinja(Box::new(jinja::Template::new(place, source)?));
-        Ok(Self { name: name.to_owned(), source: source.to_owned(), defaults: json!({}), template, is_builtin: false })
+        Ok(Self {
+            name: name.to_owned(),
+            source: source.to_owned(),
+            defaults: json!({}),
+            template,
+            is_builtin: false,
+            states: Vec::new(),
+        })
     }
 
     /// The defaults with `edits` applied in order.

@@ -44,5 +44,6 @@ fn resource(file: &str, Document { value, line, value_lines }: &Document) -> Res
         defaults,
         template: Engine::Go(template),
         is_builtin: false,
+        states: Vec::new(),
     })
 }

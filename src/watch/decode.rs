@@ -4,11 +4,13 @@ use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, de::IgnoredAny};
 
+use super::workload;
 use crate::{
-    api::Key,
+    api::{Key, Resource},
     input::excerpt,
     names::{FAKE, NOT_READY_TAINT},
     state::{Container, Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States},
+    template::Jq,
 };
 
 /// Shared values are forgotten beyond this many, so that churn cannot grow them without end.
@@ -33,6 +35,7 @@ struct Metadata<'a> {
     uid: Cow<'a, str>,
     #[serde(borrow)]
     resource_version: Cow<'a, str>,
+    generation: i64,
     creation_timestamp: Option<&'a str>,
     deletion_timestamp: Option<IgnoredAny>,
     deletion_grace_period_seconds: Option<i64>,
@@ -61,6 +64,7 @@ struct Annotations {
 #[serde(default)]
 struct Owner {
     kind: String,
+    uid: String,
     controller: bool,
 }
 
@@ -135,8 +139,12 @@ struct NodeAddress {
     address: String,
 }
 
+/// The states that `define` has given a resource, in the order of their bits.
+pub(super) type Predicates = Arc<parking_lot::RwLock<Vec<(States, Jq)>>>;
+
 pub(super) struct Decoder {
-    shape: Shape,
+    resource: Resource,
+    predicates: Predicates,
     texts: HashSet<Arc<str>>,
     specs: HashSet<Arc<PodSpec>>,
     /// The resourceVersion of the last object.
@@ -144,8 +152,8 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(shape: Shape) -> Self {
-        Self { shape, texts: HashSet::new(), specs: HashSet::new(), version: String::new() }
+    pub fn new(resource: Resource, predicates: Predicates) -> Self {
+        Self { resource, predicates, texts: HashSet::new(), specs: HashSet::new(), version: String::new() }
     }
 
     pub fn object(&mut self, json: &str) -> serde_json::Result<Observed> {
@@ -153,13 +161,35 @@ impl Decoder {
             self.texts.clear();
             self.specs.clear();
         }
-        Ok(match self.shape {
+        let mut object = match Shape::of(&self.resource) {
+            Shape::Workload => self.workload(&serde_json::from_str(json)?),
             Shape::Pod => self.pod(serde_json::from_str(json)?),
             Shape::Node => self.node(&serde_json::from_str(json)?),
             Shape::Other => {
                 self.common(&serde_json::from_str::<Object<'_, IgnoredAny, IgnoredAny>>(json)?.metadata, None)
             }
-        })
+        };
+        let predicates = self.predicates.read();
+        if !predicates.is_empty() {
+            let whole = serde_json::from_str(json)?;
+            for (state, predicate) in predicates.iter() {
+                match predicate.holds_for(&whole) {
+                    Ok(holds) => object.holds = object.holds | state.when(holds),
+                    // Often only because a field is not there yet. A wait that times out shows it.
+                    Err(error) => object.reason = Some(error.to_string().into()),
+                }
+            }
+        }
+        Ok(object)
+    }
+
+    fn workload(
+        &mut self,
+        Object { metadata, spec, status }: &Object<'_, workload::Spec, workload::Status>,
+    ) -> Observed {
+        let (holds, missed, reason) = workload::judge(&self.resource.kind, metadata.generation, spec, status);
+        let common = self.common(metadata, Some(&reason));
+        Observed { holds: common.holds | holds, missed, ..common }
     }
 
     /// A bookmark is an empty object, with null where a real one must have a list.
@@ -189,6 +219,12 @@ impl Decoder {
         Observed {
             key: Key::new(&metadata.namespace, &metadata.name),
             uid: Arc::from(&*metadata.uid),
+            version: metadata.resource_version.parse().unwrap_or_default(),
+            owner: metadata
+                .owner_references
+                .iter()
+                .min_by_key(|owner| !owner.controller)
+                .map(|owner| self.shared(&owner.uid)),
             created: created.map_or(0, |time| time.as_second()),
             group: metadata.labels.group.map(|group| self.shared(group)),
             run: metadata.labels.run.map(|run| self.shared(run)),
@@ -228,7 +264,7 @@ impl Decoder {
                 | States::SCHEDULED.when(is_bound)
                 | States::READY.when(is_ready)
                 | States::DONE.when(is_done),
-            missed: (States::SCHEDULED | States::READY).when(is_done),
+            missed: (States::SCHEDULED.when(!is_bound) | States::READY.when(!is_ready)).when(is_done),
             lacks: States::DONE.when(shared.restarts),
             detail: Detail::Pod(PodDetail {
                 node: is_bound.then(|| Key::from(self.shared(spec.node_name))),

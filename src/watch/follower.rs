@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    decode::Decoder,
+    decode::{Decoder, Predicates},
     stream::{Arrival, Stream},
 };
 use crate::{
     api::{Api, Backoff, Call, Failure, Query, Resource},
     context::Context,
-    state::{Fact, Shape, TableId, Tracker},
+    state::{Fact, TableId, Tracker},
 };
 
 const WATCH_SECONDS: u64 = 300;
@@ -43,8 +43,8 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource) -> Self {
-        let (table, decoder) = (tracker.lock().table(&resource), Decoder::new(Shape::of(&resource)));
+    pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
+        let (table, decoder) = (tracker.lock().table(&resource), Decoder::new(resource.clone(), predicates));
         Self { api, context, tracker, resource, table, decoder, in_touch: Duration::ZERO }
     }
 
@@ -55,6 +55,12 @@ impl Follower {
         self.decoder.version = version;
         self.in_touch = self.context.clock.now();
         self.apply(vec![Fact::Listed { objects, since }], self.in_touch, false);
+        Ok(())
+    }
+
+    pub async fn reread(&mut self) -> Result<(), Failure> {
+        let (objects, _) = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?;
+        self.apply(objects.into_iter().map(Fact::Reread).collect(), self.context.clock.now(), true);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod decode;
 mod follower;
 mod stream;
+mod workload;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -12,23 +13,56 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     api::{Api, Failure, Resource},
     context::Context,
-    state::{TableId, Tracker},
+    error::Error,
+    state::{States, TableId, Tracker},
+    template::Jq,
 };
 
 pub(crate) struct Watches {
     api: Api,
     context: Context,
     tracker: Arc<Tracker>,
+    predicates: parking_lot::Mutex<HashMap<Resource, decode::Predicates>>,
     running: tokio::sync::Mutex<HashMap<Resource, (TableId, AbortOnDropHandle<()>)>>,
 }
 
 impl Watches {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>) -> Self {
-        Self { api, context, tracker, running: Default::default() }
+        Self { api, context, tracker, predicates: Default::default(), running: Default::default() }
     }
 
     fn follower(&self, resource: &Resource) -> Follower {
-        Follower::new(self.api.clone(), self.context.clone(), self.tracker.clone(), resource.clone())
+        Follower::new(
+            self.api.clone(),
+            self.context.clone(),
+            self.tracker.clone(),
+            resource.clone(),
+            self.predicates_of(resource),
+        )
+    }
+
+    fn predicates_of(&self, resource: &Resource) -> decode::Predicates {
+        self.predicates.lock().entry(resource.clone()).or_default().clone()
+    }
+
+    /// The bit of each of these states. Objects that were seen before are judged again.
+    pub async fn define_states(&self, resource: &Resource, defined: &[(String, Jq)]) -> Result<Vec<States>, Error> {
+        let (shared, mut states, mut has_new) = (self.predicates_of(resource), Vec::new(), false);
+        for (_, predicate) in defined {
+            let mut known = shared.write();
+            let number = known.iter().position(|(_, other)| other == predicate).unwrap_or(known.len());
+            let state = States::defined(number)
+                .ok_or_else(|| Error::input(format!("{} have too many different states", resource.plural)))?;
+            if number == known.len() {
+                known.push((state, predicate.clone()));
+                has_new = true;
+            }
+            states.push(state);
+        }
+        if has_new {
+            self.follower(resource).reread().await?;
+        }
+        Ok(states)
     }
 
     /// Returns once the table holds every object of the resource. If its watch fails for good, the run halts.

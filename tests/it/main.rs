@@ -2,11 +2,13 @@
 //! asked for; `tests/run` finds the programs and asks.
 
 mod contract;
+mod groups;
 mod kubeconfig;
 mod real;
 mod render;
 mod run;
 mod scale;
+mod scenarios;
 mod script;
 mod serve;
 mod support;

@@ -55,6 +55,9 @@ fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
     let (mut objects, version) = listed
         .map_err(|Expired| Status::expired("the list's resourceVersion is too old: start again without continue"))?;
     let mut metadata = json!({"resourceVersion": version.to_string()});
+    if target.resource.custom.is_some() {
+        metadata["continue"] = "".into();
+    }
     if objects.len() > limit {
         metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(format!("{version} {}", objects[limit - 1].key)).into();
         if selector.takes_all() {

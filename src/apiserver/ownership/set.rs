@@ -10,6 +10,8 @@ use crate::apiserver::{
 
 pub(super) type Set = Map<String, Value>;
 
+static NO_ITEMS: Value = Value::Array(Vec::new());
+
 fn is_member(node: &Value) -> bool {
     node.as_object().is_some_and(|node| node.is_empty() || node.contains_key("."))
 }
@@ -134,6 +136,7 @@ pub(super) fn difference(schema: &Schema, old: &Value, new: &Value) -> Differenc
         // What Go always writes was there before anyone set it.
         let zero =
             schema.default.as_ref().filter(|default| *default == "" || default.as_object().is_some_and(Map::is_empty));
+        let zero = zero.or(now.is_array().then_some(&NO_ITEMS));
         let (changed, removed) =
             match before.remove(&key).or(zero.filter(|_| schema.is_always_written).map(|zero| (schema, zero))) {
                 None => (whole(&key, schema, now, true), None),

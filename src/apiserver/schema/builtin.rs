@@ -116,7 +116,7 @@ fn annotate(type_name: &str, source: &mut Value, defaults: &Value) {
             _ => name == "storageClassName",
         };
         let is_plain_zero = !is_pointer && (!is_always_written || type_name.ends_with("ScaleSpec"));
-        field.set("always-written", field["default"] == json!({}) || field["default"] == "");
+        field.set("always-written", is_always_written || field["default"] == json!({}));
         field.set("omits-zero", is_plain_zero);
         if type_name.ends_with("ScaleSpec") {
             field.remove("default");

@@ -57,6 +57,11 @@ impl Jq {
             .hint("an expression must give the whole parameters, as `.a = 1 | .b = 2` does"))
     }
 
+    /// Whether the first result is neither false nor null.
+    pub fn holds_for(&self, input: &Value) -> Result<bool> {
+        Ok(self.first_results(input, 1)?.first().is_some_and(|result| !result.is_null() && *result != false))
+    }
+
     fn first_results(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
         budget::reset();
         let context = Ctx::<Data>::new(&self.filter.lut, Vars::new([]));
@@ -68,6 +73,12 @@ impl Jq {
             })),
         });
         results.collect::<Result<_>>().map_err(|error| error.at(describe(&self.code)))
+    }
+}
+
+impl PartialEq for Jq {
+    fn eq(&self, other: &Self) -> bool {
+        self.code == other.code
     }
 }
 

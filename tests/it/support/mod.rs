@@ -21,6 +21,11 @@ pub fn repository(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// `cargo test` builds the examples too.
+pub fn example(name: &str) -> String {
+    Path::new(env!("CARGO_BIN_EXE_kwok-sim")).with_file_name("examples").join(name).display().to_string()
+}
+
 #[track_caller]
 pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
     let start = Instant::now();

@@ -1,0 +1,42 @@
+//! A small controller to stress: it takes a known time over each Widget, one at a time.
+//!
+//! `widget-controller [MILLISECONDS]`, with `KUBECONFIG` set. The default of 10 ms puts its knee below 100 a second.
+
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, WatchEvent, WatchParams},
+};
+use serde_json::json;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let work = Duration::from_millis(std::env::args().nth(1).map_or(Ok(10), |text| text.parse())?);
+    let client = Client::try_default().await?;
+    loop {
+        // The scenario installs the CRD after this has started, and a watch can end at any time.
+        if let Err(error) = control(&client, work).await {
+            eprintln!("starting again after: {error}");
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+async fn control(client: &Client, work: Duration) -> kube::Result<()> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"));
+    let widgets: Api<DynamicObject> = Api::all_with(client.clone(), &resource);
+    let mut events = std::pin::pin!(widgets.watch(&WatchParams::default(), "0").await?);
+    while let Some(event) = events.try_next().await? {
+        let (WatchEvent::Added(widget) | WatchEvent::Modified(widget)) = event else { continue };
+        if widget.data["status"]["observedGeneration"].as_i64() != widget.metadata.generation {
+            tokio::time::sleep(work).await;
+            let status = Patch::Merge(json!({"status": {"observedGeneration": widget.metadata.generation}}));
+            let own: Api<DynamicObject> =
+                Api::namespaced_with(client.clone(), &widget.namespace().unwrap_or_default(), &resource);
+            own.patch_status(&widget.name_any(), &PatchParams::default(), &status).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+-- The nodes, pods and phases that Kubernetes' own scheduler benchmarks use.
+
+local standard = {}
+
+standard.HOST = "kubernetes.io/hostname"
+standard.ZONE = "topology.kubernetes.io/zone"
+
+---A pod's usual requests.
+standard.pod = { requests = { cpu = "100m", memory = "500Mi" } }
+
+---The usual args: sizes, and the rate of the measured pods. By default they come in one burst.
+---@param nodes integer
+---@param warm_up integer
+---@param pods integer
+---@return { nodes: integer, warm_up: integer, pods: integer, rate: number }
+function standard.args(nodes, warm_up, pods)
+  return args { nodes = nodes, warm_up = warm_up, pods = pods, rate = math.huge }
+end
+
+---Ready nodes of 4 CPUs, 32Gi and 110 pods, dealt out over `zones` zones named zone-0 upward.
+---@param name string
+---@param count integer
+---@param zones? integer
+---@return Group
+function standard.nodes(name, count, zones)
+  return scale("node", name, { to = count, rate = 500 }, function(index)
+    return {
+      allocatable = { cpu = 4, memory = "32Gi", pods = 110 },
+      labels = { [standard.ZONE] = "zone-" .. index % (zones or 1) },
+    }
+  end):wait "ready"
+end
+
+---Pods that fill the cluster and warm the scheduler's caches, in a phase of their own.
+---@param count integer
+---@param params? Edit
+---@param name? string
+---@return Group
+function standard.warm_up(count, params, name)
+  local pods
+  phase("warm-up", function()
+    pods = scale("pod", name or "warm-up", { to = count, rate = math.huge }, { standard.pod, params or {} }):wait "ready"
+  end)
+  return pods
+end
+
+---The measured pods, with the gates that every scheduler workload shares.
+---@param a { pods: integer, rate: number }
+---@param params? Edit
+---@param meanwhile? fun() Starts what is to disturb the scheduler.
+function standard.measure(a, params, meanwhile)
+  phase("measured", function()
+    if meanwhile then meanwhile() end
+    scale("pod", "measured", { to = a.pods, rate = a.rate }, { standard.pod, params or {} }):wait "scheduled"
+  end)
+  expect("measured/pod.scheduled", "count == " .. a.pods, "errors == 0", "p99 < 5m")
+  expect("measured/api.create.pods", "errors == 0")
+end
+
+---A pod that fits on none of the standard nodes. Its kind keeps it out of the pod metrics.
+function standard.define_oversized()
+  define("oversized", { template = [[
+    { apiVersion: v1, kind: Pod, spec: { containers: [{ name: c, image: busybox, resources: { requests: { cpu: 9 } } }] } }
+  ]] })
+end
+
+return standard

@@ -1,0 +1,184 @@
+//! Pods that controllers make for the run's workloads. They are traced through their owners, and timed from first sight.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use super::{
+    Lifecycle, Shape, State, States, TableId,
+    lifecycle::{Clocks, End},
+    record::Intent,
+};
+use crate::{
+    api::{Key, Resource},
+    metrics::{Cause, Scope},
+};
+
+/// A Deployment's pod has two owners above it, and an operator's three or four.
+const LONGEST_CHAIN: usize = 8;
+
+pub(super) type Address = (TableId, Key);
+
+/// What the record of a workload keeps about its pods.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Root {
+    pub pods: u32,
+    /// Of the last call that acted on it. Without one, its pods are not timed.
+    pub scope: Option<Scope>,
+    /// It was last resized to 0, so `gone` is about its pods.
+    pub is_emptied: bool,
+}
+
+pub(super) struct Families {
+    pub pods: TableId,
+    lifecycle: Arc<Lifecycle>,
+    /// Tables whose objects can own pods.
+    tables: Vec<TableId>,
+    by_uid: HashMap<Arc<str>, Address>,
+    /// Pods with no known root, by their owner's uid, with their first and last sight. Watches keep no order among each other.
+    unplaced: HashMap<Arc<str>, HashMap<Key, (Duration, Duration)>>,
+}
+
+impl State {
+    /// From now on, objects of `table` can own pods.
+    pub fn trace_pods_of(&mut self, table: TableId) {
+        if self.families.is_none() {
+            let (pods, lifecycle) = (
+                self.table(&Resource::pods()),
+                Lifecycle::new("pod", Shape::states(&Resource::pods()), &mut self.metrics),
+            );
+            let mut unplaced: HashMap<_, HashMap<_, _>> = HashMap::new();
+            for (owner, key) in self.objects(pods).filter_map(|pod| Some((pod.owner.clone()?, pod.key.clone()))) {
+                unplaced.entry(owner).or_default().insert(key, Default::default());
+            }
+            self.families = Some(Families { pods, lifecycle, tables: Vec::new(), by_uid: HashMap::new(), unplaced });
+        }
+        let known: Vec<_> =
+            self.objects(table).map(|object| (object.uid.clone(), (table, object.key.clone()))).collect();
+        if let Some(families) = self.families.as_mut().filter(|families| !families.tables.contains(&table)) {
+            families.tables.push(table);
+            families.by_uid.extend(known);
+        }
+    }
+
+    /// Counts the object's pods as the run's. With a scope, those that come and go from now on are timed in it.
+    pub fn take_as_root(&mut self, table: TableId, key: &Key, scope: Option<Scope>) {
+        if !self.families.as_ref().is_some_and(|families| families.tables.contains(&table)) {
+            return;
+        }
+        let is_newly_taken = self.tables[table.0].update(key, |record| {
+            record.root.is_none() && record.root.insert(Root::default()).pods == 0 && record.seen.is_some()
+        });
+        if is_newly_taken {
+            self.place_waiting_pods();
+        }
+        self.change_root(&(table, key.clone()), |root| root.scope = scope.or(root.scope));
+    }
+
+    pub fn mark_emptied(&mut self, table: TableId, key: &Key, is_emptied: bool) {
+        self.change_root(&(table, key.clone()), |root| root.is_emptied = is_emptied);
+    }
+
+    fn change_root(&mut self, (table, key): &Address, change: impl FnOnce(&mut Root)) {
+        self.tables[table.0].update(key, |record| record.root.as_mut().map(change));
+    }
+
+    /// What happens to the pods of these nodes from now on is this scope's doing.
+    pub(super) fn rescope_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, scope: Scope) {
+        let Some(pods) = self.families.as_ref().map(|families| families.pods) else { return };
+        let hosted = self.tables[pods.0]
+            .records
+            .values()
+            .filter(|record| record.seen.as_ref().and_then(|pod| pod.node()).is_some_and(&is_affected));
+        for root in hosted.filter_map(|record| record.owned_by.clone()).collect::<Vec<_>>() {
+            self.change_root(&root, |root| root.scope = Some(scope));
+        }
+    }
+
+    /// The workload that a pod belongs to.
+    pub fn root_of(&self, pods: TableId, pod: &Key) -> Option<&Address> {
+        self.tables[pods.0].records.get(pod)?.owned_by.as_ref()
+    }
+
+    fn resolve(&self, uid: &str) -> Option<Address> {
+        let by_uid = &self.families.as_ref()?.by_uid;
+        let chain = std::iter::successors(by_uid.get(uid), |(table, key)| {
+            by_uid.get(self.object(*table, key)?.owner.as_ref()?)
+        });
+        chain
+            .take(LONGEST_CHAIN)
+            .find(|(table, key)| self.tables[table.0].records.get(key).is_some_and(|record| record.root.is_some()))
+            .cloned()
+    }
+
+    /// Follows each sight of an object.
+    pub(super) fn relate(&mut self, table: TableId, key: &Key, at: Duration) -> Option<()> {
+        let (families, record) = (self.families.as_mut()?, self.tables[table.0].records.get(key)?);
+        let seen = record.seen.as_ref()?;
+        if table != families.pods {
+            let is_new = families.tables.contains(&table)
+                && families.by_uid.insert(seen.uid.clone(), (table, key.clone())).is_none();
+            let uid = is_new.then(|| seen.uid.clone())?;
+            return self.resolve(&uid).map(|_| self.place_waiting_pods());
+        }
+        if record.owned_by.is_some() {
+            return self.time_removal(key, at);
+        }
+        let owner = seen.owner.clone().filter(|_| record.call == 0)?;
+        families.unplaced.entry(owner.clone()).or_default().entry(key.clone()).or_insert((at, at)).1 = at;
+        self.place_pods_of(&owner)
+    }
+
+    fn place_waiting_pods(&mut self) {
+        let owners: Vec<_> = self.families.iter().flat_map(|families| families.unplaced.keys().cloned()).collect();
+        owners.iter().for_each(|owner| _ = self.place_pods_of(owner));
+    }
+
+    fn place_pods_of(&mut self, owner: &str) -> Option<()> {
+        let root = self.resolve(owner)?;
+        let scope = self.tables[root.0.0].records.get(&root.1)?.root?.scope;
+        let families = self.families.as_mut()?;
+        let (pods, lifecycle, waiting) = (families.pods, families.lifecycle.clone(), families.unplaced.remove(owner)?);
+        self.change_root(&root, |root| root.pods += waiting.len() as u32);
+        for (key, (first_sight, last_sight)) in waiting {
+            let metrics = &mut self.metrics;
+            self.tables[pods.0].update(&key, |record| {
+                record.owned_by = Some(root.clone());
+                let cause = Cause { scope: scope?, start: first_sight, gap: Duration::ZERO };
+                record.arrival = Clocks::start(&lifecycle, |state| !States::REMOVAL.has(state), cause, metrics);
+                let seen = record.seen.take()?;
+                Some(record.observe(seen, last_sight, metrics))
+            });
+            self.time_removal(&key, last_sight);
+        }
+        Some(())
+    }
+
+    fn time_removal(&mut self, pod: &Key, at: Duration) -> Option<()> {
+        let Families { pods, lifecycle, .. } = self.families.as_ref()?;
+        let record = self.tables[pods.0].records.get(pod).filter(|record| record.intent == Intent::None)?;
+        let (table, key) =
+            record.owned_by.as_ref().filter(|_| record.seen.as_ref().is_some_and(|seen| seen.is_terminating()))?;
+        let cause =
+            Cause { scope: self.tables[table.0].records.get(key)?.root?.scope?, start: at, gap: Duration::ZERO };
+        let removal = Clocks::start(lifecycle, |state| state == States::GONE, cause, &mut self.metrics);
+        self.tables[pods.0].update(pod, |record| (record.intent, record.removal) = (Intent::Removed, removal));
+        Some(())
+    }
+
+    /// Comes just before an object is lost. A workload is gone only once its last pod is.
+    pub(super) fn unrelate(&mut self, table: TableId, key: &Key, at: Duration) -> Option<()> {
+        let (families, record) = (self.families.as_mut()?, self.tables[table.0].records.get_mut(key)?);
+        let seen = record.seen.as_ref()?;
+        families.by_uid.remove(&seen.uid);
+        if let Some(owner) = seen.owner.as_ref().filter(|_| table == families.pods)
+            && families.unplaced.get_mut(owner).is_some_and(|pods| pods.remove(key).is_some() && pods.is_empty())
+        {
+            families.unplaced.remove(owner);
+        }
+        let ((table, key), metrics) = (record.owned_by.take()?, &mut self.metrics);
+        self.tables[table.0].update(&key, |record| {
+            record.root.as_mut()?.pods -= 1;
+            let is_gone = record.is_gone();
+            Some(Clocks::end(&mut record.removal, |_| is_gone, End::Reached(at), metrics)).map(drop)
+        })
+    }
+}
