@@ -1,7 +1,8 @@
 std = "lua54"
 max_line_length = 120
 include_files = { "lua", "scenarios", "examples", "benches" }
-read_globals = { "args", "options", "define", "scale", "phase", "parallel", "sleep", "expect" }
+read_globals = { "args", "options", "define", "apply", "find", "needs", "nodegroup", "every", "null",
+  "scale", "phase", "parallel", "sleep", "expect" }
 
 -- Definitions for editors: they declare the API and have no bodies.
 files["lua/definitions"] = { globals = read_globals, unused_args = false }

@@ -8,6 +8,7 @@ pub(crate) const RUN_LABEL: &str = "kwok-sim/run";
 pub(crate) const FAKE_NODE_KEY: &str = "kwok.x-k8s.io/node";
 pub(crate) const FAKE: &str = "fake";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+pub(crate) const CLUSTER_API: &str = "cluster.x-k8s.io";
 pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
 
 fn is_word(text: &str, edge: fn(&u8) -> bool, inside: &[u8]) -> bool {

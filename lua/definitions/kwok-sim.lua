@@ -38,6 +38,7 @@
 ---@field errors integer
 ---@field unfinished integer
 ---@field rate number
+---@field offered_rate? number
 ---@field min_ms? number
 ---@field mean_ms? number
 ---@field p50_ms? number
@@ -59,6 +60,66 @@ function Group:wait(state, timeout) end
 ---The members' names, sorted.
 ---@return string[]
 function Group:names() end
+
+---Replaces `rate` members a second.
+---@param how { rate: number, duration: Duration, arrivals: "even"|"poisson"? }
+---@return Group
+function Group:churn(how) end
+
+---Writes each member's /scale subresource.
+---@param replicas number|Pace
+---@return Group
+function Group:resize(replicas) end
+
+---The sum of the members' replicas.
+---@return integer
+function Group:replicas() end
+
+---Updates each member with a JSON merge patch or a jq expression.
+---@param change Edit
+---@param pace? { over: Duration?, rate: number|number[]?, arrivals: "even"|"poisson"? }
+---@return Group
+function Group:patch(change, pace) end
+
+---A seeded sample: a number of members, or a share such as "10%".
+---@param amount integer|string
+---@return Group
+function Group:pick(amount) end
+
+---The pods that the members own or host.
+---@return Group
+function Group:pods() end
+
+---@param mode "notready"|"silent"|string
+---@return Group
+function Group:fail(mode) end
+
+---@return Group
+function Group:recover() end
+
+---JSON's null, which removes a field in a patch.
+---@type lightuserdata
+null = nil
+
+---Creates one-off objects from a YAML file or a table. Returns once they are usable.
+---@param source string|table
+---@return Group
+function apply(source) end
+
+---Objects that exist already.
+---@param kind string
+---@param which string|{ labels: table<string, string>|string?, namespace: string? }
+---@return Group
+function find(kind, which) end
+
+---Refuses a cluster without these real programs.
+---@param ... "scheduler"|"controllers"
+function needs(...) end
+
+---Calls `body(n)` after n intervals, until the phase ends.
+---@param interval Duration
+---@param body fun(n: integer)
+function every(interval, body) end
 
 ---Makes that many objects exist. Returns once every request is answered.
 ---@param kind string
@@ -82,6 +143,7 @@ function options(values) end
 ---@field file? string A KwokctlResource file, or minijinja if it ends in .j2
 ---@field template? string minijinja text
 ---@field parameters? Edit
+---@field states? table<string, string> jq predicates
 
 ---A kind of your own.
 ---@param kind string
@@ -105,3 +167,55 @@ function sleep(duration) end
 ---@param metric string
 ---@param ... string
 function expect(metric, ...) end
+
+---@class NodeGroupSpec
+---@field min? integer
+---@field max integer
+---@field replicas? integer
+---@field boot? Delay
+---@field node? Params
+
+---@class NodeGroup
+local NodeGroup = {}
+
+---@return integer min
+---@return integer max
+function NodeGroup:bounds() end
+
+---@return integer
+function NodeGroup:size() end
+
+---@param size integer
+---@return NodeGroup
+function NodeGroup:resize(size) end
+
+---@return Group
+function NodeGroup:nodes() end
+
+---@return string[]
+function NodeGroup:provider_ids() end
+
+---@param state "ready"|"gone"
+---@param timeout? Duration
+---@return NodeGroup
+function NodeGroup:wait(state, timeout) end
+
+---@param nodes Group|string[] Nodes, or their provider IDs.
+---@return NodeGroup
+function NodeGroup:mark(nodes) end
+
+---@param nodes Group|string[]
+---@return NodeGroup
+function NodeGroup:unmark(nodes) end
+
+---Marks the nodes and shrinks the group by as many.
+---@param nodes Group|string[]
+---@return NodeGroup
+function NodeGroup:remove(nodes) end
+
+---A Cluster API node group. With a spec, the run makes it and plays its machine controller.
+---@param kind "machineset"|"machinedeployment"
+---@param name string
+---@param spec? NodeGroupSpec
+---@return NodeGroup
+function nodegroup(kind, name, spec) end

@@ -76,6 +76,24 @@ impl Discovery {
             .ok_or_else(|| suggest::unknown("kind", name, all.iter().map(|resource| resource.kind.to_lowercase())))
     }
 
+    /// At the first version of the group that serves it, the preferred one first.
+    pub async fn in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>, Failure> {
+        let listing: serde_json::Value = match self.api.read(&Call::get(format!("/apis/{group}"))).await {
+            Err(failure) if failure.is(404) => return Ok(None),
+            listing => listing?,
+        };
+        let versions =
+            [&listing["preferredVersion"]].into_iter().chain(listing["versions"].as_array().into_iter().flatten());
+        for api_version in versions.filter_map(|version| version["groupVersion"].as_str()).collect::<Vec<_>>() {
+            if let Some(entry) =
+                self.fetch(api_version).await?.iter().find(|entry| entry.kind == kind && !entry.is_subresource())
+            {
+                return Ok(Some(entry.resource(api_version)));
+            }
+        }
+        Ok(None)
+    }
+
     pub async fn has_subresource(&self, resource: &Resource, name: &str) -> Result<bool, Failure> {
         let has = |entries: &[Entry]| {
             entries.iter().any(|entry| entry.name.split_once('/') == Some((&resource.plural, name)))

@@ -29,6 +29,7 @@ pub(crate) struct Metadata {
     pub namespace: String,
     pub uid: String,
     pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
     pub deletion_timestamp: Option<String>,
     pub finalizers: Vec<String>,
     pub resource_version: String,

@@ -18,9 +18,10 @@ use super::{
 use crate::{
     credentials::CONTEXT_NAME,
     error::{Error, Result},
-    kubelet::{Behaviour, Delay},
+    kubelet::Behaviour,
     load::Limits,
     run::{Connection, Stage, watch_over},
+    schedule::Delay,
 };
 
 #[derive(Args)]

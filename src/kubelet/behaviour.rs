@@ -2,24 +2,7 @@
 
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
-/// Uniform between two durations.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Delay {
-    pub least: Duration,
-    pub most: Duration,
-}
-
-impl Delay {
-    pub fn exactly(duration: Duration) -> Self {
-        Self { least: duration, most: duration }
-    }
-
-    fn at(self, fraction: f64) -> Duration {
-        self.least + self.most.saturating_sub(self.least).mul_f64(fraction)
-    }
-}
+use crate::schedule::{Delay, fractions};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Behaviour {
@@ -37,16 +20,9 @@ pub(super) struct Fate {
 }
 
 impl Behaviour {
-    /// Drawn from the seed and the pod's identity alone, so the order in which pods arrive changes nothing.
     pub(super) fn fate(&self, seed: u64, identity: &str) -> Fate {
-        let digest = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(identity).finalize();
-        let draws = digest.as_chunks::<4>().0;
-        let fraction = |n: usize| f64::from(u32::from_le_bytes(draws[n])) / (f64::from(u32::MAX) + 1.0);
-        Fate {
-            start: self.start.at(fraction(0)),
-            run: self.run.map(|run| run.at(fraction(1))),
-            fails: fraction(2) < self.failures,
-        }
+        let [start, run, luck] = fractions(seed, identity);
+        Fate { start: self.start.at(start), run: self.run.map(|delay| delay.at(run)), fails: luck < self.failures }
     }
 }
 

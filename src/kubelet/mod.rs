@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use behaviour::{Behaviour, Delay};
+pub(crate) use behaviour::Behaviour;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 

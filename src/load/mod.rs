@@ -5,6 +5,7 @@ mod churn;
 mod cleanup;
 mod limits;
 mod namespace;
+mod nodegroup;
 mod operation;
 mod pacer;
 mod scale;
@@ -23,6 +24,7 @@ use std::{
 pub(crate) use cleanup::Sweeper;
 pub(crate) use limits::Limits;
 pub(crate) use namespace::Placement;
+pub(crate) use nodegroup::{NodeChoice, NodeGroup, NodeGroupSpec};
 use pacer::Pacer;
 use parking_lot::Mutex;
 pub(crate) use scale::{Parameters, Scaling};
@@ -31,7 +33,7 @@ pub(crate) use target::Target;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    api::{Api, Discovery, Resource},
+    api::{Api, Discovery, Key, Resource},
     context::Context,
     state::{Shape, Tracker},
     template::{Addresses, Stamp},
@@ -74,6 +76,8 @@ pub(crate) struct Load {
     surroundings: Surroundings,
     /// By uid.
     borrowed: tokio::sync::Mutex<HashMap<Arc<str>, update::Borrowed>>,
+    /// The nodes that each node group has had when its size changed.
+    node_group_nodes: Mutex<HashMap<String, HashSet<Key>>>,
     discovery: Arc<Discovery>,
     pacer: Arc<Pacer>,
     addresses: Addresses,
@@ -94,6 +98,7 @@ impl Load {
             prepared_namespaces: Default::default(),
             surroundings,
             borrowed: Default::default(),
+            node_group_nodes: Mutex::default(),
             touched: Mutex::default(),
             operations: TaskTracker::new(),
             stop: CancellationToken::new(),

@@ -127,12 +127,17 @@ impl Load {
             true => self.track(&kind.name, &kind.states, resource, group).await?,
             false => self.list_once(&kind.name, resource, group, is_preview).await?,
         };
+        self.reserve_addresses(&target);
+        Ok((blueprint, target))
+    }
+
+    /// Keeps new nodes off the addresses of those that exist.
+    pub(super) fn reserve_addresses(&self, target: &Target) {
         for object in self.tracker.lock().objects(target.table).take_while(|_| target.resource == Resource::nodes()) {
             let Detail::Node(node) = &object.detail else { continue };
             let singles = node.addresses.iter().map(|address| (*address).into());
             node.pod_ranges.iter().copied().chain(singles).for_each(|range| self.addresses.reserve(range));
         }
-        Ok((blueprint, target))
     }
 
     async fn list_once(&self, kind: &str, resource: Resource, group: GroupKey, is_preview: bool) -> Result<Target> {

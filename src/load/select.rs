@@ -37,7 +37,7 @@ impl Load {
         };
         let namespace = self.namespace_for(&resource, search.namespace)?.unwrap_or_default();
         let states = known.as_ref().map_or(&[][..], |(kind, _)| &kind.states);
-        let label = search.name.as_ref().unwrap_or(&search.labels).replace('/', " ");
+        let label = search.name.clone().unwrap_or_else(|| "selection".into());
         let target = self.track(kind_name, states, resource, GroupKey::new("", &label)).await?;
         let mut keys = self.listed(&target, &target.resource, &namespace, &search.labels).await?;
         keys.retain(|key| search.name.as_ref().is_none_or(|name| key.name() == name));
@@ -60,7 +60,13 @@ impl Load {
     }
 
     /// The keys of a fresh list, once the watch has shown all that is in it.
-    async fn listed(&self, target: &Target, resource: &Resource, namespace: &str, labels: &str) -> Result<Vec<Key>> {
+    pub(super) async fn listed(
+        &self,
+        target: &Target,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+    ) -> Result<Vec<Key>> {
         let (table, objects) = (
             self.watches.follow(resource).await?,
             self.control.list_metadata(Query { resource, namespace, labels }).await?,

@@ -113,6 +113,18 @@ impl Load {
         Ok(Target { resource, table, lifecycle, group, selection: None })
     }
 
+    /// For a resource that has no states or pods to time.
+    pub(super) async fn track_alone(&self, kind: &str, resource: Resource, group: GroupKey) -> Result<Target> {
+        let table = self.watches.follow(&resource).await?;
+        Ok(Target {
+            resource,
+            table,
+            lifecycle: Lifecycle::new(kind, [], &mut self.tracker.lock().metrics),
+            group,
+            selection: None,
+        })
+    }
+
     pub fn size(&self, target: &Target) -> usize {
         target
             .selection

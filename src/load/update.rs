@@ -109,6 +109,19 @@ impl Load {
         Ok(())
     }
 
+    /// The same, for an object that has just been read.
+    pub(super) async fn note_borrowed_size(&self, resource: &Resource, key: &Key, object: &Value, replicas: u64) {
+        let (metadata, resource) = (&object["metadata"], resource.clone());
+        if metadata["labels"][crate::names::RUN_LABEL].as_str() != self.stamp.run_id.as_deref() {
+            let object = Chosen {
+                key: key.clone(),
+                uid: metadata["uid"].as_str().unwrap_or_default().into(),
+                was_terminating: false,
+            };
+            self.borrowed.lock().await.entry(object.uid.clone()).or_insert(Borrowed { resource, object, replicas });
+        }
+    }
+
     /// Gives the objects of others their replica counts back. It tries all, and returns the first failure.
     pub async fn restore_borrowed(&self) -> Result<()> {
         let borrowed = self.borrowed.lock().await;

@@ -12,13 +12,13 @@ use crate::{
     cluster::Cluster,
     context::Context,
     error::{Error, ErrorKind},
-    kubelet::Delay,
     metrics::{Second, Summary},
     report::{
         Report,
         schema::{self, Data, Status},
         text::latency,
     },
+    schedule::Delay,
     script::{Options, Transcript},
 };
 

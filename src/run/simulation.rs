@@ -8,7 +8,7 @@ use crate::{
     context::{Listener, spawn_thread},
     error::Result,
     input::{duration::LONGEST, text},
-    kubelet::Delay,
+    schedule::Delay,
     script::{Options, Scenario},
     template::{Catalog, Kind},
 };

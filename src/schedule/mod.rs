@@ -3,9 +3,11 @@
 //! All times are counted from one origin that the caller picks.
 
 mod catch_up;
+mod delay;
 mod pace;
 mod planner;
 
 pub(crate) use catch_up::CatchUp;
+pub(crate) use delay::{Delay, fractions};
 pub(crate) use pace::{Arrivals, Pace, Speed, Wanted, check_rate};
 pub(crate) use planner::{LaneId, Planner, Slot, Turn};

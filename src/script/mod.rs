@@ -6,6 +6,7 @@ mod define;
 mod failure;
 mod flow;
 mod group;
+mod nodegroup;
 mod objects;
 mod options;
 mod sandbox;
@@ -130,6 +131,7 @@ impl Session {
         globals.set("find", self.waiting(lua, Self::find)?)?;
         globals.set("needs", self.immediate(lua, Self::needs)?)?;
         globals.set("null", Value::NULL)?;
+        self.add_node_group_api(lua)?;
         self.add_group_methods(lua)
     }
 

@@ -7,8 +7,9 @@ use mlua::Value;
 use super::value::{self, Fields};
 use crate::{
     error::{Error, Result},
-    kubelet::{Behaviour, Delay},
+    kubelet::Behaviour,
     load::Limits,
+    schedule::Delay,
 };
 
 const NAMES: [&str; 8] =

@@ -16,7 +16,7 @@ macro_rules! embedded {
 const SHIPPED: &[(&str, &str)] = embedded!("scenarios":
     "ramp", "scheduler-basic", "scheduler-anti-affinity", "scheduler-affinity", "scheduler-node-affinity",
     "scheduler-spread", "scheduler-preemption", "scheduler-unschedulable", "scheduler-churn",
-    "density", "deployment-churn", "job-burst", "zone-failure", "controller-knee"
+    "density", "deployment-churn", "job-burst", "zone-failure", "controller-knee", "node-group"
 );
 const MODULES: &[(&str, &str)] = embedded!("lua": "kwok-sim/standard", "kwok-sim/search");
 

@@ -21,6 +21,8 @@ pub(super) type Address = (TableId, Key);
 #[derive(Clone, Copy, Default)]
 pub(super) struct Root {
     pub pods: u32,
+    /// Ready and not terminating. The workload's own status lags behind an eviction.
+    pub ready_pods: u32,
     /// Of the last call that acted on it. Without one, its pods are not timed.
     pub scope: Option<Scope>,
     /// It was last resized to 0, so `gone` is about its pods.
@@ -120,6 +122,7 @@ impl State {
             return self.resolve(&uid).map(|_| self.place_waiting_pods());
         }
         if record.owned_by.is_some() {
+            self.count_readiness(key, true);
             return self.time_removal(key, at);
         }
         let owner = seen.owner.clone().filter(|_| record.call == 0)?;
@@ -147,8 +150,21 @@ impl State {
                 let seen = record.seen.take()?;
                 Some(record.observe(seen, last_sight, metrics))
             });
+            self.count_readiness(&key, true);
             self.time_removal(&key, last_sight);
         }
+        Some(())
+    }
+
+    fn count_readiness(&mut self, pod: &Key, exists: bool) -> Option<()> {
+        let record = self.tables[self.families.as_ref()?.pods.0].records.get_mut(pod)?;
+        let root = record.owned_by.clone()?;
+        let is_ready =
+            exists && record.seen.as_ref().is_some_and(|seen| seen.holds.has(States::READY) && !seen.is_terminating());
+        let was_ready = std::mem::replace(&mut record.counts_as_ready, is_ready);
+        self.change_root(&root, |root| {
+            root.ready_pods = (root.ready_pods + u32::from(is_ready)).saturating_sub(was_ready.into())
+        });
         Some(())
     }
 
@@ -166,6 +182,9 @@ impl State {
 
     /// Comes just before an object is lost. A workload is gone only once its last pod is.
     pub(super) fn unrelate(&mut self, table: TableId, key: &Key, at: Duration) -> Option<()> {
+        if table == self.families.as_ref()?.pods {
+            self.count_readiness(key, false);
+        }
         let (families, record) = (self.families.as_mut()?, self.tables[table.0].records.get_mut(key)?);
         let seen = record.seen.as_ref()?;
         families.by_uid.remove(&seen.uid);

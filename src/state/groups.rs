@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{GroupKey, State, States, TableId, record::Intent};
+use super::{Detail, GroupKey, Observed, State, States, TableId, record::Intent};
 use crate::{
     api::Key,
     error::{Error, Result},
@@ -48,7 +48,7 @@ impl State {
 
     /// As of the run's last write to the object. With a `uid`, another object of that name does not count.
     pub fn standing(&self, table: TableId, key: &Key, uid: Option<&str>, state: States) -> Standing {
-        let is_other = |seen: &super::Observed| uid.is_some_and(|uid| *seen.uid != *uid);
+        let is_other = |seen: &Observed| uid.is_some_and(|uid| *seen.uid != *uid);
         let record = self.tables[table.0]
             .records
             .get(key)
@@ -59,6 +59,11 @@ impl State {
         let is_empty = record.root.is_some_and(|root| root.is_emptied && root.pods == 0) && !record.is_being_removed();
         match &record.seen {
             Some(seen) if !record.updates.iter().all(|update| update.is_seen_in(seen)) => Standing::Pending,
+            Some(Observed { detail: Detail::Workload { wanted_pods }, .. })
+                if state == States::READY && record.root.is_some_and(|root| root.ready_pods < *wanted_pods) =>
+            {
+                Standing::Pending
+            }
             Some(seen) if seen.holds.has(state) || is_empty && States::REMOVAL.has(state) => Standing::Reached,
             Some(seen) if (seen.missed | seen.lacks).has(state) => Standing::Missed,
             _ => Standing::Pending,

@@ -113,6 +113,11 @@ impl Observed {
 pub(crate) enum Detail {
     Pod(PodDetail),
     Node(Box<NodeDetail>),
+    Workload {
+        wanted_pods: u32,
+    },
+    /// Cluster API's objects are few, and node groups read much of them.
+    Whole(Arc<serde_json::Value>),
     None,
 }
 

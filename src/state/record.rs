@@ -42,6 +42,7 @@ pub(super) struct Record {
     pub root: Option<Root>,
     /// Set on such a pod.
     pub owned_by: Option<Address>,
+    pub counts_as_ready: bool,
     pub outage: Option<Outage>,
 }
 

@@ -8,7 +8,7 @@ use super::workload;
 use crate::{
     api::{Key, Resource},
     input::excerpt,
-    names::{FAKE, NOT_READY_TAINT},
+    names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
     state::{Container, Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States},
     template::Jq,
 };
@@ -169,6 +169,9 @@ impl Decoder {
                 self.common(&serde_json::from_str::<Object<'_, IgnoredAny, IgnoredAny>>(json)?.metadata, None)
             }
         };
+        if self.resource.api_version.starts_with(CLUSTER_API) {
+            object.detail = Detail::Whole(serde_json::from_str(json)?);
+        }
         let predicates = self.predicates.read();
         if !predicates.is_empty() {
             let whole = serde_json::from_str(json)?;
@@ -189,7 +192,8 @@ impl Decoder {
     ) -> Observed {
         let (holds, missed, reason) = workload::judge(&self.resource.kind, metadata.generation, spec, status);
         let common = self.common(metadata, Some(&reason));
-        Observed { holds: common.holds | holds, missed, ..common }
+        let detail = Detail::Workload { wanted_pods: spec.replicas.unwrap_or(0).try_into().unwrap_or(0) };
+        Observed { holds: common.holds | holds, missed, detail, ..common }
     }
 
     /// A bookmark is an empty object, with null where a real one must have a list.

@@ -7,7 +7,7 @@ use crate::state::States;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Spec {
-    replicas: Option<i64>,
+    pub replicas: Option<i64>,
 }
 
 /// The server leaves out counters that are 0.

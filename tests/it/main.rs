@@ -4,6 +4,7 @@
 mod contract;
 mod groups;
 mod kubeconfig;
+mod nodegroup;
 mod real;
 mod render;
 mod run;
