@@ -14,7 +14,11 @@ use serde_json::json;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let work = Duration::from_millis(std::env::args().nth(1).map_or(Ok(10), |text| text.parse())?);
-    let client = Client::try_default().await?;
+    run(Client::try_default().await?, work).await;
+    Ok(())
+}
+
+pub async fn run(client: Client, work: Duration) {
     loop {
         // The scenario installs the CRD after this has started, and a watch can end at any time.
         if let Err(error) = control(&client, work).await {

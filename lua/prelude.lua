@@ -80,7 +80,9 @@ end
 function replacements.pairs(subject)
   local metatable = getmetatable(subject)
   if type(metatable) == "table" and metatable.__pairs then return raw_pairs(subject) end
-  if type(subject) ~= "table" then error("bad argument #1 to 'pairs' (table expected, got " .. type(subject) .. ")", 2) end
+  if type(subject) ~= "table" then
+    error("bad argument #1 to 'pairs' (table expected, got " .. type(subject) .. ")", 2)
+  end
   local keys, position = {}, 0
   for key in next, subject do
     keys[#keys + 1] = key
@@ -91,7 +93,8 @@ function replacements.pairs(subject)
       position = position + 1
     until keys[position] == nil or rawget(subject, keys[position]) ~= nil
     local key = keys[position]
-    if key ~= nil then return key, rawget(subject, key) end
+    if key == nil then return nil end
+    return key, rawget(subject, key)
   end, subject, nil
 end
 

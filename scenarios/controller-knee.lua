@@ -15,7 +15,8 @@ apply {
   apiVersion = "apiextensions.k8s.io/v1",
   kind = "CustomResourceDefinition",
   metadata = { name = "widgets.example.com" },
-  spec = { group = "example.com", scope = "Namespaced", names = { kind = "Widget", plural = "widgets" }, versions = { version } },
+  spec = { group = "example.com", scope = "Namespaced", versions = { version },
+    names = { kind = "Widget", plural = "widgets" } },
 }
 define("widget", {
   template = "{ apiVersion: example.com/v1, kind: Widget, spec: { size: {{ index }} } }",
@@ -36,5 +37,6 @@ local good, bad = search.knee(a.first, a.most, function(rate)
   return p99 <= a.limit_ms
 end)
 
-print(bad and ("the knee is between %s and %s a second"):format(good, bad) or ("it keeps up with %s a second"):format(good))
+print(bad and ("the knee is between %s and %s a second"):format(good, bad)
+  or ("it keeps up with %s a second"):format(good))
 expect("rate-" .. a.first .. "/widget.reconciled", "p99 <= " .. a.limit_ms .. "ms")

@@ -6,7 +6,8 @@ local standard = require "kwok-sim.standard"
 local a = args { nodes = 6, replicas = 30, mode = "notready", tolerate = 1, recover = true }
 
 local function brief(taint)
-  return { key = "node.kubernetes.io/" .. taint, operator = "Exists", effect = "NoExecute", tolerationSeconds = a.tolerate }
+  return { key = "node.kubernetes.io/" .. taint, operator = "Exists", effect = "NoExecute",
+    tolerationSeconds = a.tolerate }
 end
 
 standard.nodes("node", a.nodes, 3)

@@ -47,7 +47,9 @@ impl Credentials {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": CONTEXT_NAME,
-            "clusters": [{"name": "kwok-sim", "cluster": {"server": format!("https://{server}"), "certificate-authority-data": authority}}],
+            "clusters": [{"name": "kwok-sim", "cluster": {
+                "server": format!("https://{server}"), "certificate-authority-data": authority,
+            }}],
             "users": [{"name": "kwok-sim", "user": {"token": self.token}}],
             "contexts": [{"name": CONTEXT_NAME, "context": {"cluster": "kwok-sim", "user": "kwok-sim"}}],
         });

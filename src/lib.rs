@@ -18,6 +18,7 @@
 //! The library prints nothing, installs no signal handler and never exits the process.
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "some parts serve only the program"))]
 
 mod api;
 mod apiserver;
@@ -44,5 +45,5 @@ mod watch;
 pub use cluster::Cluster;
 pub use error::{Error, ErrorKind};
 pub use report::Report;
-pub use run::{Run, Simulation};
+pub use run::{Progress, Run, Simulation};
 pub use script::Scenario;

@@ -39,7 +39,8 @@ end
 function standard.warm_up(count, params, name)
   local pods
   phase("warm-up", function()
-    pods = scale("pod", name or "warm-up", { to = count, rate = math.huge }, { standard.pod, params or {} }):wait "ready"
+    local burst = { to = count, rate = math.huge }
+    pods = scale("pod", name or "warm-up", burst, { standard.pod, params or {} }):wait "ready"
   end)
   return pods
 end
@@ -60,7 +61,8 @@ end
 ---A pod that fits on none of the standard nodes. Its kind keeps it out of the pod metrics.
 function standard.define_oversized()
   define("oversized", { template = [[
-    { apiVersion: v1, kind: Pod, spec: { containers: [{ name: c, image: busybox, resources: { requests: { cpu: 9 } } }] } }
+    { apiVersion: v1, kind: Pod,
+      spec: { containers: [{ name: c, image: busybox, resources: { requests: { cpu: 9 } } }] } }
   ]] })
 end
 

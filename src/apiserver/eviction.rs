@@ -22,7 +22,10 @@ impl Write<'_> {
         }
         self.update(Part::Internal, |_, old| {
             let mut pod = old.clone();
-            let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting"});
+            let condition = json!({
+                "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI",
+                "message": "Eviction API: evicting",
+            });
             set_condition(&mut pod, condition);
             Ok(pod)
         })?;

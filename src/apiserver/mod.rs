@@ -36,8 +36,8 @@ use write::Write;
 
 use crate::names::LEASE_NAMESPACE;
 
-pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: set the client's content type to application/json, \
-                                      or use --cluster local";
+pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: \
+    set the client's content type to application/json, or use --cluster local";
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct ApiServer {

@@ -41,7 +41,10 @@ impl ScalePaths {
             structured => Labels::from_json(structured).unwrap_or_default().to_string(),
         };
         let actual = object.at(&self.actual).as_i64().unwrap_or(0);
-        let mut scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {}, "status": {"replicas": actual}});
+        let mut scale = json!({
+            "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {},
+            "status": {"replicas": actual},
+        });
         scale["spec"].set("replicas", object.at(&self.wanted).as_i64().filter(|replicas| *replicas != 0));
         scale["status"].set("selector", Some(selector).filter(|selector| !selector.is_empty()));
         scale

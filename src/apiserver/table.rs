@@ -11,7 +11,10 @@ type Cells = Vec<(String, Value)>;
 pub(super) fn columns(resource: &ResourceType) -> Value {
     let column = |(title, _): (String, Value)| {
         let format = if title == "Name" { "name" } else { "" };
-        json!({"name": title.trim_start_matches('+'), "type": "string", "format": format, "description": "", "priority": i32::from(title.starts_with('+'))})
+        json!({
+            "name": title.trim_start_matches('+'), "type": "string", "format": format, "description": "",
+            "priority": i32::from(title.starts_with('+')),
+        })
     };
     cells(resource, &Value::Null).into_iter().map(column).collect()
 }

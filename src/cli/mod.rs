@@ -1,6 +1,8 @@
 //! The `kwok-sim` program.
 
+mod clean;
 mod cluster;
+mod compare;
 mod console;
 mod group;
 mod progress;
@@ -10,7 +12,11 @@ mod scale;
 mod serve;
 mod signals;
 
-use std::{process::ExitCode, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use clap::{Parser, Subcommand};
 use console::Console;
@@ -33,7 +39,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a scenario and report its latencies
-    Run(run::Flags),
+    Run(Box<run::Flags>),
     /// Make a number of objects exist in a cluster, as `kwokctl scale` does
     Scale(scale::Flags),
     /// Print what `scale` would create in an empty cluster, offline
@@ -42,9 +48,26 @@ enum Command {
     Serve(serve::Flags),
     /// List the shipped scenarios, or print one
     Scenarios { name: Option<String> },
+    /// List the runs that have objects in a cluster, or remove those objects
+    Clean(clean::Flags),
+    /// Render a stored report again
+    Report {
+        /// A report.json
+        file: PathBuf,
+        /// Where the rendered files go [default: beside it]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Judge one folder of reports against another
+    Compare(compare::Flags),
+    /// Run a scenario under two sets of flags in turn, and compare them
+    Ab(Box<compare::AbFlags>),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed, 2 wrong usage or scenario, 3 the cluster failed, \
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed or a metric regressed, \
+    2 wrong usage or scenario, 3 the cluster failed, \
                           4 untrusted under --strict, 130 interrupted.";
 
 /// In rising order: where several apply, the last wins.
@@ -100,6 +123,20 @@ fn scenarios(name: Option<&str>, console: &Console) -> Result<Exit> {
     Ok(Exit::Passed)
 }
 
+fn render_again(file: &Path, out: Option<&Path>, console: &Console) -> Result<Exit> {
+    let (report, beside) = (crate::Report::from_file(file)?, Path::new(".").join(file.parent().unwrap_or(file)));
+    report.render_to(out.unwrap_or(&beside))?;
+    console.result(&report.to_string());
+    Ok(Exit::Passed)
+}
+
+fn completions(shell: clap_complete::Shell, console: &Console) -> Exit {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "kwok-sim", &mut script);
+    console.result(&String::from_utf8_lossy(&script));
+    Exit::Passed
+}
+
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
     let (cli, console) = (Cli::parse(), Console::new());
@@ -110,6 +147,11 @@ pub fn main() -> ExitCode {
             Command::Scale(flags) => scale::run(&flags, &console),
             Command::Serve(flags) => serve::run(&flags, &console),
             Command::Scenarios { name } => scenarios(name.as_deref(), &console),
+            Command::Clean(flags) => clean::run(&flags, &console),
+            Command::Report { file, out } => render_again(&file, out.as_deref(), &console),
+            Command::Compare(flags) => compare::run(&flags, &console),
+            Command::Ab(flags) => compare::run_ab(&flags, &console),
+            Command::Completions { shell } => Ok(completions(shell, &console)),
             Command::Render(flags) => render::run(&flags, &console),
         }
     };

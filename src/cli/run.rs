@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, CommandFactory};
 
 use super::{
@@ -21,7 +22,7 @@ use crate::{
 };
 
 #[derive(Args, Clone)]
-#[command(disable_help_flag = true)]
+#[command(disable_help_flag = true, args_override_self = true)]
 pub(super) struct Flags {
     /// A Lua file, or the name of a shipped scenario
     #[arg(required_unless_present = "help")]
@@ -49,7 +50,13 @@ pub(super) struct Flags {
     out: Option<PathBuf>,
     /// Exit 4 if the run's figures are not trusted
     #[arg(long)]
-    strict: bool,
+    pub strict: bool,
+    /// Run N times, each on a fresh cluster and into a folder of its own [default: 1, and 10 a side for ab]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=report::MOST_RUNS as u64))]
+    pub repeat: Option<usize>,
+    /// Also write each object's timings, as timings.csv
+    #[arg(long)]
+    timings: bool,
     /// Print help, with the scenario's args
     #[arg(short, long)]
     help: bool,
@@ -126,6 +133,7 @@ impl Flags {
         Ok(it
             .seed(self.seed)
             .keep(self.keep)
+            .timings(self.timings)
             .allow_real_nodes(self.cluster.allow_real_nodes)
             .on_print(move |line| results.result(&format!("{line}\n")))
             .on_log(move |line| logs.log(line)))
@@ -141,33 +149,68 @@ impl Flags {
     }
 }
 
+impl Flags {
+    /// `None` once help has been printed.
+    pub fn scenario_unless_help(&self, command: &str, console: &Console) -> Result<Option<Scenario>> {
+        match self.scenario.as_deref().map(open_scenario).transpose()? {
+            Some(scenario) if !self.help => Ok(Some(scenario)),
+            scenario => help(command, scenario, console).map(|()| None),
+        }
+    }
+
+    pub fn folder(&self, scenario: &str) -> Result<PathBuf> {
+        let folder = self.out.clone().unwrap_or_else(|| fresh_folder(scenario));
+        report::prepare_folder(&folder).map(|()| folder)
+    }
+
+    pub fn run_once(
+        &self,
+        scenario: &Scenario,
+        folder: &Path,
+        signals: &Signals,
+        console: &Console,
+        shows_summary: bool,
+    ) -> Result<Exit> {
+        let simulation = self.simulation(scenario.clone(), console)?;
+        let simulation = (1..)
+            .zip(&self.exec)
+            .fold(simulation, |it, (number, command)| it.exec(command, folder.join(format!("exec-{number}.log"))));
+        report::prepare_folder(folder)?;
+        // On Linux this resets the peak of memory, which would otherwise be an earlier run's.
+        _ = std::fs::write("/proc/self/clear_refs", "5");
+        let cluster = self.cluster.open(Choice::Embedded, false, signals)?;
+        let run = simulation.start(&cluster)?;
+        let clean = format!("this removes what is left: kwok-sim clean --run {}{}", run.id(), self.cluster.as_typed());
+        signals.set_last_words(cluster.programs().is_none().then_some(clean));
+        signals.attend(&run.context, || run.is_finished());
+        let report = run.into_report();
+        if shows_summary || !report.passed() {
+            console.result(&format!("\n{report}"));
+        }
+        let written =
+            report.write_to(folder).map(|()| console.log(&format!("report: {}", folder.join("report.html").display())));
+        let exit = self.exit_for(&report, console);
+        Ok(written.and(signals.check()).map_or_else(|error| exit.max(console.fail(&error)), |()| exit))
+    }
+}
+
+pub(super) fn numbered(folder: &Path, run: usize) -> PathBuf {
+    folder.join(format!("run-{run:03}"))
+}
+
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let scenario = match flags.scenario.as_deref().map(open_scenario).transpose()? {
-        Some(scenario) if !flags.help => scenario,
-        scenario => return help(scenario, console),
-    };
-    let (name, simulation) = (scenario.name.clone(), flags.simulation(scenario, console)?);
-    let signals = Signals::install(console)?;
-    let cluster = flags.cluster.open(Choice::Embedded, false, &signals)?;
-    let folder = flags.out.clone().unwrap_or_else(|| fresh_folder(&name));
-    report::prepare_folder(&folder)?;
-    let simulation = (1..)
-        .zip(&flags.exec)
-        .fold(simulation, |it, (number, command)| it.exec(command, folder.join(format!("exec-{number}.log"))));
-    let run = simulation.start(&cluster)?;
-    signals.set_last_words(
-        cluster
-            .programs()
-            .is_none()
-            .then(|| format!("what is left in the cluster has the label kwok-sim/run={}", run.id())),
-    );
-    signals.attend(&run.context, || run.is_finished());
-    let report = run.into_report();
-    console.result(&format!("\n{report}"));
-    let written =
-        report.write_to(&folder).map(|()| console.log(&format!("report: {}", folder.join("report.json").display())));
-    let exit = flags.exit_for(&report, console);
-    Ok(written.and(signals.check()).map_or_else(|error| exit.max(console.fail(&error)), |()| exit))
+    flags.out.iter().filter(|_| !flags.help).try_for_each(|folder| report::remove_earlier(folder))?;
+    let Some(scenario) = flags.scenario_unless_help("run", console)? else { return Ok(Exit::Passed) };
+    let (signals, folder, mut worst) = (Signals::install(console)?, flags.folder(&scenario.name)?, Exit::Passed);
+    let folders =
+        flags.repeat.map_or(vec![folder.clone()], |count| (1..=count).map(|run| numbered(&folder, run)).collect());
+    for folder in folders {
+        worst = worst.max(flags.run_once(&scenario, &folder, &signals, console, true)?);
+        if worst > Exit::Failed {
+            break;
+        }
+    }
+    Ok(worst)
 }
 
 /// Made here, so that two runs in the same second get one each.
@@ -180,15 +223,15 @@ fn fresh_folder(scenario: &str) -> PathBuf {
     candidates.map(PathBuf::from).find(|folder| !is_taken(folder)).unwrap_or_default()
 }
 
-fn help(scenario: Option<Scenario>, console: &Console) -> Result<Exit> {
+fn help(command: &str, scenario: Option<Scenario>, console: &Console) -> Result<()> {
     let mut program = Cli::command();
     program.build();
-    console.result(&program.find_subcommand_mut("run").map(|run| run.render_help().to_string()).unwrap_or_default());
+    console.result(&program.find_subcommand_mut(command).map(|run| run.render_help().to_string()).unwrap_or_default());
     if let Some(scenario) = scenario {
         console.result(&format!("\nArgs of {}, with their defaults:\n", scenario.name));
         let arguments = Simulation::new(scenario).declared_arguments()?;
         let lines: String = arguments.iter().map(|(name, default)| format!("      --set {name}={default}\n")).collect();
         console.result(if lines.is_empty() { "      none\n" } else { &lines });
     }
-    Ok(Exit::Passed)
+    Ok(())
 }

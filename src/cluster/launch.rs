@@ -99,7 +99,10 @@ impl Launch {
         let labels = json!({"app": key.name()});
         let template =
             json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}});
-        let probe = json!({"metadata": {"name": key.name()}, "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}});
+        let probe = json!({
+            "metadata": {"name": key.name()},
+            "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
+        });
         let made: Value = api.read(&Call::create(&resource, &key, probe.to_string())).await?;
         let read = Call::read(&resource, &key);
         self.until(children, async || {

@@ -18,8 +18,9 @@ use crate::{
 /// With their default limits of 50 and 20 requests a second, a benchmark would measure only those.
 const CLIENT_QPS: u32 = 5000;
 /// Those for which the embedded cluster has all the resources.
-const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,disruption,ttl-after-finished,\
-                                    garbagecollector,podgc,namespace,serviceaccount,root-ca-cert-publisher,nodelifecycle,taint-eviction-controller";
+const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
+    disruption,ttl-after-finished,garbagecollector,podgc,namespace,serviceaccount,root-ca-cert-publisher,\
+    nodelifecycle,taint-eviction-controller";
 
 /// The real programs that attach to a cluster. A bare name is looked up.
 #[derive(Clone, Debug, Default)]
@@ -150,7 +151,9 @@ impl<'a> Launcher<'a> {
         own.into_iter().for_each(|own| json_patch::merge(&mut config, own));
         json_patch::merge(
             &mut config,
-            &json!({"clientConnection": {"kubeconfig": self.file("kubeconfig")}, "leaderElection": {"leaderElect": false}}),
+            &json!({
+                "clientConnection": {"kubeconfig": self.file("kubeconfig")}, "leaderElection": {"leaderElect": false},
+            }),
         );
         if self.is_embedded {
             config["clientConnection"]["contentType"] = "application/json".into();

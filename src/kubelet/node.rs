@@ -96,7 +96,10 @@ impl Driver {
 fn call_for(step: Step, key: &Key, uid: &str) -> Call {
     match step {
         Step::Report { is_ready } => {
-            let patch = json!({"metadata": {"uid": uid}, "status": {"phase": "Running", "conditions": status::node_conditions(is_ready)}});
+            let patch = json!({
+                "metadata": {"uid": uid},
+                "status": {"phase": "Running", "conditions": status::node_conditions(is_ready)},
+            });
             Call::patch(&Resource::nodes(), key, Patch::Strategic, &patch).subresource("status")
         }
         // Taints are replaced as a whole by a merge, which could undo someone else's change.

@@ -68,7 +68,9 @@ pub(super) fn pod(
         Outcome::Succeeded => "Succeeded",
         Outcome::Failed => "Failed",
     };
-    let mut status = json!({"phase": phase, "conditions": Value::from_iter(conditions), "containerStatuses": Value::from_iter(containers)});
+    let mut status = json!({
+        "phase": phase, "conditions": Value::from_iter(conditions), "containerStatuses": Value::from_iter(containers),
+    });
     if !spec.init_containers.is_empty() {
         let statuses = spec.init_containers.iter().map(|container| match container.restart_policy {
             Some(_) if is_running => container_status(container, Outcome::Running, false, &now),
@@ -89,7 +91,11 @@ pub(super) fn pod(
 }
 
 fn container_status(container: &Container, outcome: Outcome, is_init: bool, now: &str) -> Value {
-    let ended = |code: u8, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "startedAt": now, "finishedAt": now}});
+    let ended = |code: u8, reason: &str| {
+        json!({
+            "terminated": {"exitCode": code, "reason": reason, "startedAt": now, "finishedAt": now},
+        })
+    };
     let state = match outcome {
         Outcome::Running => json!({"running": {"startedAt": now}}),
         Outcome::Succeeded => ended(0, "Completed"),

@@ -99,7 +99,10 @@ impl Load {
             "PriorityClass" => {
                 let namespace = self.namespace_for(&Resource::pods(), None)?.unwrap_or_default();
                 self.prepare_namespace(&namespace).await?;
-                let pod = json!({"metadata": {"generateName": "probe-"}, "spec": {"priorityClassName": key.name(), "containers": [{"name": "c", "image": "c"}]}});
+                let pod = json!({
+                    "metadata": {"generateName": "probe-"},
+                    "spec": {"priorityClassName": key.name(), "containers": [{"name": "c", "image": "c"}]},
+                });
                 let answer = self
                     .control
                     .send(&Call::create(&Resource::pods(), &Key::new(&namespace, "probe"), pod.to_string()).dry_run())

@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl Load {
-    /// Makes `scaling.replicas` replacements, at its pace. Each deletes the oldest member, then creates one with a new serial.
+    /// Makes `scaling.replicas` replacements, at its pace.
+    /// Each deletes the oldest member, then creates one with a new serial.
     pub async fn churn(self: &Arc<Self>, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<()> {
         let Scaling { replicas: replacements, pace, scope, .. } = scaling;
         let (mut blueprint, target) = self.blueprint(scaling, &*parameters.sample()?, false).await?;

@@ -105,11 +105,11 @@ impl Sender {
         let (Load { context, tracker, .. }, Target { table, lifecycle, .. }) = (&*self.load, &self.target);
         let sent = context.clock.now();
         let cause = match permit.plan {
-            None => Cause { scope: self.scope, start: sent, gap: Duration::ZERO },
+            None => Cause { scope: self.scope, start: sent, ..Cause::default() },
             Some((slot, ready)) => {
                 let lag = sent.saturating_sub(ready);
                 context.audit.evidence().lag.record(lag);
-                Cause { scope: self.scope, start: slot.due + lag, gap: slot.gap }
+                Cause { scope: self.scope, start: slot.due + lag, gap: slot.gap, object: None }
             }
         };
         let Some(&(_, api_metric, service_metric)) = self.metrics.iter().find(|(verb, ..)| *verb == write.verb) else {
@@ -119,6 +119,7 @@ impl Sender {
             self.activity.advance();
             return Ok(());
         }
+        let cause = tracker.lock().metrics.about(&write.key, cause);
         let update = {
             let mut state = tracker.lock();
             state.metrics.begin(api_metric, cause);

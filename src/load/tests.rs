@@ -242,7 +242,9 @@ async fn a_request_that_is_never_answered_has_a_deadline() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
 
     #[test]
     fn any_sequence_of_calls_leaves_exactly_the_members_asked_for(calls in prop::collection::vec((0..2usize, 0..12usize, any::<bool>()), 1..10)) {

@@ -4,18 +4,20 @@ mod condition;
 mod series;
 mod summary;
 mod timeline;
+mod timings;
 
 use std::{
     collections::{BTreeMap, HashMap},
     time::Duration,
 };
 
-pub(crate) use condition::Condition;
+pub(crate) use condition::{Condition, Statistic};
 pub(crate) use series::Latencies;
 use series::Series;
 pub(crate) use summary::Summary;
 pub(crate) use timeline::Second;
 use timeline::Timeline;
+pub(crate) use timings::Timing;
 
 /// A stack of nested phases. The default is outside all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -42,6 +44,8 @@ pub(crate) struct Cause {
     pub start: Duration,
     /// The planned distance to the next request: this request's share of the ramp.
     pub gap: Duration,
+    /// Set by [`Metrics::about`].
+    pub object: Option<u32>,
 }
 
 pub(crate) struct Metrics {
@@ -50,6 +54,7 @@ pub(crate) struct Metrics {
     phases: Vec<Vec<String>>,
     series: HashMap<(MetricId, PhaseId), Series>,
     timelines: HashMap<MetricId, Timeline>,
+    timings: Option<timings::Timings>,
     spans: u32,
 }
 
@@ -60,6 +65,7 @@ impl Default for Metrics {
             phases: vec![Vec::new()],
             series: HashMap::new(),
             timelines: HashMap::new(),
+            timings: None,
             spans: 0,
         }
     }
@@ -93,16 +99,19 @@ impl Metrics {
     pub fn begin(&mut self, metric: MetricId, cause: Cause) {
         self.series(metric, cause).begin(cause);
         self.timelines.entry(metric).or_default().at(cause.start).started += 1;
+        self.timings.iter_mut().for_each(|timings| timings.set(metric, cause, None));
     }
 
     pub fn finish(&mut self, metric: MetricId, cause: Cause, at: Duration) {
         self.series(metric, cause).finish(cause, at);
         self.timelines.entry(metric).or_default().finish(at, at.saturating_sub(cause.start));
+        self.timings.iter_mut().for_each(|timings| timings.set(metric, cause, Some((true, at))));
     }
 
     pub fn fail(&mut self, metric: MetricId, cause: Cause, at: Duration) {
         self.series(metric, cause).fail(cause, at);
         self.timelines.entry(metric).or_default().at(at).errors += 1;
+        self.timings.iter_mut().for_each(|timings| timings.set(metric, cause, Some((false, at))));
     }
 
     pub fn end(&mut self, metric: MetricId, cause: Cause, succeeded: bool, at: Duration) {
@@ -113,6 +122,9 @@ impl Metrics {
     pub fn withdraw(&mut self, metric: MetricId, cause: Cause) {
         self.series(metric, cause).withdraw();
         self.timelines.entry(metric).or_default().at(cause.start).started -= 1;
+        if let (Some(timings), Some(object)) = (&mut self.timings, cause.object) {
+            timings.clocks.remove(&(cause.start, object as usize, metric.0));
+        }
     }
 
     fn series(&mut self, metric: MetricId, cause: Cause) -> &mut Series {
@@ -167,7 +179,7 @@ mod tests {
     fn ramp(metrics: &mut Metrics, phase: PhaseId, from: u64, count: u64) {
         let (metric, span) = (metrics.metric("m".into()), metrics.span());
         for n in 0..count {
-            let cause = Cause { scope: Scope { phase, span }, start: ms(from + n * 10), gap: ms(10) };
+            let cause = Cause { scope: Scope { phase, span }, start: ms(from + n * 10), gap: ms(10), object: None };
             metrics.begin(metric, cause);
             metrics.finish(metric, cause, cause.start + ms(2));
         }

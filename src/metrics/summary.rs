@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// A latency is `None` without samples, and where it falls among unfinished objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Summary {
     pub count: u64,
     pub errors: u64,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 const OPEN_SECONDS: u64 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Second {
     pub second: u64,
     /// Clocks that were due to start in this second.

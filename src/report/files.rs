@@ -4,6 +4,8 @@ use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
 
 use crate::error::{Error, Result};
 
+pub(super) const RENDERED: [&str; 4] = ["report.html", "report.md", "junit.xml", "timings.csv"];
+
 fn temporary_in(folder: &Path) -> std::io::Result<tempfile::NamedTempFile> {
     fs::create_dir_all(folder)?;
     // The umask applies, as to any new file.
@@ -15,6 +17,22 @@ pub(crate) fn prepare_folder(folder: &Path) -> Result<()> {
     temporary_in(folder)
         .map(drop)
         .map_err(|error| Error::input(format!("cannot write reports to {}: {}", folder.display(), error.kind())))
+}
+
+/// Removes the reports of an earlier command from the folder, so that none passes for this one's.
+pub(crate) fn remove_earlier(folder: &Path) -> Result<()> {
+    let is_numbered = |path: &std::path::PathBuf| {
+        path.file_name().and_then(|name| name.to_str()?.strip_prefix("run-")?.parse::<u32>().ok()).is_some()
+    };
+    let runs = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_numbered);
+    // Only beside a report.json are files of these names known to be ours.
+    for run in runs.chain([folder.to_owned()]).filter(|run| run.join("report.json").is_file()) {
+        for file in ["report.json"].iter().chain(&RENDERED).map(|name| run.join(name)).filter(|file| file.is_file()) {
+            fs::remove_file(&file)
+                .map_err(|error| Error::input(format!("cannot replace {}: {error}", file.display())))?;
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn write_atomically(folder: &Path, name: &str, content: &str) -> Result<()> {

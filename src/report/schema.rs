@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::metrics::{Second, Summary};
+use crate::metrics::{Second, Summary, Timing};
 
 pub(crate) const SCHEMA: u32 = 1;
 
+/// The report of one kwok-sim run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Data {
     pub schema: u32,
     pub status: Status,
@@ -34,9 +36,13 @@ pub(crate) struct Data {
     pub series: BTreeMap<String, Vec<Second>>,
     /// How many objects each watched resource had, as pairs of seconds and count.
     pub objects: BTreeMap<String, Vec<(f64, usize)>>,
+    /// Each object's own clocks, on request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timings: Option<Vec<Timing>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Status {
     Passed,
@@ -46,6 +52,7 @@ pub(crate) enum Status {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Scenario {
     pub name: String,
     pub sha256: String,
@@ -54,6 +61,7 @@ pub(crate) struct Scenario {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Cluster {
     pub kind: String,
     /// `None` if the cluster never answered.
@@ -66,6 +74,7 @@ pub(crate) struct Cluster {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Limits {
     pub qps: Option<f64>,
     pub concurrency: usize,
@@ -79,6 +88,7 @@ pub(crate) struct Limits {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Kubelet {
     pub start_seconds: [f64; 2],
     pub run_seconds: Option<[f64; 2]>,
@@ -86,6 +96,7 @@ pub(crate) struct Kubelet {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Host {
     pub os: String,
     pub arch: String,
@@ -95,6 +106,7 @@ pub(crate) struct Host {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Health {
     pub trusted: bool,
     pub warnings: Vec<String>,
@@ -112,6 +124,7 @@ pub(crate) struct Health {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Process {
     /// During the scenario.
     pub cpu_seconds: f64,
@@ -120,6 +133,7 @@ pub(crate) struct Process {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Usage {
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -127,6 +141,7 @@ pub(crate) struct Usage {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Phase {
     pub name: String,
     pub start_seconds: f64,
@@ -134,6 +149,7 @@ pub(crate) struct Phase {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Check {
     pub metric: String,
     pub condition: String,

@@ -7,6 +7,8 @@ use crate::{input::duration, metrics::Summary};
 
 pub(crate) const COLUMNS: [&str; 9] = ["metric", "count", "errors", "unfinished", "rate/s", "p50", "p90", "p99", "max"];
 
+pub(super) const CHECK_COLUMNS: [&str; 4] = ["metric", "condition", "found", "result"];
+
 pub(crate) fn latency(milliseconds: f64) -> String {
     Duration::try_from_secs_f64(milliseconds / 1e3).map_or_else(|_| "-".into(), duration::show)
 }
@@ -72,6 +74,44 @@ impl Data {
             .map(|note| format!("note: {note}"))
             .chain(self.health.warnings.iter().map(|warning| format!("warning: {warning}")))
             .collect()
+    }
+
+    pub(super) fn error_and_caveats(&self) -> Vec<String> {
+        self.error
+            .iter()
+            .filter(|_| self.status == Status::Error)
+            .map(|error| format!("error: {error}"))
+            .chain(self.caveats())
+            .collect()
+    }
+
+    pub(super) fn check_rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.checks.iter().map(|it| {
+            vec![
+                it.metric.clone(),
+                it.condition.clone(),
+                it.found.clone(),
+                if it.passed { "ok" } else { "FAIL" }.into(),
+            ]
+        })
+    }
+
+    pub(super) fn facts(&self) -> impl Iterator<Item = Vec<String>> {
+        use serde_json::json;
+        let facts = [
+            ("kwok-sim", json!(self.tool_version)),
+            ("started", json!(self.started_at)),
+            ("scenario", json!(self.scenario.sha256)),
+            ("args", json!(self.scenario.args)),
+            ("seed", json!(self.scenario.seed)),
+            ("plan", json!(self.plan_sha256)),
+            ("cluster", json!([self.cluster.kind, self.cluster.version, self.cluster.programs])),
+            ("limits", json!(self.limits)),
+            ("host", json!(self.host)),
+        ];
+        facts
+            .into_iter()
+            .map(|(name, value)| vec![name.to_owned(), value.to_string().trim_matches('"').replace(',', ", ")])
     }
 
     pub(super) fn verdict(&self) -> String {

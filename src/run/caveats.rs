@@ -42,7 +42,11 @@ pub(super) fn explain_throughput(metrics: &BTreeMap<String, Summary>, has_real_s
             .filter(|(_, applies)| *applies)
             .map(|(limit, _)| limit);
         if let Some((program, rate, _)) = suspects.filter(|_| is_scheduling && !keeps_up).find(is_limit) {
-            audit.warn(format!("{name} ran at {:.0}/s, which fits the default client limit of {program}, {rate} requests a second: raise its qps", summary.rate));
+            audit.warn(format!(
+                "{name} ran at {:.0}/s, which fits the default client limit of {program}, \
+                 {rate} requests a second: raise its qps",
+                summary.rate
+            ));
         }
     }
     if !keeping_up.is_empty() {

@@ -21,7 +21,7 @@ pub(crate) struct Connection {
     context: Context,
     connector: Connector,
     limits: Limits,
-    control: Api,
+    pub control: Api,
     default_namespace: String,
     stamp: Stamp,
     pub version: String,

@@ -74,6 +74,9 @@ impl Engine {
             simulation.allow_real_nodes,
         )
         .await?;
+        if simulation.keeps_timings {
+            connection.tracker.lock().metrics.keep_timings();
+        }
         let behaviour = options.kubelet();
         let load = connection
             .load(

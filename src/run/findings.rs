@@ -12,7 +12,7 @@ use crate::{
     cluster::Cluster,
     context::Context,
     error::{Error, ErrorKind},
-    metrics::{Second, Summary},
+    metrics::{Second, Summary, Timing},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -37,13 +37,14 @@ pub(super) struct Findings<'a> {
     ended: Duration,
     metrics: BTreeMap<String, Summary>,
     series: BTreeMap<String, Vec<Second>>,
+    timings: Option<Vec<Timing>>,
     samples: Samples,
 }
 
 impl<'a> Findings<'a> {
     pub fn new(simulation: &'a Simulation, cluster: &'a Cluster, run_id: &'a str, started_at: jiff::Timestamp) -> Self {
         let (ended, metrics, series, samples) = Default::default();
-        Self { simulation, cluster, run_id, started_at, version: None, ended, metrics, series, samples }
+        Self { simulation, cluster, run_id, started_at, version: None, ended, metrics, series, timings: None, samples }
     }
 
     /// Takes the figures, before clean-up can touch them.
@@ -51,6 +52,7 @@ impl<'a> Findings<'a> {
         let state = connection.tracker.lock();
         (self.version, self.ended, self.samples) = (Some(connection.version.clone()), context.clock.now(), samples);
         (self.metrics, self.series) = (state.metrics.all_summaries(), state.metrics.timelines());
+        self.timings = state.metrics.timings();
         let lost = state.lost_members;
         drop(state);
         if lost > 0 {
@@ -114,6 +116,7 @@ impl<'a> Findings<'a> {
             health: health(context),
             processes: self.samples.meter.processes,
             series: self.series,
+            timings: self.timings,
             objects: self.samples.objects,
             phases: phases.collect(),
             metrics: self.metrics,

@@ -29,10 +29,44 @@ pub struct Run {
     thread: Option<JoinHandle<Report>>,
 }
 
+/// A ramp, wait or clean-up step that is under way.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    label: String,
+    counts: (u64, u64),
+}
+
+impl Progress {
+    /// For people to read, such as `create pod "web"`.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// How many objects it is done with.
+    pub fn done(&self) -> u64 {
+        self.counts.0
+    }
+
+    /// How many it is about.
+    pub fn total(&self) -> u64 {
+        self.counts.1
+    }
+}
+
 impl Run {
     /// The value of the label `kwok-sim/run` on all that this run makes.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// What the run is doing now, oldest first.
+    pub fn progress(&self) -> Vec<Progress> {
+        self.context
+            .board
+            .activities()
+            .iter()
+            .map(|it| Progress { label: it.label.clone(), counts: it.counts() })
+            .collect()
     }
 
     /// Stops the script. Clean-up still happens.

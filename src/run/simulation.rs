@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     input::{duration::LONGEST, text},
     schedule::Delay,
-    script::{Options, Scenario},
+    script::{HostFunction, Options, Scenario},
     template::{Catalog, Kind},
 };
 
@@ -26,6 +26,8 @@ pub struct Simulation {
     pub(super) allow_real_nodes: bool,
     pub(super) catalog: Catalog,
     pub(super) execs: Vec<Exec>,
+    pub(super) functions: BTreeMap<String, HostFunction>,
+    pub(super) keeps_timings: bool,
     pub(super) on_print: Listener,
     pub(super) on_log: Listener,
 }
@@ -43,6 +45,8 @@ impl Simulation {
             allow_real_nodes: false,
             catalog: Catalog::builtin(),
             execs: Vec::new(),
+            functions: BTreeMap::new(),
+            keeps_timings: false,
             on_print: Arc::new(|_| {}),
             on_log: Arc::new(|_| {}),
         }
@@ -124,6 +128,31 @@ impl Simulation {
     pub fn exec(mut self, command: &str, log: impl AsRef<Path>) -> Self {
         self.execs.push(Exec { command: command.to_owned(), log: log.as_ref().to_owned() });
         self
+    }
+
+    /// Gives the script a global function with one argument: JSON in, JSON out. An `Err` is an error in the script.
+    ///
+    /// It is called on the script's thread, so no branch goes on until it returns.
+    ///
+    /// ```
+    /// # use kwok_sim::{Cluster, Scenario, Simulation};
+    /// let scenario = Scenario::from_source("ask", r#"scale("configmap", "c", wanted("configmaps"))"#);
+    /// let run = Simulation::new(scenario).function("wanted", |_kind| Ok(3.into())).start(&Cluster::embedded()?)?;
+    /// assert_eq!(run.wait()?.figure("api.create.configmaps", "count"), Some(3.0));
+    /// # Ok::<(), kwok_sim::Error>(())
+    /// ```
+    pub fn function(
+        mut self,
+        name: &str,
+        body: impl Fn(serde_json::Value) -> Result<serde_json::Value, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.functions.insert(name.to_owned(), Arc::new(body));
+        self
+    }
+
+    /// Keeps each object's own timings, for `timings.csv`. Memory then grows with the run.
+    pub fn timings(self, keeps_timings: bool) -> Self {
+        Self { keeps_timings, ..self }
     }
 
     /// Leaves the run's objects in the cluster.

@@ -100,6 +100,7 @@ async fn run_script(
         arguments: simulation.arguments.clone(),
         seed: simulation.seed,
         catalog: simulation.catalog.clone(),
+        functions: simulation.functions.clone(),
         surroundings,
         context: context.clone(),
         print: simulation.on_print.clone(),

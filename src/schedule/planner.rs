@@ -149,7 +149,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn the_schedule_never_exceeds_its_rate(cap in 10.0..400.0, calls in prop::collection::vec(any_call(), 1..5)) {

@@ -150,8 +150,7 @@ impl Session {
         let Group { targets, load, .. } = receiver(&this, "pick")?;
         let percent =
             amount.as_string().and_then(|text| text.to_str().ok()?.strip_suffix('%')?.trim().parse::<f64>().ok());
-        let mut random =
-            Branch::current().draw(|random| <rand_chacha::ChaCha8Rng as rand::SeedableRng>::from_rng(random));
+        let mut random = Branch::current().draw(<rand_chacha::ChaCha8Rng as rand::SeedableRng>::from_rng);
         let choose = |size: usize| {
             let count = match percent {
                 // A share of a small group is still some of it.

@@ -45,12 +45,15 @@ const MAX_COMPILED_EXPRESSIONS: usize = 1000;
 /// Connects to the cluster, once the script's options are known.
 pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<Arc<Load>>> + Send>;
 
+pub(crate) type HostFunction = Arc<dyn Fn(serde_json::Value) -> Result<serde_json::Value, String> + Send + Sync>;
+
 pub(crate) struct Setup {
     pub scenario: Scenario,
     /// From `--set`.
     pub arguments: BTreeMap<String, String>,
     pub seed: u64,
     pub catalog: Catalog,
+    pub functions: BTreeMap<String, HostFunction>,
     pub surroundings: Surroundings,
     pub context: Context,
     pub print: Listener,
@@ -132,6 +135,19 @@ impl Session {
         globals.set("needs", self.immediate(lua, Self::needs)?)?;
         globals.set("null", Value::NULL)?;
         self.add_node_group_api(lua)?;
+        for (name, body) in self.setup.functions.clone() {
+            let global = name.clone();
+            let call = move |_: &Self, lua: &Lua, given: Values| {
+                let [argument] = given.at_most(&name)?;
+                let argument = if argument.is_nil() {
+                    serde_json::Value::Null
+                } else {
+                    value::to_json("the argument", &argument)?
+                };
+                Ok(value::from_json(lua, &body(argument).map_err(|cause| Error::input(cause).at(&name))?)?)
+            };
+            globals.set(global, self.immediate(lua, call)?)?;
+        }
         self.add_group_methods(lua)
     }
 

@@ -35,7 +35,8 @@ pub(super) struct Families {
     /// Tables whose objects can own pods.
     tables: Vec<TableId>,
     by_uid: HashMap<Arc<str>, Address>,
-    /// Pods with no known root, by their owner's uid, with their first and last sight. Watches keep no order among each other.
+    /// Pods with no known root, by their owner's uid, with their first and last sight.
+    /// Watches keep no order among each other.
     unplaced: HashMap<Arc<str>, HashMap<Key, (Duration, Duration)>>,
 }
 
@@ -145,7 +146,7 @@ impl State {
             let metrics = &mut self.metrics;
             self.tables[pods.0].update(&key, |record| {
                 record.owned_by = Some(root.clone());
-                let cause = Cause { scope: scope?, start: first_sight, gap: Duration::ZERO };
+                let cause = metrics.about(&key, Cause { scope: scope?, start: first_sight, ..Cause::default() });
                 record.arrival = Clocks::start(&lifecycle, |state| !States::REMOVAL.has(state), cause, metrics);
                 let seen = record.seen.take()?;
                 Some(record.observe(seen, last_sight, metrics))
@@ -173,8 +174,8 @@ impl State {
         let record = self.tables[pods.0].records.get(pod).filter(|record| record.intent == Intent::None)?;
         let (table, key) =
             record.owned_by.as_ref().filter(|_| record.seen.as_ref().is_some_and(|seen| seen.is_terminating()))?;
-        let cause =
-            Cause { scope: self.tables[table.0].records.get(key)?.root?.scope?, start: at, gap: Duration::ZERO };
+        let cause = Cause { scope: self.tables[table.0].records.get(key)?.root?.scope?, start: at, ..Cause::default() };
+        let cause = self.metrics.about(pod, cause);
         let removal = Clocks::start(lifecycle, |state| state == States::GONE, cause, &mut self.metrics);
         self.tables[pods.0].update(pod, |record| (record.intent, record.removal) = (Intent::Removed, removal));
         Some(())
@@ -197,7 +198,8 @@ impl State {
         self.tables[table.0].update(&key, |record| {
             record.root.as_mut()?.pods -= 1;
             let is_gone = record.is_gone();
-            Some(Clocks::end(&mut record.removal, |_| is_gone, End::Reached(at), metrics)).map(drop)
+            Clocks::end(&mut record.removal, |_| is_gone, End::Reached(at), metrics);
+            Some(())
         })
     }
 }

@@ -119,7 +119,8 @@ impl State {
             let unready =
                 self.object(nodes, key).filter(|node| !node.holds.has(States::READY)).map(|node| node.version);
             if let (Some(version), None, Some(_)) = (unready, outage, self.outage(nodes, key)) {
-                let id = self.update_sent(nodes, key, lifecycle, Cause { scope, start: at, gap: Duration::ZERO });
+                let cause = self.metrics.about(key, Cause { scope, start: at, ..Cause::default() });
+                let id = self.update_sent(nodes, key, lifecycle, cause);
                 self.update_answered(nodes, key, id, Some(version + 1), at);
             }
             self.tables[nodes.0].update(key, |record| record.outage = outage);

@@ -201,7 +201,9 @@ mod tests {
 
     #[test]
     fn a_pod_gets_its_name_labels_and_resources() {
-        let parameters = json!({"labels": {"a": "yes", "b": "0644"}, "requests": {"cpu": "100m"}, "spec": {"priorityClassName": "x"}});
+        let parameters = json!({
+            "labels": {"a": "yes", "b": "0644"}, "requests": {"cpu": "100m"}, "spec": {"priorityClassName": "x"},
+        });
         let pods = render("pod", Stamp { run_id: Some("r1".into()), ..Stamp::default() }, parameters).unwrap();
         let labels = json!({"a": "yes", "b": "0644", GROUP_LABEL: "web", names::RUN_LABEL: "r1"});
         let container = json!({"name": "container-0", "image": "busybox", "resources": {"requests": {"cpu": "100m"}}});

@@ -51,10 +51,17 @@ impl Served {
 fn tokens_come_inline_from_a_file_or_from_a_plugin() {
     let served = Served::new();
     served.folder.write("config/token", format!("{}\n", served.token));
-    let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": served.token}});
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": served.token},
+    });
     let plugin = |then: &str| {
         let arguments = ["-c".to_owned(), format!("echo '{credential}'; {then}")];
-        json!({"exec": {"apiVersion": credential["apiVersion"], "command": "sh", "args": arguments, "interactiveMode": "Never"}})
+        json!({
+            "exec": {
+                "apiVersion": credential["apiVersion"], "command": "sh", "args": arguments,
+                "interactiveMode": "Never",
+            },
+        })
     };
     for user in [json!({"token": served.token}), json!({"tokenFile": "token"}), plugin("true")] {
         assert_eq!(served.run_as(user).exits(0).report["cluster"]["kind"], "kubeconfig");
@@ -74,7 +81,11 @@ fn empty_fields_and_a_missing_scheme_are_taken_as_kubectl_takes_them() {
     let mut served = Served::new();
     served.cluster["server"] = json!(served.cluster["server"].as_str().unwrap().trim_start_matches("https://"));
     (served.cluster["tls-server-name"], served.cluster["certificate-authority"]) = (json!(""), json!(""));
-    served.run_as(json!({"token": served.token, "tokenFile": "", "client-certificate": "", "client-key": "", "client-key-data": ""})).exits(0);
+    served
+        .run_as(json!({
+            "token": served.token, "tokenFile": "", "client-certificate": "", "client-key": "", "client-key-data": "",
+        }))
+        .exits(0);
 }
 
 #[test]

@@ -4,9 +4,11 @@
 mod contract;
 mod groups;
 mod kubeconfig;
+mod library;
 mod nodegroup;
 mod real;
 mod render;
+mod reports;
 mod run;
 mod scale;
 mod scenarios;

@@ -50,10 +50,16 @@ fn follows_the_rules_of_cluster_autoscaler(kubectl: &Kubectl) {
     // A CRD that the run found stays. This one has no scale subresource, so every shrink fails.
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     kubectl.create(&json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "machinesets.cluster.x-k8s.io"},
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {
+            "name": "machinesets.cluster.x-k8s.io",
+        },
         "spec": {
-            "group": "cluster.x-k8s.io", "scope": "Namespaced", "names": {"kind": "MachineSet", "plural": "machinesets"},
-            "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+            "group": "cluster.x-k8s.io", "scope": "Namespaced", "names": {
+                "kind": "MachineSet", "plural": "machinesets",
+            },
+            "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema, "subresources": {
+                "status": {},
+            }}],
         },
     }));
     eventually("it is served", || {

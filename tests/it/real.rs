@@ -125,7 +125,10 @@ fn real_nodes_are_refused_or_kept_out_of_the_load() {
 fn a_client_certificate_and_impersonation_are_sent() {
     let (plane, folder) = (ControlPlane::start(&[]), Folder::new());
     let config: Value = serde_json::from_str(&plane.kubectl.run("config view -o json")).unwrap();
-    let mut user = json!({"client-certificate": plane.folder.path().join("client.crt"), "client-key": plane.folder.path().join("client.key")});
+    let mut user = json!({
+        "client-certificate": plane.folder.path().join("client.crt"),
+        "client-key": plane.folder.path().join("client.key"),
+    });
     let run_as = |user: &Value| {
         let kubeconfig = crate::kubeconfig::write(&folder, config["clusters"][0]["cluster"].clone(), user.clone());
         folder.start("scale('configmap', 'c', 1)", &["--kubeconfig", &kubeconfig]).finish()

@@ -62,7 +62,9 @@ fn kubectl_and_scale_work_against_serve() {
     let refusal = |line: &str, input: &str| String::from_utf8(kubectl.try_with_input(line, input).stderr).unwrap();
     assert!(refusal("create namespace x", "").contains("application/json, or use --cluster local"));
     assert!(refusal("get pods --token wrong", "").contains("logged in"));
-    let large = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "big"}, "data": {"k": "x".repeat(3 << 20)}});
+    let large = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "big"}, "data": {"k": "x".repeat(3 << 20)},
+    });
     assert!(
         refusal("create --raw /api/v1/namespaces/default/configmaps -f -", &large.to_string())
             .contains("RequestEntityTooLarge")

@@ -102,7 +102,8 @@ impl Binder {
             }
             tokio::select! {
                 () = tokio::task::yield_now(), if !self.queue.is_empty() => {}
-                () = async { tokio::select! { () = node_changed => {}, () = pod_changed => {} } }, if self.queue.is_empty() => {}
+                () = node_changed, if self.queue.is_empty() => {}
+                () = pod_changed, if self.queue.is_empty() => {}
                 () = tokio::time::sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {}
             }
         }
@@ -179,7 +180,9 @@ impl Binder {
             Err(complaint) => {
                 self.unfit.insert(key.clone());
                 if self.pods.get_mut(key)?.complaint.replace(complaint.clone()).as_ref() != Some(&complaint) {
-                    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": &*complaint});
+                    let condition = json!({
+                        "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": &*complaint,
+                    });
                     let complain = |_: &mut Write<'_>, old: &Value| {
                         let mut pod = old.clone();
                         if old["spec"]["nodeName"].is_null() {

@@ -55,7 +55,11 @@ fn establish(definition: &mut Value, registry: &Registry) -> Outcome<()> {
         [("True", "NoConflicts"), ("True", "InitialNamesAccepted")]
     };
     let conditions = ["NamesAccepted", "Established"].into_iter().zip(reasons);
-    let conditions = conditions.map(|(name, (status, reason))| json!({"type": name, "status": status, "reason": reason, "lastTransitionTime": timestamp()}));
+    let conditions = conditions.map(|(name, (status, reason))| {
+        json!({
+            "type": name, "status": status, "reason": reason, "lastTransitionTime": timestamp(),
+        })
+    });
     definition.child("status").set("conditions", Value::from_iter(conditions));
     note_versions_and_names(definition);
     Ok(())

@@ -36,7 +36,10 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
 
 fn version() -> Value {
     let (major, minor, patch) = KUBERNETES_VERSION;
-    json!({"major": major.to_string(), "minor": minor.to_string(), "gitVersion": format!("v{major}.{minor}.{patch}+kwok-sim")})
+    json!({
+        "major": major.to_string(), "minor": minor.to_string(),
+        "gitVersion": format!("v{major}.{minor}.{patch}+kwok-sim"),
+    })
 }
 
 /// The first version of a group in the registry is its preferred one.
@@ -51,7 +54,11 @@ fn groups(registry: &Registry) -> Vec<Value> {
             None => groups.push((resource.group.clone(), vec![version])),
         }
     }
-    let group = |(name, versions): (String, Vec<Value>)| json!({"kind": "APIGroup", "apiVersion": "v1", "name": name, "preferredVersion": versions[0], "versions": versions});
+    let group = |(name, versions): (String, Vec<Value>)| {
+        json!({
+            "kind": "APIGroup", "apiVersion": "v1", "name": name, "preferredVersion": versions[0], "versions": versions,
+        })
+    };
     groups.into_iter().map(group).collect()
 }
 
@@ -78,11 +85,18 @@ fn entries(resource: &ResourceType) -> Vec<Value> {
         let mut entry = match name {
             "binding" => json!({"kind": "Binding", "verbs": ["create"]}),
             "eviction" => json!({"kind": "Eviction", "group": "policy", "version": "v1", "verbs": ["create"]}),
-            "scale" => json!({"kind": "Scale", "group": "autoscaling", "version": "v1", "verbs": ["get", "patch", "update"]}),
+            "scale" => json!({
+                "kind": "Scale", "group": "autoscaling", "version": "v1", "verbs": ["get", "patch", "update"],
+            }),
             "finalize" => json!({"kind": resource.kind, "verbs": ["update"]}),
             _ => json!({"kind": resource.kind, "verbs": ["get", "patch", "update"]}),
         };
-        json_patch::merge(&mut entry, &json!({"name": format!("{}/{name}", resource.plural), "singularName": "", "namespaced": resource.namespaced}));
+        json_patch::merge(
+            &mut entry,
+            &json!({
+                "name": format!("{}/{name}", resource.plural), "singularName": "", "namespaced": resource.namespaced,
+            }),
+        );
         entry
     });
     std::iter::once(main).chain(subresources).collect()

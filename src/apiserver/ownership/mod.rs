@@ -52,7 +52,10 @@ impl Write<'_> {
                 && entry["subresource"].text() == self.subresource
         };
         entries.iter().position(is_own).map(|position| entries.remove(position)).unwrap_or_else(|| {
-            let mut entry = json!({"manager": self.manager, "operation": operation, "apiVersion": self.resource.api_version, "fieldsType": "FieldsV1"});
+            let mut entry = json!({
+                "manager": self.manager, "operation": operation, "apiVersion": self.resource.api_version,
+                "fieldsType": "FieldsV1",
+            });
             entry.set("subresource", Some(self.subresource).filter(|name| !name.is_empty()));
             entry
         })

@@ -99,7 +99,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn any_string_reads_back_as_itself(text in "[-?:,\\[\\]{}#&*!|>'\"%@`<=~ \n\t\r.0178xeyn_\u{85}\u{FEFF}é]{0,6}") {

@@ -51,10 +51,19 @@ fn definition(kind: &str) -> Value {
         subresources["scale"] = json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
     }
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version = |name: &str| json!({"name": name, "served": true, "storage": name == "v1beta2", "schema": schema, "subresources": subresources});
+    let version = |name: &str| {
+        json!({
+            "name": name, "served": true, "storage": name == "v1beta2", "schema": schema, "subresources": subresources,
+        })
+    };
     json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{CLUSTER_API}")},
-        "spec": {"group": CLUSTER_API, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version("v1beta2"), version("v1beta1")]},
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {
+            "name": format!("{plural}.{CLUSTER_API}"),
+        },
+        "spec": {
+            "group": CLUSTER_API, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [version("v1beta2"), version("v1beta1")],
+        },
     })
 }
 
@@ -90,13 +99,25 @@ impl NodeGroup {
         load.reserve_addresses(&self.nodes);
         blueprint.addresses = load.addresses.clone();
         let is_deployment = &*self.resource.kind == "MachineDeployment";
-        let labels = json!({"cluster.x-k8s.io/cluster-name": CLUSTER_NAME, if is_deployment { DEPLOYMENT_LABEL } else { SET_LABEL }: name});
+        let labels = json!({
+            "cluster.x-k8s.io/cluster-name": CLUSTER_NAME,
+            if is_deployment { DEPLOYMENT_LABEL } else { SET_LABEL }: name,
+        });
         let mut infrastructure = json!({"kind": "FakeMachineTemplate", "name": name});
         let (field, group) =
             if self.resource.api_version.ends_with("v1beta2") { ("apiGroup", "") } else { ("apiVersion", "/v1beta1") };
         infrastructure[field] = format!("infrastructure.{CLUSTER_API}{group}").into();
-        let template = json!({"metadata": {"labels": labels}, "spec": {"clusterName": CLUSTER_NAME, "bootstrap": {"dataSecretName": "none"}, "infrastructureRef": infrastructure}});
-        let body = json!({"clusterName": CLUSTER_NAME, "replicas": spec.replicas, "selector": {"matchLabels": labels}, "template": template});
+        let template = json!({
+            "metadata": {"labels": labels},
+            "spec": {
+                "clusterName": CLUSTER_NAME, "bootstrap": {"dataSecretName": "none"},
+                "infrastructureRef": infrastructure,
+            },
+        });
+        let body = json!({
+            "clusterName": CLUSTER_NAME, "replicas": spec.replicas, "selector": {"matchLabels": labels},
+            "template": template,
+        });
         let bounds = [("min", spec.min), ("max", spec.max)]
             .map(|(end, size)| (format!("{BOUND_PREFIX}-{end}-size"), size.to_string()));
         let annotations: Value = bounds.into_iter().chain(capacity_annotations(&sample)).collect();
@@ -139,8 +160,9 @@ impl NodeGroup {
         let made = made.ok_or_else(|| {
             Error::cluster(format!("{} {key} exists, and the run drives only what it makes", resource.kind))
         })?;
-        Ok(
-            json!({"apiVersion": &*resource.api_version, "kind": &*resource.kind, "name": key.name(), "uid": made.uid, "controller": true}),
-        )
+        Ok(json!({
+            "apiVersion": &*resource.api_version, "kind": &*resource.kind, "name": key.name(), "uid": made.uid,
+            "controller": true,
+        }))
     }
 }

@@ -162,7 +162,10 @@ impl NodeGroup {
                     tracker.lock().metrics.begin(metric, cause);
                     cause
                 });
-                let patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}, "spec": {"replicas": size}});
+                let patch = json!({
+                    "metadata": {"resourceVersion": object["metadata"]["resourceVersion"]},
+                    "spec": {"replicas": size},
+                });
                 let Err(failure) =
                     api.send(&Call::patch(&self.resource, &self.key, Patch::Merge, &patch).subresource("scale")).await
                 else {
@@ -255,7 +258,12 @@ impl NodeGroup {
     }
 
     async fn set_mark(&self, machine: &Machine, is_marked: bool) -> Result<()> {
-        let patch = json!({"metadata": {"uid": machine.uid(), "annotations": {DELETE_MARK: is_marked.then(|| jiff::Timestamp::now().to_string())}}});
+        let patch = json!({
+            "metadata": {
+                "uid": machine.uid(),
+                "annotations": {DELETE_MARK: is_marked.then(|| jiff::Timestamp::now().to_string())},
+            },
+        });
         Ok(self
             .load
             .control

@@ -60,7 +60,8 @@ impl NodeGroup {
         });
     }
 
-    /// `ready`: as many Machines as the size, each with a ready node. `gone`: no more than that, and no node of a former one.
+    /// `ready`: as many Machines as the size, each with a ready node.
+    /// `gone`: no more than that, and no node of a former one.
     pub async fn wait(&self, state_name: &str, timeout: Option<Duration>) -> Result<()> {
         if !matches!(state_name, "ready" | "gone") {
             return Err(suggest::unknown("node group state", state_name, ["ready", "gone"]));

@@ -141,7 +141,10 @@ fn blocks_must_match_and_comments_trim_only_where_they_say() {
 }
 
 proptest::proptest! {
-    #![proptest_config(proptest::prelude::ProptestConfig { cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(proptest::prelude::ProptestConfig {
+        cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn any_text_gives_an_object_or_an_error_with_its_place(

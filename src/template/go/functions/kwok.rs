@@ -57,7 +57,10 @@ fn node_conditions() -> Val {
         ("NetworkUnavailable", "False", "RouteCreated", "RouteController created a route"),
     ];
     let conditions = conditions.map(|(name, status, reason, message)| {
-        json!({"type": name, "status": status, "reason": reason, "message": message, "lastHeartbeatTime": null, "lastTransitionTime": null})
+        json!({
+            "type": name, "status": status, "reason": reason, "message": message, "lastHeartbeatTime": null,
+            "lastTransitionTime": null,
+        })
     });
     Val::from_json(&conditions.into(), Val::plain_number)
 }

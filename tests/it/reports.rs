@@ -1,0 +1,153 @@
+//! The files that a run writes, and the gate that compares them.
+
+use std::{fs, process::Command};
+
+use serde_json::json;
+
+use crate::support::{Folder, read_json, repository};
+
+const HOSTILE: &str = r#"
+    local name = "=1+1<img src=x onerror=alert(1)>|`a`]]>\1"
+    scale("node", "n", 1):wait "ready"
+    phase(name, function() scale("pod", "p", 30):wait "ready" end)
+    expect(name .. "/pod.ready", "count == 30", "max < 1ns")
+    error(name)
+"#;
+
+#[test]
+fn text_from_a_scenario_stays_text_in_every_format() {
+    let folder = Folder::new();
+    let done = folder.start(HOSTILE, &["--timings"]).finish().exits(2);
+    let [html, markdown, junit, csv] = ["report.html", "report.md", "junit.xml", "timings.csv"]
+        .map(|name| fs::read_to_string(folder.path("out").join(name)).unwrap());
+    assert!(
+        !html.contains("<img")
+            && html.contains("&#60;img src=x")
+            && !junit.contains(['\u{1}'])
+            && !junit.contains("]]>")
+    );
+    assert!(junit.contains(r#"tests="3" failures="1" errors="1""#));
+    assert!(markdown.contains("| `` =1+1<img src=x onerror=alert(1)>\\|`a`]]> /pod.ready `` |"), "{markdown}");
+    let ready: Vec<&str> = csv.lines().filter(|line| line.contains("\"pod.ready\"")).collect();
+    assert!(ready.len() == 30 && ready[0].starts_with("\"default/p-000000\",\"pod.ready\",\"'=1+1<img"), "{csv}");
+    let slowest = ready.iter().map(|line| line.rsplit(',').nth(1).unwrap().parse().unwrap()).fold(0.0, f64::max);
+    let per_second: u64 = done.report["series"]["pod.ready"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|second| second["count"].as_u64().unwrap())
+        .sum();
+    assert_eq!((slowest, per_second), (done.figure("pod.ready", "max_ms"), 30));
+
+    folder.kwok_sim(&["report", "out/report.json", "--out", "again"]).exits(0);
+    assert_eq!(fs::read_to_string(folder.path("again/report.html")).unwrap(), html);
+    folder.kwok_sim(&["run", "missing.lua", "--out", "out"]).exits(2);
+    assert!(!folder.path("out/report.json").exists(), "an earlier report must not pass for this run's");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_charts_are_drawn_in_chromium() {
+    let folder = Folder::new();
+    folder.start(&format!("sleep(1.2) {HOSTILE}"), &[]).finish();
+    let mut chromium = Command::new("chromium");
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]);
+    chromium
+        .args(rustix::process::geteuid().is_root().then_some("--no-sandbox"))
+        .arg(format!("--user-data-dir={}", folder.path("profile").display()));
+    let output = chromium
+        .args(["--enable-logging=stderr", "--dump-dom"])
+        .arg(format!("file://{}", folder.path("out/report.html").display()))
+        .output()
+        .unwrap();
+    let (page, log) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(
+        page.matches("<svg").count() == 8
+            && page.split("<svg").skip(1).all(|chart| chart.contains("stroke=\"#0072B2\"")),
+        "{log}"
+    );
+    assert!(!log.contains("CONSOLE") && !page.contains("<img") && !page.contains("<script"), "{log}");
+}
+
+#[test]
+fn a_stored_schema_1_report_opens_and_a_damaged_or_newer_one_is_refused() {
+    let (folder, stored) = (Folder::new(), repository("tests/cases/report-schema-1.json"));
+    folder.kwok_sim(&["report", &stored, "--out", "out"]).exits(0).prints("ramp passed");
+    let report = kwok_sim::Report::from_file(&stored).unwrap();
+    assert_eq!(
+        (report.figure("ramp/pod.ready", "count"), serde_json::from_str(&report.to_json()).ok()),
+        (Some(200.0), Some(read_json(stored.as_ref())))
+    );
+    let text = fs::read_to_string(&stored).unwrap();
+    let cases = [
+        (text[..999].to_owned(), "is damaged"),
+        (text.replace("\"schema\": 1", "\"schema\": 2"), "has schema 2"),
+        (text.replace("HIST", "AAAA"), "cannot be decoded"),
+    ];
+    for (content, cause) in cases {
+        folder.kwok_sim(&["report", &folder.write("bad.json", content)]).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
+    let folder = Folder::new();
+    folder.write(
+        "s.lua",
+        "local a = args { pods = 5 } scale('node', 'n', 1):wait 'ready' scale('pod', 'p', a.pods):wait 'ready'",
+    );
+    let gate = ["--metric", "pod.ready:p50"];
+    let ab = [
+        "ab",
+        "s.lua",
+        "--repeat",
+        "6",
+        "--out",
+        "ab",
+        "--base",
+        "--kubelet-start 400ms",
+        "--new=--kubelet-start '520ms'",
+    ];
+    folder
+        .kwok_sim(&[&ab[..], &gate].concat())
+        .exits(1)
+        .prints("s: regressed")
+        .prints("kubelet differs")
+        .says("base: warm-up");
+    assert_eq!(read_json(&folder.path("ab/compare.json"))["rows"][0]["new"].as_array().unwrap().len(), 6);
+    assert!(
+        fs::read_to_string(folder.path("ab/compare.html")).unwrap().contains("<svg")
+            && folder.path("ab/compare.md").exists()
+    );
+    folder.kwok_sim(&["run", "s.lua", "--repeat", "6", "--out", "same", "--kubelet-start", "400ms"]).exits(0);
+    folder.kwok_sim(&[&["compare", "ab/base", "same"], &gate[..]].concat()).exits(0);
+    assert_eq!(
+        read_json(&folder.path("same/run-006/report.json"))["plan_sha256"],
+        read_json(&folder.path("ab/new/run-001/report.json"))["plan_sha256"]
+    );
+
+    folder
+        .kwok_sim(&["compare", "ab/base/run-001", "ab/new/run-001", "--strict"])
+        .exits(4)
+        .prints("too few runs to judge")
+        .prints("pod.ready:p50");
+    folder.kwok_sim(&["run", "s.lua", "--set", "pods=1", "--out", "other"]).exits(0);
+    folder.kwok_sim(&["compare", "same", "other"]).exits(2).says("different arguments");
+    let mut lacking = read_json(&folder.path("same/run-001/report.json"));
+    lacking["metrics"]["pod.ready"]["p50_ms"] = json!(null);
+    folder.write("same/run-001/report.json", lacking.to_string());
+    folder.kwok_sim(&["compare", "ab/base", "same"]).exits(1).prints("data is missing");
+}
+
+#[test]
+fn completions_name_the_commands() {
+    Folder::new().kwok_sim(&["completions", "bash"]).exits(0).prints("--scheduler-config");
+}
