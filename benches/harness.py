@@ -2,6 +2,7 @@
 """What the benchmarks share: the release binary, a real control plane, and the cost of a command."""
 
 import contextlib
+import json
 import os
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 KWOK_SIM = str(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/kwok-sim")
@@ -21,6 +23,15 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     peak_mib: float
+
+    def __str__(self) -> str:
+        return f"{self.cpu_seconds:7.2f} s CPU{self.wall_seconds:7.1f} s wall{self.peak_mib:6.0f} MiB"
+
+
+def goal(what: str, value: float, least: float | None = None, most: float | None = None) -> None:
+    is_met = (least is None or value >= least) and (most is None or value <= most)
+    bounds = " and ".join(f"at {word} {bound}" for word, bound in [("least", least), ("most", most)] if bound)
+    print(f"{'met   ' if is_met else 'MISSED'} {what}: {value:.2f} ({bounds})", flush=True)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
@@ -43,6 +54,15 @@ def measure(command: Sequence[str]) -> Cost:
             log.seek(0)
             sys.exit(f"{' '.join(command)} exited {process.returncode}:\n{log.read().decode()[-2000:]}")
     return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def run(scenario: str, *flags: str, **arguments: object) -> tuple[Cost, Any]:
+    """Runs a scenario of this folder, or a shipped one. Gives its cost and its report."""
+    path = ROOT / "benches" / scenario
+    settings = [f"--set={name}={value}" for name, value in arguments.items()]
+    with tempfile.TemporaryDirectory() as out:
+        cost = measure([KWOK_SIM, "run", str(path) if path.exists() else scenario, "--out", out, *flags, *settings])
+        return cost, json.loads(Path(out, "report.json").read_text())
 
 
 @contextlib.contextmanager

@@ -22,6 +22,9 @@
 
 mod api;
 mod apiserver;
+#[cfg(feature = "benchmarks")]
+#[doc(hidden)]
+pub mod benchmarks;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -27,7 +27,7 @@ const STREAMS_A_CONNECTION: usize = 80;
 /// Long enough for a person to finish a log-in that a plugin starts.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(120);
 const TOKEN_FILE_LIFETIME: Duration = Duration::from_secs(10);
-const PING_AFTER: Duration = Duration::from_secs(30);
+const LEAST_PING_TIME: Duration = Duration::from_secs(1);
 
 /// Makes connections that share one set of credentials.
 pub(crate) struct Connector {
@@ -101,11 +101,13 @@ impl Connector {
 
     /// Connections of their own for up to `concurrency` requests, driven by `runtime`.
     pub fn api(&self, concurrency: usize, patience: Patience, runtime: &Handle, audit: &Arc<Audit>) -> Api {
-        let transports = (0..concurrency.div_ceil(STREAMS_A_CONNECTION)).map(|_| self.transport(runtime));
+        let transports = (0..concurrency.div_ceil(STREAMS_A_CONNECTION)).map(|_| self.transport(patience, runtime));
         Api::new(transports.collect(), self.address.clone(), patience, audit.clone())
     }
 
-    fn transport(&self, runtime: &Handle) -> Transport {
+    fn transport(&self, patience: Patience, runtime: &Handle) -> Transport {
+        // A dead connection is given up by the time a request on it is, so that the retry gets a new one.
+        let ping_time = LEAST_PING_TIME.max(patience.request_timeout / 2);
         let mut tls = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
         if let Some(name) = &self.server_name {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
@@ -114,8 +116,8 @@ impl Connector {
             .retry_canceled_requests(false)
             .timer(OnRuntime(runtime.clone()))
             .pool_idle_timeout(None)
-            .http2_keep_alive_interval(PING_AFTER)
-            .http2_keep_alive_timeout(PING_AFTER)
+            .http2_keep_alive_interval(ping_time)
+            .http2_keep_alive_timeout(ping_time)
             .build(tls.enable_all_versions().wrap_connector(self.dialer.on(runtime.clone())));
         let token_file = self.token_file.clone();
         let authorize = move |mut request: Request<Full<Bytes>>| {

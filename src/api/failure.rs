@@ -12,6 +12,8 @@ use crate::{
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A connection that is being replaced can turn a request away more than once.
+const RETRIES_WITHOUT_PAUSE: u8 = 3;
 
 /// Parts of the message of a 500 that would be the same on any retry.
 const LASTING_FAULTS: [&str; 4] = ["too large", "larger than max", "does not exist", "denied the request"];
@@ -24,13 +26,26 @@ pub(crate) struct Failure {
     /// The `reason` of the server's Status, such as `AlreadyExists`.
     pub reason: String,
     pub message: String,
+    /// An earlier attempt at the same request may have been stored.
+    pub follows_lost_answer: bool,
     is_transient: bool,
+    /// A closing connection turned the request away before the server looked at it.
+    is_turned_away: bool,
     retry_after: Option<Duration>,
 }
 
 impl Failure {
     fn new(call: &Call, message: String, is_transient: bool) -> Self {
-        Self { call: call.to_string(), code: None, reason: String::new(), message, is_transient, retry_after: None }
+        Self {
+            call: call.to_string(),
+            code: None,
+            reason: String::new(),
+            message,
+            follows_lost_answer: false,
+            is_transient,
+            is_turned_away: false,
+            retry_after: None,
+        }
     }
 
     pub(super) fn refused(call: &Call, head: &http::response::Parts, body: &[u8]) -> Self {
@@ -48,7 +63,6 @@ impl Failure {
         let is_transient = match code {
             408 | 429 | 502..=504 => true,
             500 => !LASTING_FAULTS.iter().any(|fault| message.contains(fault)),
-            // A server that has just started refuses everyone until it has loaded its RBAC rules.
             403 => message.contains("not yet ready to handle request"),
             _ => false,
         };
@@ -63,7 +77,14 @@ impl Failure {
         }
         let cause = chain().last().unwrap_or(error).to_string();
         let is_transient = !cause.contains("certificate") && !cause.contains("Certificate");
-        Self::new(call, format!("no answer from {address}: {cause}"), is_transient)
+        let is_turned_away = chain().any(|error| {
+            let is_refusal = |error: &h2::Error| {
+                error.is_remote() && error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
+                    || error.reason() == Some(h2::Reason::REFUSED_STREAM)
+            };
+            error.downcast_ref().is_some_and(is_refusal) || error.downcast_ref().is_some_and(hyper::Error::is_canceled)
+        });
+        Self { is_turned_away, ..Self::new(call, format!("no answer from {address}: {cause}"), is_transient) }
     }
 
     pub(super) fn timed_out(call: &Call, address: &str, timeout: Duration) -> Self {
@@ -86,6 +107,11 @@ impl Failure {
     /// Someone else wrote the object since it was read.
     pub fn is_lost_race(&self) -> bool {
         self.is(409) && self.message.contains("has been modified")
+    }
+
+    /// The server may have stored the write all the same.
+    pub fn may_have_acted(&self) -> bool {
+        self.code.is_none_or(|code| code >= 500 || code == 408)
     }
 
     pub fn worth_a_retry(self) -> Self {
@@ -119,17 +145,30 @@ pub(crate) struct Backoff {
     retry_for: Duration,
     first_failure: Option<Instant>,
     pause: Duration,
+    turned_away: u8,
+    has_lost_answer: bool,
 }
 
 impl Backoff {
     pub fn new(retry_for: Duration) -> Self {
-        Self { retry_for, first_failure: None, pause: FIRST_PAUSE }
+        Self { retry_for, first_failure: None, pause: FIRST_PAUSE, turned_away: 0, has_lost_answer: false }
+    }
+
+    pub fn has_lost_answer(&self) -> bool {
+        self.has_lost_answer
     }
 
     /// How long to wait before the next attempt, or the failure again if there is to be none.
     pub fn after(&mut self, mut failure: Failure) -> Result<Duration, Failure> {
+        failure.follows_lost_answer = self.has_lost_answer;
+        self.has_lost_answer |= failure.may_have_acted();
         if !failure.is_transient {
             return Err(failure);
+        }
+        // A healthy server sends GOAWAY to spread its clients, and a pause of ours would pass for its latency.
+        if failure.is_turned_away && self.turned_away < RETRIES_WITHOUT_PAUSE {
+            self.turned_away += 1;
+            return Ok(Duration::ZERO);
         }
         let tried_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
         // Jitter keeps requests that failed together from returning together.

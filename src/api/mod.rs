@@ -31,12 +31,15 @@ pub(crate) use kubeconfig::Access;
 pub(crate) use list::{Metadata, Query, WithMetadata};
 pub(crate) use resource::{Key, Resource};
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 use tower::{BoxError, Service, util::BoxCloneSyncService};
 
 use crate::context::Audit;
 
 /// A page of 500 objects of the largest size that etcd stores.
 const MAX_ANSWER_BYTES: usize = 1 << 30;
+/// A server that has just started again refuses everyone until it has loaded its RBAC rules.
+const START_UP_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) type Body = BoxBody<Bytes, BoxError>;
 /// One connection's worth of requests.
@@ -117,7 +120,10 @@ impl Api {
         let Pool { transports, next, address, audit } = &*self.pool;
         let mut transport = transports[next.fetch_add(1, Ordering::Relaxed) % transports.len()].clone();
         let request = call.request().map_err(|error| Failure::unreadable(call, &error))?;
-        let broken = |error: BoxError| Failure::transport(call, address, &*error);
+        let broken = |error: BoxError| {
+            audit.evidence().last_out_of_reach = Some(Instant::now());
+            Failure::transport(call, address, &*error)
+        };
         std::future::poll_fn(|context| transport.poll_ready(context)).await.map_err(broken)?;
         let response = transport.call(request).await.map_err(broken)?;
         for warning in response.headers().get_all(http::header::WARNING) {
@@ -132,7 +138,9 @@ impl Api {
         if head.status.is_success() {
             return Ok(body);
         }
-        Err(Failure::refused(call, &head, &self.collect(call, body).await?))
+        let refusal = Failure::refused(call, &head, &self.collect(call, body).await?);
+        let may_be_starting = audit.evidence().last_out_of_reach.is_some_and(|at| at.elapsed() < START_UP_TIME);
+        Err(if refusal.is(403) && may_be_starting { refusal.worth_a_retry() } else { refusal })
     }
 
     async fn collect(&self, call: &Call, mut body: Body) -> Result<Bytes, Failure> {

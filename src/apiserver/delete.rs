@@ -14,6 +14,8 @@ use super::{
 
 /// The finalizers by which the garbage collector learns of a propagation policy.
 const POLICIES: [(&str, &str); 3] = [("Orphan", "orphan"), ("Foreground", "foregroundDeletion"), ("Background", "")];
+/// A deletion that changes none of these changes nothing.
+const MARKS: [&str; 3] = ["deletionTimestamp", "deletionGracePeriodSeconds", "finalizers"];
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-system", "kube-public"];
 
 /// Whether nothing holds a terminating object any longer.
@@ -36,14 +38,15 @@ impl Write<'_> {
         let policy = self.policy(options)?;
         loop {
             let current = self.current()?;
-            let old = self.resource.served(&current.json);
-            self.check_preconditions(&options["preconditions"], &old)?;
-            let mut new = old.clone();
+            let mut new = self.resource.served(&current.json);
+            self.check_preconditions(&options["preconditions"], &new)?;
+            let marks = |object: &Value| MARKS.map(|field| object["metadata"][field].clone());
+            let before = marks(&new);
             self.mark(&mut new, options["gracePeriodSeconds"].as_i64(), policy);
             let is_gone = is_released(&new);
             if is_gone && !self.is_of("pods") {
-                new = old;
-            } else if new == old {
+                new = self.resource.served(&current.json);
+            } else if marks(&new) == before {
                 return Ok(View::Whole.one(self.resource, current.json.clone()));
             }
             let Some(stored) = self.commit(&current.key, Some(&current), &mut new, is_gone)? else { continue };

@@ -23,6 +23,7 @@ use tokio::{
 
 use super::json::Lenient;
 
+const USUAL_OBJECT_BYTES: usize = 8 << 10;
 const HISTORY_BYTES: usize = 96 << 20;
 /// As long as kube-apiserver's watch cache keeps an event.
 const HISTORY_AGE: Duration = Duration::from_secs(75);
@@ -60,11 +61,12 @@ impl Object {
                 other => index.extend(["\n", field, "=", &other.to_string()]),
             }
         }
-        let json = serde_json::to_vec(value).unwrap_or_default().into_boxed_slice().into();
+        let mut json = Vec::with_capacity(USUAL_OBJECT_BYTES);
+        _ = serde_json::to_writer(&mut json, value);
         Self {
             key,
             version,
-            json,
+            json: Bytes::copy_from_slice(&json),
             is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
             index: index.into(),
         }

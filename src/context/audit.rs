@@ -21,6 +21,8 @@ pub(crate) struct Evidence {
     pub kubelet_backlog: Latencies,
     /// The longest that one of the run's own threads stood still.
     pub longest_pause: std::time::Duration,
+    /// When a connection to the server last failed.
+    pub last_out_of_reach: Option<tokio::time::Instant>,
     pub retries: u64,
     /// Writes that lost a race with another writer, and were retried.
     pub conflicts: u64,

@@ -86,7 +86,7 @@ struct Driver {
     setup: Setup,
     nodes: HashMap<Key, node::Driven>,
     /// Every bound pod, driven or not: its node may be seen later than it is.
-    pods: HashMap<Key, pod::Hosted>,
+    pods: HashMap<Key, Box<pod::Hosted>>,
     pods_by_node: HashMap<Key, HashSet<Key>>,
     spare_addresses: addresses::Pool,
     /// Pods to look at again at a time.

@@ -41,7 +41,7 @@ impl Driver {
         let hosted = self.pods.entry(key.clone()).or_insert_with(|| {
             self.pods_by_node.entry(node.clone()).or_default().insert(key.clone());
             let (uid, node) = (object.uid.clone(), node.clone());
-            Hosted {
+            Box::new(Hosted {
                 uid,
                 node,
                 addresses: Vec::new(),
@@ -50,7 +50,7 @@ impl Driver {
                 due: None,
                 is_deleted: false,
                 healed: 0,
-            }
+            })
         });
         if hosted.is_busy || hosted.is_deleted {
             return None;
@@ -114,6 +114,7 @@ impl Driver {
                 Some(address) => vec![address],
                 None => node.pools.iter_mut().filter_map(|pool| pool.take()).collect(),
             };
+            hosted.addresses.shrink_to_fit();
         }
         if hosted.addresses.is_empty() {
             hosted.addresses.extend(self.spare_addresses.take());

@@ -3,6 +3,7 @@
 mod apply;
 mod churn;
 mod cleanup;
+mod edit;
 mod limits;
 mod namespace;
 mod nodegroup;

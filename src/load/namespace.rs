@@ -6,6 +6,7 @@ use super::{Load, Target};
 use crate::{
     api::{Call, Key, Metadata, Resource, WithMetadata},
     error::{Error, Result},
+    names::RUN_LABEL,
 };
 
 /// Where a group goes that does not name its namespace.
@@ -69,6 +70,10 @@ impl Load {
             .operations
             .spawn_on(async move { control.read::<WithMetadata>(&call).await }, &self.context.background);
         match creating.await.map_err(|_| Error::interrupted())? {
+            Err(failure) if failure.is(409) && failure.follows_lost_answer => {
+                let found = self.control.metadata(resource, key).await?;
+                Ok(found.filter(|found| found.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref()))
+            }
             Err(failure) if failure.is(409) => Ok(None),
             made => Ok(Some(made?.metadata)),
         }

@@ -6,7 +6,11 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Load, Target, pacer::Permit};
+use super::{
+    Load, Target,
+    edit::{self, Step},
+    pacer::Permit,
+};
 use crate::{
     api::{Backoff, Call, Failure, Key, Patch, WithMetadata},
     context::Activity,
@@ -172,19 +176,23 @@ impl Sender {
         cause: Cause,
     ) -> (Result<Bytes>, Duration) {
         let Load { context, tracker, api, limits, .. } = &*self.load;
-        let (mut backoff, mut is_retry) = (Backoff::new(limits.retry_for), false);
+        let (mut backoff, mut unanswered_patch) = (Backoff::new(limits.retry_for), None);
         loop {
+            let mut patch = None;
             let edited;
             let call = match &write.request {
                 Request::Ready(call) => call,
                 Request::Retire => return (Ok(Bytes::new()), context.clock.now()),
-                Request::Edit(expression, uid) => match self.edit(&write.key, expression, uid).await {
-                    Ok(call) => {
-                        edited = call;
-                        &edited
+                Request::Edit(expression, uid) => {
+                    match self.edit(&write.key, expression, uid, unanswered_patch.clone()).await {
+                        Ok(Step::Send(body)) => {
+                            edited = Call::patch(&self.target.resource, &write.key, Patch::Merge, patch.insert(body));
+                            &edited
+                        }
+                        Ok(Step::Done(object)) => return (Ok(object), context.clock.now()),
+                        Err(error) => return (Err(error), context.clock.now()),
                     }
-                    Err(error) => return (Err(error), context.clock.now()),
-                },
+                }
             };
             let attempt = Cause { start: context.clock.now(), ..cause };
             tracker.lock().metrics.begin(service_metric, attempt);
@@ -194,8 +202,8 @@ impl Sender {
             let failure = match answer {
                 Ok(body) => return (Ok(body), done),
                 Err(failure) if write.verb == Verb::Delete && failure.is_gone() => return (Ok(Bytes::new()), done),
-                Err(failure) if failure.reason == "AlreadyExists" => {
-                    return (self.check_owner(&write.key, is_retry, failure).await, done);
+                Err(failure) if write.verb == Verb::Create && may_exist(&failure, &backoff) => {
+                    return (self.check_owner(&write.key, backoff.has_lost_answer(), failure).await, done);
                 }
                 Err(failure) if failure.is_lost_race() => {
                     context.audit.evidence().conflicts += 1;
@@ -203,67 +211,54 @@ impl Sender {
                 }
                 Err(failure) => failure,
             };
+            if failure.may_have_acted() {
+                unanswered_patch = patch;
+            }
             let giving_up = Error::cluster(failure.to_string());
             let pause = match backoff.after(failure) {
                 Ok(pause) => pause,
                 Err(failure) => return (Err(failure.into()), done),
             };
             let wait = async {
-                tokio::time::sleep(pause).await;
+                context.clock.sleep_until(done + pause).await;
                 permit.before_retry().await;
             };
             if self.stop.run_until_cancelled(wait).await.is_none() {
                 return (Err(giving_up), done);
             }
             context.audit.evidence().retries += 1;
-            is_retry = true;
         }
     }
 
-    /// A patch that holds only for the version which the expression saw.
-    async fn edit(&self, key: &Key, expression: &Jq, uid: &str) -> Result<Call> {
-        let (resource, expression, uid) = (&self.target.resource, expression.clone(), uid.to_owned());
-        let body = self.load.api.persist(&Call::read(resource, key)).await?;
+    async fn edit(&self, key: &Key, expression: &Jq, uid: &Arc<str>, unanswered: Option<Value>) -> Result<Step> {
+        let object = self.load.api.persist(&Call::read(&self.target.resource, key)).await?;
+        let (expression, uid) = (expression.clone(), uid.clone());
         // jq may take long, and this thread must not.
-        let patch = self.load.context.background.spawn(async move {
-            let old: Value = serde_json::from_slice(&body).map_err(|error| Error::cluster(error.to_string()))?;
-            let new = Some(expression.transform(&old)?).filter(|new| new["kind"] == old["kind"]);
-            let mut patch = merge_patch(
-                &old,
-                &new.ok_or_else(|| Error::input("a patch's jq expression must give the whole object"))?,
-            );
-            json_patch::merge(
-                &mut patch,
-                &serde_json::json!({"metadata": {"uid": uid, "resourceVersion": old["metadata"]["resourceVersion"]}}),
-            );
-            Ok::<_, Error>(patch)
-        });
-        Ok(Call::patch(resource, key, Patch::Merge, &patch.await.map_err(|_| Error::interrupted())??))
+        let step =
+            self.load.context.background.spawn(async move { edit::next_step(object, &expression, &uid, unanswered) });
+        step.await.map_err(|_| Error::interrupted())?
     }
 
     /// An earlier attempt may have been stored though its answer was lost.
-    async fn check_owner(&self, key: &Key, is_retry: bool, conflict: Failure) -> Result<Bytes> {
+    async fn check_owner(&self, key: &Key, has_lost_answer: bool, conflict: Failure) -> Result<Bytes> {
         let Target { resource, group, .. } = &self.target;
         let Some(found) = self.load.control.metadata(resource, key).await? else { return Err(conflict.into()) };
         let run_id = self.load.stamp.run_id.as_ref();
         match found.labels.get(GROUP_LABEL).is_some_and(|label| label == group.name()) {
-            true if is_retry && run_id.is_none_or(|id| found.labels.get(RUN_LABEL) == Some(id)) => Ok(Bytes::new()),
+            true if has_lost_answer && run_id.is_none_or(|id| found.labels.get(RUN_LABEL) == Some(id)) => {
+                Ok(Bytes::new())
+            }
             true => Err(Error::from(conflict).hint("something else is scaling this group")),
             false => Err(not_a_member(&resource.kind, key, group.name())),
         }
     }
 }
 
-fn version_in(answer: &[u8]) -> Option<u64> {
-    serde_json::from_slice::<WithMetadata>(answer).ok()?.metadata.resource_version.parse().ok()
+/// A quota is checked before the name, so it can refuse the retry of the very create that filled it.
+fn may_exist(failure: &Failure, backoff: &Backoff) -> bool {
+    failure.reason == "AlreadyExists" || backoff.has_lost_answer() && failure.message.contains("exceeded quota")
 }
 
-/// The JSON merge patch that turns `old` into `new`.
-fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    removed
-        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value))))
-        .collect()
+fn version_in(answer: &[u8]) -> Option<u64> {
+    serde_json::from_slice::<WithMetadata>(answer).ok()?.metadata.resource_version.parse().ok()
 }

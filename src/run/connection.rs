@@ -41,7 +41,8 @@ impl Connection {
         limits.check()?;
         let (run_id, seed) = (run.map(|(id, _)| id), run.map_or(1, |(_, seed)| seed));
         let connector = Connector::new(cluster.access()).await?;
-        let mut control = connector.api(1, FIRST_CONTACT, &context.background, &context.audit);
+        let mut control = connector.api(1, limits.patience(), &context.background, &context.audit);
+        control.patience = FIRST_CONTACT;
         let version =
             control.warm_up().await.map_err(|failure| Error::from(failure).at(format!("cannot reach {cluster}")))?;
         control.patience = limits.patience();

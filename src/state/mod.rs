@@ -127,7 +127,14 @@ impl State {
         }
     }
 
-    fn see(&mut self, table: TableId, object: Observed, at: Duration) -> u64 {
+    fn see(&mut self, table: TableId, mut object: Observed, at: Duration) -> u64 {
+        // So that all who hold its key and uid share one copy.
+        if let Some((key, record)) = self.tables[table.0].records.get_key_value(&object.key) {
+            object.key = key.clone();
+            if let Some(known) = record.seen.as_ref().filter(|known| known.uid == object.uid) {
+                object.uid = known.uid.clone();
+            }
+        }
         let key = object.key.clone();
         let was_replaced = self.object(table, &key).is_some_and(|known| known.uid != object.uid);
         let samples = if was_replaced { self.lose(table, &key, at) } else { 0 };

@@ -41,7 +41,8 @@ impl Dirty {
 
 pub(super) struct Table {
     pub resource: Resource,
-    pub records: HashMap<Key, Record>,
+    /// Boxed, since up to half of a map's places are empty, and it holds two copies while it grows.
+    pub records: HashMap<Key, Box<Record>>,
     pub groups: HashMap<GroupKey, Group>,
     /// Kept only once someone reads it.
     pub dirty: Option<Dirty>,

@@ -142,7 +142,7 @@ struct NodeAddress {
 /// The states that `define` has given a resource, in the order of their bits.
 pub(super) type Predicates = Arc<parking_lot::RwLock<Vec<(States, Jq)>>>;
 
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     resource: Resource,
     predicates: Predicates,
     texts: HashSet<Arc<str>>,

@@ -70,7 +70,8 @@ impl Follower {
         loop {
             let (started, version) = (self.context.clock.now(), self.decoder.version.clone());
             let outcome = self.watch().await;
-            let was_useful = self.decoder.version != version || self.in_touch > started + SUSPECT_SILENCE;
+            let was_useful = self.decoder.version != version
+                || outcome.is_ok() && self.context.clock.now() > started + SUSPECT_SILENCE;
             if was_useful {
                 backoff = Backoff::new(self.api.patience.retry_for);
             }
@@ -97,7 +98,8 @@ impl Follower {
     /// One stream, to its end.
     async fn watch(&mut self) -> Result<(), Failure> {
         let clock = self.context.clock;
-        let overdue = clock.now() + Duration::from_secs(WATCH_SECONDS) + self.api.patience.request_timeout;
+        let planned_end = clock.now() + Duration::from_secs(WATCH_SECONDS);
+        let overdue = planned_end + self.api.patience.request_timeout;
         let mut stream = Stream::open(&self.api, self.call(WATCH_SECONDS), &self.context);
         let (mut pending, mut replay_ends) = (Vec::new(), Duration::ZERO);
         loop {
@@ -108,6 +110,8 @@ impl Follower {
                 () = clock.sleep_until(overdue) => return Ok(()),
             };
             match arrival {
+                // One that ends before its time may have been dead for a while.
+                None if clock.now() < planned_end => return Ok(()),
                 None => {
                     self.in_touch = clock.now();
                     return Ok(());

@@ -7,6 +7,8 @@ mod workload;
 
 use std::{collections::HashMap, sync::Arc};
 
+#[cfg(feature = "benchmarks")]
+pub(crate) use decode::Decoder;
 use follower::Follower;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -49,7 +49,10 @@ async fn read(api: Api, call: Call, arrivals: mpsc::Sender<Arrival>, context: Co
     };
     arrivals.send(Arrival::Opened(context.clock.now())).await.ok()?;
     loop {
-        let Ok(bytes) = body.frame().await?.ok()?.into_data() else { continue };
+        // The frame that ends a stream may be empty, and is no sign of life.
+        let Some(bytes) = body.frame().await?.ok()?.into_data().ok().filter(|bytes| !bytes.is_empty()) else {
+            continue;
+        };
         let (at, is_full) = (context.clock.now(), arrivals.capacity() == 0);
         arrivals.send(Arrival::Bytes(bytes, at)).await.ok()?;
         if is_full && context.clock.now() - at > TOLERATED_WAIT {

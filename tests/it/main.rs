@@ -1,12 +1,14 @@
 //! The product as its users meet it. Tests that need Kubernetes' own programs are ignored unless
 //! asked for; `tests/run` finds the programs and asks.
 
+mod clean;
 mod contract;
 mod groups;
 mod kubeconfig;
 mod library;
 mod nodegroup;
 mod real;
+mod refusals;
 mod render;
 mod reports;
 mod run;
@@ -15,3 +17,4 @@ mod scenarios;
 mod script;
 mod serve;
 mod support;
+mod survival;

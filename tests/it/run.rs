@@ -181,6 +181,11 @@ fn an_interrupt_writes_the_report_and_exits_130() {
         "scale('configmap', 'c', { to = 9999, rate = 10 })",
         "sleep '1h'",
         "while true do pcall(function() while true do end end) end",
+        "while true do xpcall(error, function() while true do end end) end",
+        "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
+        "local function again() return again() end again()",
+        "setmetatable({}, { __gc = function() while true do end end }) collectgarbage() sleep '1h'",
+        "string.find(('a'):rep(999), ('a*'):rep(20) .. 'b')",
     ];
     for script in scripts {
         let folder = Folder::new();

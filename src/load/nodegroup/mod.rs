@@ -171,8 +171,8 @@ impl NodeGroup {
                 else {
                     return Ok(());
                 };
-                // Without an answer it may have been stored, and must then not be done twice.
-                unanswered = failure.code.is_none_or(|code| code >= 500).then_some(size);
+                // It must not be done twice.
+                unanswered = failure.may_have_acted().then_some(size).or(unanswered);
                 context.audit.evidence().conflicts += u64::from(failure.is_lost_race());
                 tokio::time::sleep(backoff.after(if failure.is_lost_race() {
                     failure.worth_a_retry()

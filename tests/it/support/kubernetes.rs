@@ -97,6 +97,21 @@ impl ControlPlane {
         command
     }
 
+    /// `kill` or `revive`, for kube-apiserver alone.
+    pub fn server(&self, verb: &str) {
+        assert!(self.script(verb).status().unwrap().success());
+    }
+
+    /// A kubeconfig for a user who has only the rights that `roles` gives to `limited`.
+    pub fn limited_to(&self, roles: &str) -> String {
+        self.kubectl.with_input("apply -f -", roles);
+        let admin = std::fs::read_to_string(&self.kubectl.kubeconfig).unwrap();
+        let token = self.kubectl.run("config view --raw -o jsonpath={.users[0].user.token}");
+        let path = self.folder.path().join("limited");
+        std::fs::write(&path, admin.replace(&token, &format!("{token}-limited"))).unwrap();
+        path.display().to_string()
+    }
+
     /// `flags`, and those that point kwok-sim here.
     pub fn flags<'a>(&'a self, flags: &[&'a str]) -> Vec<&'a str> {
         [flags, &["--kubeconfig", &self.kubectl.kubeconfig]].concat()

@@ -1,6 +1,7 @@
 //! Runs the binary in a folder of its own.
 
 mod kubernetes;
+mod proxy;
 
 use std::{
     fs,
@@ -10,6 +11,7 @@ use std::{
 };
 
 pub use kubernetes::{ControlPlane, Kubectl, Served};
+pub use proxy::{Fault, Proxy};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
