@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, WatchEvent, WatchParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent, WatchParams},
 };
 use serde_json::json;
 
@@ -28,19 +28,35 @@ pub async fn run(client: Client, work: Duration) {
     }
 }
 
-async fn control(client: &Client, work: Duration) -> kube::Result<()> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"));
-    let widgets: Api<DynamicObject> = Api::all_with(client.clone(), &resource);
-    let mut events = std::pin::pin!(widgets.watch(&WatchParams::default(), "0").await?);
+fn resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"))
+}
+
+async fn control(client: &Client, work: Duration) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let widgets: Api<DynamicObject> = Api::all_with(client.clone(), &resource());
+    let list = widgets.list(&ListParams::default()).await?;
+    for widget in &list.items {
+        reconcile(client, widget, work).await?;
+    }
+    let version = list.metadata.resource_version.unwrap_or_default();
+    let mut events = std::pin::pin!(widgets.watch(&WatchParams::default(), &version).await?);
     while let Some(event) = events.try_next().await? {
-        let (WatchEvent::Added(widget) | WatchEvent::Modified(widget)) = event else { continue };
-        if widget.data["status"]["observedGeneration"].as_i64() != widget.metadata.generation {
-            tokio::time::sleep(work).await;
-            let status = Patch::Merge(json!({"status": {"observedGeneration": widget.metadata.generation}}));
-            let own: Api<DynamicObject> =
-                Api::namespaced_with(client.clone(), &widget.namespace().unwrap_or_default(), &resource);
-            own.patch_status(&widget.name_any(), &PatchParams::default(), &status).await?;
+        match event {
+            WatchEvent::Added(widget) | WatchEvent::Modified(widget) => reconcile(client, &widget, work).await?,
+            WatchEvent::Error(status) => return Err(status.message.into()),
+            _ => {}
         }
+    }
+    Ok(())
+}
+
+async fn reconcile(client: &Client, widget: &DynamicObject, work: Duration) -> kube::Result<()> {
+    if widget.data["status"]["observedGeneration"].as_i64() != widget.metadata.generation {
+        tokio::time::sleep(work).await;
+        let status = Patch::Merge(json!({"status": {"observedGeneration": widget.metadata.generation}}));
+        let own: Api<DynamicObject> =
+            Api::namespaced_with(client.clone(), &widget.namespace().unwrap_or_default(), &resource());
+        own.patch_status(&widget.name_any(), &PatchParams::default(), &status).await?;
     }
     Ok(())
 }

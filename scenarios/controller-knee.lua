@@ -32,9 +32,11 @@ local good, bad = search.knee(a.first, a.most, function(rate)
     scale("widget", name, { to = math.ceil(rate * a.step_seconds), rate = rate }):wait "reconciled"
   end)
   scale("widget", name, { to = 0, rate = math.huge }):wait "gone"
-  local p99 = metrics["widget.reconciled"].p99_ms
-  print(("%s a second: p99 %.0f ms"):format(rate, p99))
-  return p99 <= a.limit_ms
+  local m = metrics["widget.reconciled"]
+  -- A short step ends before a small backlog shows in p99, so its overrun counts too.
+  local overrun = m.count / m.rate - m.count / rate - m.min_ms / 1000
+  print(("%s a second: p99 %.0f ms, %.0f ms behind"):format(rate, m.p99_ms, 1000 * math.max(overrun, 0)))
+  return m.p99_ms <= a.limit_ms and overrun <= 0.05 * a.step_seconds
 end)
 
 print(bad and ("the knee is between %s and %s a second"):format(good, bad)

@@ -22,6 +22,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     hint: Option<String>,
+    /// The end of another program's log, which may hold a credential.
+    log: Vec<String>,
     has_line: bool,
 }
 
@@ -32,7 +34,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, has_line: false }
+        Self { kind, message: message.into(), hint: None, log: Vec::new(), has_line: false }
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Self {
@@ -71,6 +73,15 @@ impl Error {
         self.has_line
     }
 
+    pub(crate) fn with_log(self, log: Vec<String>) -> Self {
+        Self { log, ..self }
+    }
+
+    /// The message for a report, which gets passed around.
+    pub(crate) fn to_stored(&self) -> String {
+        self.clone().with_log(Vec::new()).to_string()
+    }
+
     /// Adds an indented line below the message.
     pub(crate) fn detail(mut self, line: impl fmt::Display) -> Self {
         self.message = format!("{}\n  {line}", self.message);
@@ -81,6 +92,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
+        if !self.log.is_empty() {
+            write!(f, "; its log ends:\n  {}", self.log.join("\n  "))?;
+        }
         match &self.hint {
             Some(hint) => write!(f, "\n  hint: {hint}"),
             None => Ok(()),

@@ -10,6 +10,8 @@ pub(crate) const FAKE: &str = "fake";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub(crate) const CLUSTER_API: &str = "cluster.x-k8s.io";
 pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
+/// How the embedded server's version ends.
+pub(crate) const EMBEDDED_BUILD: &str = "+kwok-sim";
 
 fn is_word(text: &str, edge: fn(&u8) -> bool, inside: &[u8]) -> bool {
     let bytes = text.as_bytes();

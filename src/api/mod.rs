@@ -63,11 +63,17 @@ struct Pool {
 pub(crate) struct Api {
     pool: Arc<Pool>,
     pub patience: Patience,
+    shows_warnings: bool,
 }
 
 impl Api {
     pub fn new(transports: Vec<Transport>, address: String, patience: Patience, audit: Arc<Audit>) -> Self {
-        Self { pool: Arc::new(Pool { transports, next: 0.into(), address, audit }), patience }
+        Self { pool: Arc::new(Pool { transports, next: 0.into(), address, audit }), patience, shows_warnings: true }
+    }
+
+    /// For requests that the user did not write, such as a list of each resource, deprecated or not.
+    pub fn without_warnings(&self) -> Self {
+        Self { shows_warnings: false, ..self.clone() }
     }
 
     /// Opens every connection, so that no measured request pays for a handshake. Returns the server's version.
@@ -102,6 +108,7 @@ impl Api {
                 Ok(body) => return Ok(body),
                 Err(failure) => tokio::time::sleep(backoff.after(failure)?).await,
             }
+            self.pool.audit.evidence().unmeasured_retries += 1;
         }
     }
 
@@ -126,7 +133,7 @@ impl Api {
         };
         std::future::poll_fn(|context| transport.poll_ready(context)).await.map_err(broken)?;
         let response = transport.call(request).await.map_err(broken)?;
-        for warning in response.headers().get_all(http::header::WARNING) {
+        for warning in response.headers().get_all(http::header::WARNING).iter().filter(|_| self.shows_warnings) {
             let text = String::from_utf8_lossy(warning.as_bytes());
             let text = text
                 .strip_prefix("299 - ")

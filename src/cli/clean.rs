@@ -1,6 +1,6 @@
 //! `kwok-sim clean`.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use clap::Args;
 
@@ -39,8 +39,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let context = &stage.context;
     let clean = async {
         // Nothing is created, so real nodes are no danger.
-        let api = Connection::open(&cluster, context, Limits::default(), None, true).await?.control;
-        let discovery = Arc::new(Discovery::new(api.clone()));
+        let api = Connection::open(&cluster, context, Limits::default(), None, true).await?.control.without_warnings();
+        let discovery = Discovery::new(api.clone());
         let (mut runs, mut forbidden) = (BTreeMap::<String, Vec<(Resource, usize)>>::new(), Vec::new());
         for resource in discovery.deletable().await? {
             let objects = match api.list_metadata(Query { labels: RUN_LABEL, ..Query::all(&resource) }).await {
@@ -74,21 +74,9 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
             console.result(&format!("{run_id}: {listing}\n"));
             if flags.all || !flags.run.is_empty() {
                 let resources = found.into_iter().map(|(resource, _)| resource).collect();
-                let (api, discovery, context, deleted) =
-                    (api.clone(), discovery.clone(), context.clone(), Default::default());
-                match (Sweeper {
-                    api,
-                    discovery,
-                    context,
-                    run_id: run_id.clone(),
-                    resources,
-                    patience: PATIENCE,
-                    deleted,
-                })
-                .sweep(async {})
-                .await
-                {
-                    Ok(()) => console.result(&format!("{run_id}: removed\n")),
+                match Sweeper::new(&api, context, &run_id, resources, PATIENCE).sweep(async {}).await {
+                    Ok(spared) if spared.is_empty() => console.result(&format!("{run_id}: removed\n")),
+                    Ok(spared) => console.result(&format!("{run_id}: removed, but for {}\n", spared.join(", "))),
                     Err(fault) => faults.push(fault.at(run_id)),
                 }
             }

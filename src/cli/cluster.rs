@@ -53,18 +53,6 @@ impl ClusterFlags {
         Ok(Self { kubeconfig: self.kubeconfig.clone().or(of_kwokctl), ..self.clone() })
     }
 
-    /// The flags that lead to the same existing cluster again.
-    pub fn as_typed(&self) -> String {
-        let given = [
-            ("kubeconfig", self.kubeconfig.as_ref().map(|file| file.display().to_string())),
-            ("context", self.context.clone()),
-        ];
-        given
-            .into_iter()
-            .filter_map(|(flag, value)| Some(format!(" --{flag} {}", shlex::try_quote(&value?).ok()?)))
-            .collect()
-    }
-
     /// `is_bare` asks for the API server alone.
     pub fn open(&self, default: Choice, is_bare: bool, signals: &Signals) -> Result<Cluster> {
         let names_one = self.kubeconfig.is_some() || self.context.is_some();

@@ -52,6 +52,7 @@ pub(super) struct AbFlags {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
+    flags.out.as_deref().map(report::remove_comparison).transpose()?;
     judge(&flags.base, &flags.new, &flags.gates, flags.out.as_deref(), flags.strict, console)
 }
 
@@ -101,6 +102,8 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
     let (signals, folder) = (Signals::install(console)?, flags.common.folder(&scenario.name)?);
     let (rounds, mut worst) = (flags.common.repeat.unwrap_or(RUNS_A_SIDE), Exit::Passed);
     sides.iter().try_for_each(|(name, _)| report::remove_earlier(&folder.join(name)))?;
+    report::remove_comparison(&folder)?;
+    let warm_up = |side: &str| folder.join("warm-up").join(side);
     for round in 0..=rounds {
         // Each side goes first in turn, so that a drift of the machine favours neither.
         for (name, side) in [&sides[round % 2], &sides[1 - round % 2]] {
@@ -109,13 +112,20 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
             } else {
                 format!("{name}: run {round} of {rounds}")
             });
-            let out =
-                if round == 0 { folder.join("warm-up").join(name) } else { run::numbered(&folder.join(name), round) };
+            let out = if round == 0 { warm_up(name) } else { run::numbered(&folder.join(name), round) };
             let exit = side.run_once(&scenario, &out, &signals, console, false)?;
             if exit > Exit::Failed {
                 return Ok(exit);
             }
             worst = worst.max(if round == 0 { Exit::Passed } else { exit });
+        }
+        if round == 0 {
+            // So that a wrong --metric, or sides that cannot be compared, cost no further runs.
+            report::compare(
+                &report::read_all(&warm_up("base"))?,
+                &report::read_all(&warm_up("new"))?,
+                &flags.gates.metric,
+            )?;
         }
     }
     let exit =

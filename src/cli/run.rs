@@ -180,8 +180,7 @@ impl Flags {
         _ = std::fs::write("/proc/self/clear_refs", "5");
         let cluster = self.cluster.open(Choice::Embedded, false, signals)?;
         let run = simulation.start(&cluster)?;
-        let clean = format!("this removes what is left: kwok-sim clean --run {}{}", run.id(), self.cluster.as_typed());
-        signals.set_last_words(cluster.programs().is_none().then_some(clean));
+        signals.set_last_words(cluster.clean_command(run.id()).map(|it| format!("this removes what is left: {it}")));
         signals.attend(&run.context, || run.is_finished());
         let report = run.into_report();
         if shows_summary || !report.passed() {
@@ -199,9 +198,9 @@ pub(super) fn numbered(folder: &Path, run: usize) -> PathBuf {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    flags.out.iter().filter(|_| !flags.help).try_for_each(|folder| report::remove_earlier(folder))?;
     let Some(scenario) = flags.scenario_unless_help("run", console)? else { return Ok(Exit::Passed) };
     let (signals, folder, mut worst) = (Signals::install(console)?, flags.folder(&scenario.name)?, Exit::Passed);
+    report::remove_earlier(&folder)?;
     let folders =
         flags.repeat.map_or(vec![folder.clone()], |count| (1..=count).map(|run| numbered(&folder, run)).collect());
     for folder in folders {

@@ -15,6 +15,8 @@ use crate::{
 
 const REFRESH: Duration = Duration::from_millis(100);
 const POLL: Duration = Duration::from_millis(10);
+/// Signals this close together are one: `timeout` sends its own to the process and then to its group.
+const ECHO: Duration = Duration::from_millis(100);
 
 pub(super) struct Signals {
     console: Console,
@@ -41,6 +43,12 @@ impl Signals {
             let hung_up = async { hang_up.as_mut()?.recv().await };
             tokio::select! { () = next() => {}, Some(()) = hung_up => {} }
             first.cancel();
+            _ = tokio::time::timeout(ECHO, async {
+                loop {
+                    next().await
+                }
+            })
+            .await;
             output.log("stopping; interrupt again to exit at once");
             next().await;
             words.lock().iter().for_each(|words| output.log(words));

@@ -74,8 +74,8 @@ impl Child {
             |tail| String::from_utf8_lossy(&tail).into_owned(),
         );
         let lines: Vec<&str> = tail.lines().collect();
-        let head = format!("{} {what}{}", self.name, if lines.is_empty() { "" } else { "; its log ends:" });
-        lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].iter().fold(Error::cluster(head), Error::detail)
+        let last_lines = lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].iter().map(|line| (*line).to_owned());
+        Error::cluster(format!("{} {what}", self.name)).with_log(last_lines.collect())
     }
 
     /// Asks the whole group to end, and gives the program that long. Dropping it kills what is left.

@@ -40,7 +40,7 @@ struct Inner {
 enum Origin {
     Embedded(Embedded),
     Local,
-    Kubeconfig,
+    Kubeconfig { context: Option<String> },
 }
 
 impl Cluster {
@@ -69,7 +69,8 @@ impl Cluster {
     /// Without a path, the kubeconfig is found as kubectl finds it.
     pub(crate) fn existing(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
         let (access, kubeconfig) = (Access::load(path, context)?, path.map(Path::to_owned).unwrap_or_default());
-        let (children, origin, programs) = (Vec::new(), Origin::Kubeconfig, Programs::default());
+        let (children, origin, programs) =
+            (Vec::new(), Origin::Kubeconfig { context: context.map(str::to_owned) }, Programs::default());
         Ok(Self(Arc::new(Inner { children, origin, access, kubeconfig, programs, _folder: None })))
     }
 
@@ -87,7 +88,7 @@ impl Cluster {
         match self.0.origin {
             Origin::Embedded(_) => "embedded",
             Origin::Local => "local",
-            Origin::Kubeconfig => "kubeconfig",
+            Origin::Kubeconfig { .. } => "kubeconfig",
         }
     }
 
@@ -97,7 +98,17 @@ impl Cluster {
 
     /// The real programs that are attached. `None` for a cluster that someone else runs.
     pub(crate) fn programs(&self) -> Option<&Programs> {
-        (!matches!(self.0.origin, Origin::Kubeconfig)).then_some(&self.0.programs)
+        (!matches!(self.0.origin, Origin::Kubeconfig { .. })).then_some(&self.0.programs)
+    }
+
+    /// What to type to remove a run's objects. `None` for a cluster that goes with the process.
+    pub(crate) fn clean_command(&self, run_id: &str) -> Option<String> {
+        let Origin::Kubeconfig { context } = &self.0.origin else { return None };
+        let given = [("kubeconfig", self.0.kubeconfig.to_str()), ("context", context.as_deref())];
+        let flags = given.into_iter().filter_map(|(flag, value)| {
+            Some(format!(" --{flag} {}", shlex::try_quote(value.filter(|value| !value.is_empty())?).ok()?))
+        });
+        Some(format!("kwok-sim clean --run {run_id}{}", flags.collect::<String>()))
     }
 
     pub(crate) fn children(&self) -> &[Child] {

@@ -24,6 +24,8 @@ pub(crate) struct Evidence {
     /// When a connection to the server last failed.
     pub last_out_of_reach: Option<tokio::time::Instant>,
     pub retries: u64,
+    /// Those of the kubelet, lists and clean-up, which no `service` metric shows.
+    pub unmeasured_retries: u64,
     /// Writes that lost a race with another writer, and were retried.
     pub conflicts: u64,
     pub relists: u64,

@@ -10,15 +10,30 @@ use crate::{
     error::{Error, Result},
     input::duration,
     metrics::Scope,
-    names::RUN_LABEL,
+    names::{EMBEDDED_BUILD, RUN_LABEL},
     state::GroupKey,
 };
 
 const POLL: Duration = Duration::from_millis(20);
+/// For this long after a CRD is established, kube-apiserver holds each create of its kind back by 2 s.
+const NEW_DEFINITION_GRACE: Duration = Duration::from_secs(5);
 
 impl Load {
-    /// Returns once the object is usable. One of that name that the run did not make is left as it is.
-    pub async fn apply(&self, mut object: Value, scope: Scope) -> Result<Target> {
+    /// Returns once the objects are usable. One that the run did not make is left as it is.
+    pub async fn apply(&self, objects: Vec<Value>, scope: Scope) -> Result<Vec<Target>> {
+        let mut targets = Vec::new();
+        for object in objects {
+            targets.push(self.apply_one(object, scope).await?);
+        }
+        let has_definition = targets.iter().any(|target| &*target.resource.kind == "CustomResourceDefinition");
+        if has_definition && !self.control.warm_up().await?.ends_with(EMBEDDED_BUILD) {
+            let _activity = self.context.board.begin("wait until new CRDs are served at full speed".into(), 0);
+            tokio::time::sleep(NEW_DEFINITION_GRACE).await;
+        }
+        Ok(targets)
+    }
+
+    async fn apply_one(&self, mut object: Value, scope: Scope) -> Result<Target> {
         let text = |pointer: &str| {
             object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::to_owned)
         };

@@ -34,7 +34,7 @@ pub(crate) use target::Target;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    api::{Api, Discovery, Key, Resource},
+    api::{Api, Discovery, Resource},
     context::Context,
     state::{Shape, Tracker},
     template::{Addresses, Stamp},
@@ -77,8 +77,8 @@ pub(crate) struct Load {
     surroundings: Surroundings,
     /// By uid.
     borrowed: tokio::sync::Mutex<HashMap<Arc<str>, update::Borrowed>>,
-    /// The nodes that each node group has had when its size changed.
-    node_group_nodes: Mutex<HashMap<String, HashSet<Key>>>,
+    /// By kind and key.
+    node_groups: Mutex<HashMap<String, Arc<Mutex<nodegroup::History>>>>,
     discovery: Arc<Discovery>,
     pacer: Arc<Pacer>,
     addresses: Addresses,
@@ -99,7 +99,7 @@ impl Load {
             prepared_namespaces: Default::default(),
             surroundings,
             borrowed: Default::default(),
-            node_group_nodes: Mutex::default(),
+            node_groups: Mutex::default(),
             touched: Mutex::default(),
             operations: TaskTracker::new(),
             stop: CancellationToken::new(),
@@ -147,15 +147,14 @@ impl Load {
 
     /// What removes the run's objects. A command without a run id has none.
     pub fn sweeper(&self) -> Option<Sweeper> {
-        Some(Sweeper {
-            api: self.control.clone(),
-            discovery: self.discovery.clone(),
-            context: self.context.clone(),
-            deleted: Mutex::default(),
-            run_id: self.stamp.run_id.clone()?,
-            resources: self.touched.lock().clone(),
-            patience: self.limits.wait_timeout.clamp(CLEANUP_PATIENCE.0, CLEANUP_PATIENCE.1),
-        })
+        let patience = self.limits.wait_timeout.clamp(CLEANUP_PATIENCE.0, CLEANUP_PATIENCE.1);
+        Some(Sweeper::new(
+            &self.control,
+            &self.context,
+            self.stamp.run_id.as_ref()?,
+            self.touched.lock().clone(),
+            patience,
+        ))
     }
 }
 

@@ -122,7 +122,7 @@ impl Load {
         }
     }
 
-    /// Gives the objects of others their replica counts back. It tries all, and returns the first failure.
+    /// Gives the objects of others their replica counts and marks back. It tries all, and returns the first failure.
     pub async fn restore_borrowed(&self) -> Result<()> {
         let borrowed = self.borrowed.lock().await;
         let restores =
@@ -134,7 +134,10 @@ impl Load {
                     _ => Ok(()),
                 }
             });
-        restores.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+        let sizes: Result<()> =
+            restores.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect();
+        // Afterwards, or a shrink that is still under way would take other Machines than the chosen ones.
+        sizes.and(self.restore_marks().await)
     }
 
     /// Fails the nodes, or with `None` brings them back.

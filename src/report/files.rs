@@ -5,6 +5,7 @@ use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
 use crate::error::{Error, Result};
 
 pub(super) const RENDERED: [&str; 4] = ["report.html", "report.md", "junit.xml", "timings.csv"];
+pub(super) const COMPARED: [&str; 3] = ["compare.json", "compare.md", "compare.html"];
 
 fn temporary_in(folder: &Path) -> std::io::Result<tempfile::NamedTempFile> {
     fs::create_dir_all(folder)?;
@@ -25,12 +26,18 @@ pub(crate) fn remove_earlier(folder: &Path) -> Result<()> {
         path.file_name().and_then(|name| name.to_str()?.strip_prefix("run-")?.parse::<u32>().ok()).is_some()
     };
     let runs = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_numbered);
-    // Only beside a report.json are files of these names known to be ours.
-    for run in runs.chain([folder.to_owned()]).filter(|run| run.join("report.json").is_file()) {
-        for file in ["report.json"].iter().chain(&RENDERED).map(|name| run.join(name)).filter(|file| file.is_file()) {
-            fs::remove_file(&file)
-                .map_err(|error| Error::input(format!("cannot replace {}: {error}", file.display())))?;
-        }
+    runs.chain([folder.to_owned()]).try_for_each(|run| remove_beside(&run, "report.json", &RENDERED))
+}
+
+pub(crate) fn remove_comparison(folder: &Path) -> Result<()> {
+    remove_beside(folder, COMPARED[0], &COMPARED[1..])
+}
+
+/// Only beside `proof` are files of these names known to be ours.
+fn remove_beside(folder: &Path, proof: &str, names: &[&str]) -> Result<()> {
+    let files = names.iter().chain([&proof]).map(|name| folder.join(name));
+    for file in files.filter(|file| file.is_file() && folder.join(proof).is_file()) {
+        fs::remove_file(&file).map_err(|error| Error::input(format!("cannot replace {}: {error}", file.display())))?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use std::{fmt, path::Path};
 pub(crate) use check::Expectation;
 pub(crate) use compare::{Comparison, MOST_RUNS, Verdict, compare};
 use files::write_atomically;
-pub(crate) use files::{prepare_folder, remove_earlier};
+pub(crate) use files::{prepare_folder, remove_comparison, remove_earlier};
 use schema::{Data, Status};
 pub(crate) use stored::read_all;
 
@@ -88,9 +88,8 @@ impl fmt::Display for Report {
 
 impl Comparison {
     pub fn write_to(&self, folder: &Path, base: &[Data], new: &[Data]) -> Result<()> {
-        write_atomically(folder, "compare.json", &format!("{:#}\n", serde_json::json!(self)))?;
-        write_atomically(folder, "compare.md", &self.to_markdown())?;
-        write_atomically(folder, "compare.html", &self.to_html(base, new))
+        let contents = [format!("{:#}\n", serde_json::json!(self)), self.to_markdown(), self.to_html(base, new)];
+        files::COMPARED.into_iter().zip(contents).try_for_each(|(name, text)| write_atomically(folder, name, &text))
     }
 }
 

@@ -83,6 +83,9 @@ pub(crate) struct Limits {
     pub wait_timeout_seconds: f64,
     pub retry_for_seconds: f64,
     pub on_error: String,
+    /// From `-n`.
+    pub namespace: Option<String>,
+    pub allow_real_nodes: bool,
     /// `None` with the fake kubelet off.
     pub kubelet: Option<Kubelet>,
 }

@@ -32,14 +32,12 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate();
-        cells
-            .map(
-                |(column, (cell, &width))| {
-                    if column == 0 { format!("{cell:<width$}") } else { format!("  {cell:>width$}") }
-                },
-            )
-            .collect::<String>()
-            + "\n"
+        // `format!` panics on a width over 65,535.
+        let pad = |(column, (cell, width)): (usize, (&String, &usize))| {
+            let space = " ".repeat(width - cell.chars().count());
+            if column == 0 { format!("{cell}{space}") } else { format!("  {space}{cell}") }
+        };
+        cells.map(pad).collect::<String>() + "\n"
     };
     rows.iter().map(line).collect()
 }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::{Child, Cluster, Programs},
     context::Context,
-    error::Result,
+    error::{Error, Result},
     kubelet::Kubelet,
     load::{Load, Surroundings},
     script::Options,
@@ -156,9 +156,12 @@ impl Engine {
             stop_kubelet.await;
             return Ok(());
         };
-        let hint = format!("`kwok-sim clean --run {}` removes what is left", sweeper.run_id);
+        let command = self.sampler.cluster.clean_command(&sweeper.run_id);
         let restored = self.load.restore_borrowed().await;
-        sweeper.sweep(stop_kubelet).await.and(restored).map_err(|error| error.at("clean-up is incomplete").hint(hint))
+        sweeper.sweep(stop_kubelet).await.and(restored).map_err(|error| {
+            let hints = command.into_iter().map(|command| format!("this removes what is left: {command}"));
+            hints.fold(error.at("clean-up is incomplete"), Error::hint)
+        })
     }
 }
 

@@ -92,7 +92,7 @@ impl<'a> Findings<'a> {
                 None if checks.iter().all(|check| check.passed) => Status::Passed,
                 None => Status::Failed,
             },
-            error: error.as_ref().map(Error::to_string),
+            error: error.as_ref().map(Error::to_stored),
             run_id: self.run_id.to_owned(),
             tool_version: env!("CARGO_PKG_VERSION").into(),
             started_at: format!("{:.0}", self.started_at),
@@ -111,7 +111,7 @@ impl<'a> Findings<'a> {
                 note: is_synthetic.then(|| SYNTHETIC.into()),
                 programs,
             },
-            limits: limits(&options.or(transcript.options)),
+            limits: limits(&options.or(transcript.options), self.simulation),
             host: host::facts(),
             health: health(context),
             processes: self.samples.meter.processes,
@@ -130,7 +130,7 @@ fn seconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1e6
 }
 
-fn limits(options: &Options) -> schema::Limits {
+fn limits(options: &Options, simulation: &Simulation) -> schema::Limits {
     let (limits, range) = (options.limits(), |delay: Delay| [delay.least, delay.most].map(seconds));
     schema::Limits {
         qps: limits.qps,
@@ -140,6 +140,8 @@ fn limits(options: &Options) -> schema::Limits {
         wait_timeout_seconds: seconds(limits.wait_timeout),
         retry_for_seconds: seconds(limits.retry_for),
         on_error: if limits.continue_on_error { "continue" } else { "stop" }.into(),
+        namespace: simulation.namespace.clone(),
+        allow_real_nodes: simulation.allow_real_nodes,
         kubelet: options.kubelet().map(|it| schema::Kubelet {
             start_seconds: range(it.start),
             run_seconds: it.run.map(range),
@@ -158,13 +160,14 @@ fn health(context: &Context) -> schema::Health {
         lag_max_ms: evidence.lag.quantile_ms(1000, 0),
         kubelet_backlog_p99_ms: evidence.kubelet_backlog.quantile_ms(990, 0),
         longest_pause_ms: evidence.longest_pause.as_micros() as f64 / 1e3,
-        retries: evidence.retries,
+        retries: evidence.retries + evidence.unmeasured_retries,
         conflicts: evidence.conflicts,
         relists: evidence.relists,
         upper_bounds: evidence.upper_bounds,
         tolerated_errors: evidence.tolerated_errors,
         closed_loop: evidence.closed_loop,
     };
+    let unmeasured_retries = evidence.unmeasured_retries;
     drop(evidence);
     if let (Some(p99), Some(max)) = (health.lag_p99_ms, health.lag_max_ms)
         && (p99 > TOLERATED_LAG_P99_MS || max > TOLERATED_LAG_MAX_MS)
@@ -189,6 +192,7 @@ fn health(context: &Context) -> schema::Health {
     }
     let counts = [
         (health.retries, "attempts were retries"),
+        (unmeasured_retries, "of them were outside the load, such as the fake kubelet's, and may have delayed states"),
         (health.conflicts, "writes met a conflict"),
         (health.relists, "watches expired and were listed again"),
         (health.tolerated_errors, "errors did not stop the run"),

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -57,6 +58,9 @@ impl Supervisor {
             engine.load.finish().await;
             if outcome.is_ok() {
                 outcome = self.context.halt.guard(engine.settle()).await;
+            }
+            if engine.connection.tracker.lock().metrics.unfinished() > 0 {
+                _ = self.context.halt.guard(engine.connection.watches.check_current().map(Ok)).await;
             }
             let samples = engine.take_samples().await;
             findings.measure(&engine.connection, &self.context, samples);

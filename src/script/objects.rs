@@ -42,10 +42,7 @@ impl Session {
         }
         let load = self.load().await?;
         self.note_call(&json!(["apply", objects]));
-        let (scope, mut targets) = (self.scope(load), Vec::new());
-        for object in objects {
-            targets.push(load.apply(object, scope).await?);
-        }
+        let targets = load.apply(objects, self.scope(load)).await?;
         Ok(Group { targets, load: load.clone(), recipe: None })
     }
 

@@ -82,7 +82,10 @@ impl Follower {
                     self.context.audit.evidence().relists += 1;
                     self.list("", "").await.map(|()| if was_useful { Duration::ZERO } else { TOLERATED_GAP / 2 })
                 }
-                Err(failure) => backoff.after(failure),
+                Err(failure) => {
+                    self.context.audit.warn(failure.to_string());
+                    backoff.after(failure)
+                }
             };
             match pause {
                 Ok(pause) => self.context.clock.sleep_until(self.context.clock.now() + pause).await,

@@ -5,7 +5,11 @@ mod follower;
 mod stream;
 mod workload;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use decode::Decoder;
@@ -13,12 +17,15 @@ use follower::Follower;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    api::{Api, Failure, Resource},
+    api::{Api, Failure, Key, Metadata, Query, Resource},
     context::Context,
     error::Error,
-    state::{States, TableId, Tracker},
+    state::{State, States, TableId, Tracker},
     template::Jq,
 };
+
+/// How long a healthy watch may take to show what a list has shown.
+const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 
 pub(crate) struct Watches {
     api: Api,
@@ -88,6 +95,36 @@ impl Watches {
         let mut follower = self.follower(resource);
         follower.list(namespace, labels).await?;
         Ok(follower.table)
+    }
+
+    /// A dead watch looks like a quiet cluster. Before anything counts as unfinished, a list tells them apart.
+    pub async fn check_current(&self) {
+        let mut api = self.api.clone();
+        api.patience.retry_for = Duration::ZERO;
+        for (resource, (table, _)) in self.running.lock().await.iter() {
+            let known: Vec<_> =
+                self.tracker.lock().objects(*table).map(|it| (it.key.clone(), it.uid.clone())).collect();
+            let fault = match api.list_metadata(Query::all(resource)).await {
+                Ok(listed) if self.catches_up(*table, known, &listed).await => continue,
+                Ok(_) => "was behind the cluster",
+                Err(_) => "could not be checked",
+            };
+            return self.context.audit.doubt(format!(
+                "the watch on {} {fault} at the end, so what counts as unfinished may have finished",
+                resource.plural
+            ));
+        }
+    }
+
+    async fn catches_up(&self, table: TableId, mut deleted: Vec<(Key, Arc<str>)>, listed: &[Metadata]) -> bool {
+        let uids: HashSet<&str> = listed.iter().map(|object| &*object.uid).collect();
+        deleted.retain(|(_, uid)| !uids.contains(&**uid));
+        let newest = listed.iter().filter_map(|object| object.resource_version.parse().ok()).max().unwrap_or(0);
+        let is_current = |state: &mut State| {
+            deleted.retain(|(key, uid)| state.object(table, key).is_some_and(|object| object.uid == *uid));
+            (deleted.is_empty() && state.newest_version(table) >= newest).then_some(())
+        };
+        self.tracker.until(CATCH_UP_TIME, is_current).await.is_some()
     }
 
     pub async fn stop(&self) {

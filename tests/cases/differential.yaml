@@ -71,6 +71,19 @@ spec:
 ---
 # get deployment a -o json
 ---
+# apply -f -
+{apiVersion: v1, kind: ConfigMap, metadata: {name: moved}, data: {a: "1", b: "1", dropped: "1"}}
+---
+# patch configmap moved -p {"data":{"b":"2"}}
+---
+# ! apply --server-side -f -
+{apiVersion: v1, kind: ConfigMap, metadata: {name: moved}, data: {a: "3", b: "3"}}
+---
+# apply --server-side -f - -o json
+{apiVersion: v1, kind: ConfigMap, metadata: {name: moved}, data: {a: "3"}}
+---
+# get configmap moved -o json --show-managed-fields
+---
 # create -f -
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

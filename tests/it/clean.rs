@@ -14,7 +14,8 @@ fn each_signal_cleans_up_and_a_second_one_prints_the_command_that_does() {
     let (served, folder) = (Served::start(&["--kubelet", "off"]), Folder::new());
     for signal in [Signal::INT, Signal::TERM] {
         let mut running = folder.start(HOLD, &["--kubeconfig", &served.kubectl.kubeconfig]);
-        let done = running.until_it_says("go\n").signal(signal).finish().exits(130);
+        // Twice, as `timeout` sends it.
+        let done = running.until_it_says("go\n").signal(signal).signal(signal).finish().exits(130);
         assert_eq!((&done.report["status"], done.count("pod.ready")), (&json!("interrupted"), 9));
         served.kubectl.assert_clean();
     }
@@ -31,6 +32,23 @@ fn each_signal_cleans_up_and_a_second_one_prints_the_command_that_does() {
     is_stalling.store(false, std::sync::atomic::Ordering::Relaxed);
     folder.kwok_sim(&command.split(' ').collect::<Vec<_>>()).exits(0).prints("removed");
     served.kubectl.assert_clean();
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_namespace_or_crd_that_others_have_come_to_use_stays() {
+    let (served, folder) = (Served::start(&["--bare"]), Folder::new());
+    let flags = ["--kubeconfig", &served.kubectl.kubeconfig];
+    let mut running = folder.start("nodegroup('machineset', 'fleet/m', { max = 0 }) print 'go' sleep '1h'", &flags);
+    running.until_it_says("go\n");
+    let theirs = json!({"name": "theirs", "namespace": "fleet"});
+    served.kubectl.create(&json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachineSet", "metadata": theirs}));
+    running.signal(Signal::INT).finish().says("machinesets.cluster.x-k8s.io stays: it holds MachineSet theirs");
+    folder
+        .kwok_sim(&[&["clean", "--all"], &flags[..]].concat())
+        .exits(0)
+        .prints("removed, but for Namespace fleet, Custom");
+    assert_eq!((served.kubectl.names("machinesets"), served.kubectl.names("crds").len()), (vec!["theirs".into()], 1));
 }
 
 #[test]

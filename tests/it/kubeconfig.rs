@@ -1,7 +1,7 @@
 //! The ways in which a kubeconfig leads to a cluster.
 
 use std::{
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
     sync::mpsc,
 };
@@ -100,21 +100,18 @@ fn the_servers_certificate_is_checked() {
     served.run_as(user).exits(0);
 }
 
-#[test]
-fn a_proxy_carries_every_connection() {
+/// Runs through a proxy that greets each client with `handshake`, and gives what that made of the first.
+fn through_proxy(scheme: &str, handshake: fn(&mut TcpStream) -> String) -> String {
     let mut served = Served::new();
     let server = served.cluster["server"].as_str().unwrap().trim_start_matches("https://").to_owned();
     let (proxy, (heard, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     // Only the proxy can find the server by this name.
     served.cluster["server"] = json!("https://cluster.invalid:6443");
     served.cluster["tls-server-name"] = json!("localhost");
-    served.cluster["proxy-url"] = json!(format!("http://me:p%40ss@{}", proxy.local_addr().unwrap()));
+    served.cluster["proxy-url"] = json!(format!("{scheme}://me:p%40ss@{}", proxy.local_addr().unwrap()));
     std::thread::spawn(move || {
         for mut client in proxy.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            heard.send(head.join("\n")).unwrap();
-            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+            heard.send(handshake(&mut client)).unwrap();
             let upstream = TcpStream::connect(&server).unwrap();
             for (mut from, mut to) in [(client.try_clone().unwrap(), upstream.try_clone().unwrap()), (upstream, client)]
             {
@@ -123,8 +120,31 @@ fn a_proxy_carries_every_connection() {
         }
     });
     served.run_as(json!({"token": served.token})).exits(0);
-    let request = requests.recv().unwrap();
+    requests.recv().unwrap()
+}
+
+#[test]
+fn a_proxy_carries_every_connection() {
+    let request = through_proxy("http", |client| {
+        let head: Vec<String> =
+            BufReader::new(&*client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+        head.join("\n")
+    });
     assert!(request.starts_with("CONNECT cluster.invalid:6443") && request.contains("Basic bWU6cEBzcw=="), "{request}");
+
+    let request = through_proxy("socks5", |client| {
+        // To the offer of methods, the log-in and the request.
+        let replies: [&[u8]; 3] = [&[5, 2], &[1, 0], &[5, 0, 0, 1, 127, 0, 0, 1, 0, 0]];
+        let heard = replies.map(|reply| {
+            let mut message = [0; 99];
+            let length = client.read(&mut message).unwrap();
+            client.write_all(reply).unwrap();
+            String::from_utf8_lossy(&message[..length]).into_owned()
+        });
+        heard.concat()
+    });
+    assert!(request.contains("\x02me\x04p@ss") && request.contains("cluster.invalid"), "{request:?}");
 }
 
 #[test]

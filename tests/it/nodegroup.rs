@@ -102,3 +102,50 @@ fn in_the_shipped_scenario_pods_wait_for_the_nodes_to_boot() {
     let done = Folder::new().kwok_sim(&["run", "node-group", "--out", "out"]).exits(0);
     assert!(done.count("grow/pod.ready") == 24 && done.figure("grow/pod.scheduled", "min_ms") >= 1000.0);
 }
+
+#[test]
+fn a_removal_takes_the_chosen_node_and_only_once() {
+    let script = r#"
+        local pool = nodegroup("machineset", "pool", { max = 4, replicas = 4 }):wait "ready"
+        local namesake = nodegroup("machineset", "team/pool", { max = 1, replicas = 1 }):wait "ready"
+        local ids = pool:provider_ids()
+        pool:mark { ids[4] }
+        local function remove() pcall(pool.remove, pool, { ids[2] }) end
+        local metrics = phase("shrink", function() parallel(remove, remove) remove() pool:wait "gone" end)
+        print(table.concat(pool:nodes():names(), " "), namesake:nodes():names()[1], metrics["machineset.gone"].count)
+    "#;
+    assert_eq!(run(script, &[]).exits(0).printed(), "pool-000000 pool-000002 pool-000003\tteam-pool-000000\t1");
+}
+
+#[test]
+fn a_growth_that_was_taken_back_is_not_finished_by_a_later_one() {
+    let script = r#"
+        local pool = nodegroup("machineset", "pool", { max = 2, boot = "2s" })
+        phase("first", function() pool:resize(2) end)
+        pool:resize(0):wait("gone"):resize(2):wait "ready"
+    "#;
+    let done = run(script, &[]).exits(0);
+    assert_eq!((done.count("machineset.ready"), done.figure("first/machineset.ready", "unfinished")), (1, 1.0));
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_group_of_someone_else_gets_its_size_and_marks_back() {
+    let served = Served::start(&["--bare"]);
+    let (kubectl, flags) = (&served.kubectl, ["--kubeconfig", &served.kubectl.kubeconfig]);
+    let making = r#"nodegroup("machineset", "pool", { max = 3, replicas = 3 }):wait "ready""#;
+    run(making, &[&flags[..], &["--keep"]].concat()).exits(0);
+    kubectl.run("annotate machine pool-000001 cluster.x-k8s.io/delete-machine=theirs");
+    // No controller is left, so the Machines stay.
+    let script = r#"
+        local pool = nodegroup("machineset", "pool")
+        local ids = pool:provider_ids()
+        print(pool:remove({ ids[1], ids[2] }):remove({ ids[1] }):size())
+        pool:wait("gone", "100ms")
+    "#;
+    let done = run(script, &flags).exits(3).says("the removed Machine default/pool-000000 is still there");
+    assert_eq!((done.printed(), &kubectl.items("machinesets")[0]["spec"]["replicas"]), ("1".into(), &json!(3)));
+    let marks = kubectl.items("machines");
+    let marks = marks.iter().map(|it| it["metadata"]["annotations"]["cluster.x-k8s.io/delete-machine"].as_str());
+    assert_eq!(marks.collect::<Vec<_>>(), [None, Some("theirs"), None]);
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{ControlPlane, Fault, Proxy, Served, repository, run};
+use crate::support::{ControlPlane, Fault, Folder, Proxy, Served, repository, run};
 
 const CREATE_PODS: &str = "POST /api/v1/namespaces/default/pods";
 
@@ -39,7 +39,8 @@ fn the_documented_role_is_enough_and_what_it_lacks_is_named() {
     let limited = plane.limited_to(&role);
     let script =
         "scale('node', 'n', 2):wait 'ready' scale('pod', 'own/p', 9):wait 'ready' scale('pod', 'own/p', 4):wait 'gone'";
-    run(script, &["--kubeconfig", &limited]).exits(0);
+    run(script, &["--kubeconfig", &limited]).exits(0).says("the namespace own stays: without the right to list");
+    Folder::new().kwok_sim(&plane.flags(&["clean", "--all"])).exits(0).prints(": 1 namespaces\n");
     plane.kubectl.assert_clean();
 
     run("scale('configmap', 'c', 1)", &["--kubeconfig", &limited]).exits(3).says("cannot list configmaps: 403");

@@ -42,7 +42,46 @@ fn text_from_a_scenario_stays_text_in_every_format() {
     folder.kwok_sim(&["report", "out/report.json", "--out", "again"]).exits(0);
     assert_eq!(fs::read_to_string(folder.path("again/report.html")).unwrap(), html);
     folder.kwok_sim(&["run", "missing.lua", "--out", "out"]).exits(2);
-    assert!(!folder.path("out/report.json").exists(), "an earlier report must not pass for this run's");
+    assert!(folder.path("out/timings.csv").exists(), "a typing mistake loses nothing");
+    folder
+        .start("phase(('x'):rep(70000), function() scale('secret', 'a', 1) end) scale('secret', 'b', 1)", &[])
+        .finish()
+        .exits(0);
+    assert!(!folder.path("out/timings.csv").exists(), "an earlier file must not pass for this run's");
+}
+
+#[test]
+fn the_log_of_a_program_that_died_is_shown_but_not_stored() {
+    let folder = Folder::new();
+    let done = folder.start("while true do pcall(sleep, 9) end", &["--exec", "echo token=SECRET; false"]).finish();
+    assert!(done.exits(3).says("token=SECRET").report["error"].as_str().unwrap().contains("has died"));
+    for file in ["report.json", "report.html", "report.md", "junit.xml"] {
+        assert!(!fs::read_to_string(folder.path("out").join(file)).unwrap().contains("SECRET"), "{file}");
+    }
+}
+
+#[test]
+fn faults_in_the_new_runs_never_pass() {
+    let (folder, stored) = (Folder::new(), read_json(repository("tests/cases/report-schema-1.json").as_ref()));
+    let compare = |changed_runs: usize, pointer: &str, value: serde_json::Value| {
+        for (side, run) in ["base", "new"].into_iter().flat_map(|side| (0..10).map(move |run| (side, run))) {
+            let mut report = stored.clone();
+            report["run_id"] = json!(format!("{side}{run}"));
+            if side == "new" && run < changed_runs {
+                *report.pointer_mut(pointer).unwrap() = value.clone();
+            }
+            folder.write(&format!("{side}/{run}/report.json"), report.to_string());
+        }
+        folder.kwok_sim(&["compare", "base", "new", "--strict", "--metric", "pod.ready:p50", "--out", "out"])
+    };
+    compare(0, "", json!(null)).exits(0).prints("no regression");
+    compare(10, "/metrics/pod.ready/unfinished", json!(80)).exits(1).prints("inf");
+    compare(2, "/metrics/pod.ready/errors", json!(150)).exits(4).prints("errors is higher in 2 of the new runs");
+    compare(1, "/status", json!("failed")).exits(4).prints("1 of new failed their own expectations");
+
+    folder.write("s.lua", "scale('secret', 's', 1)");
+    folder.kwok_sim(&["ab", "s.lua", "--base=", "--new=", "--metric", "typo:p50", "--out", "out"]).exits(2);
+    assert!(!folder.path("out/compare.md").exists() && !folder.path("out/base/run-001").exists());
 }
 
 #[test]

@@ -99,20 +99,33 @@ fn a_failed_zones_pods_run_elsewhere() {
     assert_eq!((done.count("recovery/node.ready"), served.kubectl.run("get nodes").matches(" Ready ").count()), (1, 3));
 }
 
-#[test]
-fn a_controller_with_a_known_delay_is_measured_at_that_delay() {
+fn a_controller_with_a_known_delay_is_measured_at_that_delay(cluster: &[&str]) {
     let (folder, controller) = (Folder::new(), format!("{} 200", example("widget-controller")));
     let flags = ["--set", "first=2", "--set", "most=16", "--set", "step_seconds=1.5", "--set", "limit_ms=900"];
     let done = folder
-        .kwok_sim(&[&["run", "controller-knee", "--out", "out", "--exec", &controller], &flags[..]].concat())
+        .kwok_sim(&[&["run", "controller-knee", "--out", "out", "--exec", &controller], &flags[..], cluster].concat())
         .exits(0);
     // It takes one at a time, so it cannot do more than five a second.
-    let done = done.prints("the knee is between");
+    let good = done.printed().split("the knee is between ").nth(1).unwrap().split(' ').next().unwrap().to_owned();
+    assert!(good.parse::<f64>().unwrap() <= 5.0, "{}", done.printed());
     assert!((200.0..400.0).contains(&done.figure("rate-2/widget.reconciled", "min_ms")));
+    // kube-apiserver holds creates back by 2 s while their CRD is new.
+    assert!(done.figure("warm-up/api.create.widgets", "max_ms") < 2000.0);
     assert!(
         done.report["processes"]["exec-1"]["peak_rss_mb"].as_f64().unwrap() > 1.0
             && folder.path("out/exec-1.log").exists()
     );
+}
+
+#[test]
+fn a_known_delay_on_the_embedded_cluster() {
+    a_controller_with_a_known_delay_is_measured_at_that_delay(&[]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_known_delay_on_a_real_cluster() {
+    a_controller_with_a_known_delay_is_measured_at_that_delay(&["--cluster", "local", "--with", "none"]);
 }
 
 #[test]

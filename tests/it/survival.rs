@@ -76,6 +76,24 @@ fn a_watch_that_ends_hangs_or_expires_loses_nothing_and_spoils_the_trust() {
 
 #[test]
 #[ignore = "needs kubectl"]
+fn a_watch_that_is_dead_at_the_end_spoils_the_trust() {
+    let served = Served::start(&["--kubelet", "off"]);
+    let proxy =
+        Proxy::start(&served.kubectl.kubeconfig, |line, _| is_pod_watch(line).then_some(Fault::Refuse(503, "busy")));
+    let done = run("scale('pod', 'p', 5)", &["--kubeconfig", &proxy.kubeconfig, "--strict"]).exits(4);
+    done.says("cannot watch pods: 503").says("the watch on pods was behind the cluster at the end");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_kubelets_retries_are_counted() {
+    let done =
+        up_and_down(|line, before| (line.ends_with("p-000007/status") && before < 2).then_some(Fault::Refuse(429, "")));
+    assert_eq!(done.says("2 of them were outside the load").report["health"]["retries"], 2);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
 fn a_list_whose_continue_has_expired_starts_again() {
     let (served, folder, mut is_due) = (Served::start(&["--bare"]), Folder::new(), true);
     let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, _| {

@@ -38,7 +38,7 @@ fn version() -> Value {
     let (major, minor, patch) = KUBERNETES_VERSION;
     json!({
         "major": major.to_string(), "minor": minor.to_string(),
-        "gitVersion": format!("v{major}.{minor}.{patch}+kwok-sim"),
+        "gitVersion": format!("v{major}.{minor}.{patch}{}", crate::names::EMBEDDED_BUILD),
     })
 }
 

@@ -13,6 +13,7 @@ use super::{
     write::{Part, Write},
 };
 
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 const UNOWNED_METADATA: [&str; 9] = [
     "f:name",
     "f:namespace",
@@ -130,8 +131,16 @@ impl Write<'_> {
         let difference = set::difference(schema, old, &new);
         let (changed, removed) = (self.ownable(difference.changed), self.ownable(difference.removed));
         let contested = set::common(&changed, &wanted);
+        let last_applied = old["metadata"]["annotations"][LAST_APPLIED].as_str().filter(|_| self.manager == "kubectl");
         if !force {
-            refuse_conflicts(&mut others, &contested)?;
+            let mut refused = contested.clone();
+            set::subtract(&mut refused, &still_as_applied(schema, last_applied.unwrap_or_default(), old));
+            refuse_conflicts(&mut others, &refused)?;
+        }
+        if last_applied.is_some() && new["metadata"]["annotations"][LAST_APPLIED].is_string() {
+            let mut config = config.clone();
+            config["metadata"].get_mut("annotations").map(|annotations| annotations.remove(LAST_APPLIED));
+            new["metadata"]["annotations"][LAST_APPLIED] = format!("{config}\n").into();
         }
         for entry in &mut others {
             set::subtract(fields_of(entry), &contested);
@@ -145,6 +154,15 @@ impl Write<'_> {
         store(&mut new, others);
         Ok(new)
     }
+}
+
+/// What kubectl's client-side apply wrote and nobody has changed since. Its server-side apply may take that over.
+fn still_as_applied(schema: &Schema, last_applied: &str, live: &Value) -> Set {
+    let Ok(applied @ Value::Object(_)) = serde_json::from_str(last_applied) else { return Set::new() };
+    let (mut fields, since) = (set::fields(schema, &applied, false), set::difference(schema, &applied, live));
+    set::subtract(&mut fields, &since.changed);
+    set::subtract(&mut fields, &since.removed);
+    fields
 }
 
 fn store(object: &mut Value, mut entries: Vec<Value>) {

@@ -124,7 +124,8 @@ impl Controller {
         Some((object["spec"]["replicas"].as_u64().map_or(self.slots.len(), |wanted| wanted as usize), lost))
     }
 
-    /// Marked Machines first, then the newest. Marks are read afresh, since one comes just before its shrink.
+    /// Marked Machines first, from the latest mark, then the newest.
+    /// Marks are read afresh, since one comes just before its shrink.
     async fn least_needed(&self, count: usize) -> Result<Vec<u64>> {
         let query = crate::api::Query {
             resource: &self.group.machines.resource,
@@ -132,11 +133,13 @@ impl Controller {
             labels: "",
         };
         let machines = self.group.load.control.list_metadata(query).await?;
-        let is_marked = |slot: &Slot| {
-            machines.iter().any(|machine| machine.uid == slot.uid && machine.annotations.contains_key(DELETE_MARK))
+        let marked_at = |slot: &Slot| {
+            let mark = machines.iter().find(|machine| machine.uid == slot.uid)?.annotations.get(DELETE_MARK)?;
+            Some(mark.parse().unwrap_or(jiff::Timestamp::MIN))
         };
-        let (marked, others): (Vec<_>, Vec<_>) = self.slots.iter().rev().partition(|(_, slot)| is_marked(slot));
-        Ok(marked.into_iter().chain(others).take(count.min(BATCH)).map(|(serial, _)| *serial).collect())
+        let mut order: Vec<_> = self.slots.iter().map(|(serial, slot)| (marked_at(slot), *serial)).collect();
+        order.sort_unstable();
+        Ok(order.into_iter().rev().take(count.min(BATCH)).map(|(_, serial)| serial).collect())
     }
 
     async fn make_machine(&self, serial: u64) -> Result<(u64, Slot)> {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     BOUND_PREFIX, NodeGroup,
     controller::Controller,
+    history::Goal,
     machine::{DEPLOYMENT_LABEL, SET_LABEL},
 };
 use crate::{
@@ -35,12 +36,13 @@ pub(crate) struct NodeGroupSpec {
 impl Load {
     /// Only those that the cluster lacks.
     pub(super) async fn install_cluster_api(&self, scope: Scope) -> Result<()> {
+        let mut missing = Vec::new();
         for kind in ["Machine", "MachineSet", "MachineDeployment"] {
             if self.discovery.in_group(CLUSTER_API, kind).await?.is_none() {
-                self.apply(definition(kind), scope).await?;
+                missing.push(definition(kind));
             }
         }
-        Ok(())
+        self.apply(missing, scope).await.map(drop)
     }
 }
 
@@ -93,7 +95,12 @@ fn capacity_annotations(node: &Value) -> Vec<(String, String)> {
 impl NodeGroup {
     pub(super) async fn create(&self, spec: NodeGroupSpec, scope: Scope) -> Result<()> {
         let (load, name) = (&self.load, self.key.name());
-        let mut blueprint = Blueprint::new(spec.node.clone(), GroupName::parse(name), &spec.parameters[0])?;
+        // Nodes have no namespace, so groups of one name in two namespaces would make the same ones.
+        let node_name = match load.namespace_for(&self.resource, None)? {
+            Some(usual) if usual != self.key.namespace() => format!("{}-{name}", self.key.namespace()),
+            _ => name.to_owned(),
+        };
+        let mut blueprint = Blueprint::new(spec.node.clone(), GroupName::parse(&node_name), &spec.parameters[0])?;
         blueprint.stamp = load.stamp.clone();
         let sample: Value = serde_json::from_slice(&blueprint.render(0, &spec.parameters[0])?).unwrap_or_default();
         load.reserve_addresses(&self.nodes);
@@ -144,7 +151,9 @@ impl NodeGroup {
         };
         load.touch(&self.nodes.resource);
         let table = load.watches.follow(&self.resource).await?;
-        self.time_change(&self.read().await?, &[], 0, spec.replicas, cause);
+        if spec.replicas > 0 {
+            self.time_change(&self.read().await?, &[], Goal::Grown(spec.replicas), cause);
+        }
         Controller::start(self.clone(), table, &group, set, template, blueprint, spec);
         Ok(())
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::NodeGroup;
 use crate::{
     api::Key,
+    names::RUN_LABEL,
     state::{Detail, State},
 };
 
@@ -21,8 +22,18 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub fn uid(&self) -> &Value {
-        &self.object["metadata"]["uid"]
+    pub fn uid(&self) -> &str {
+        self.object["metadata"]["uid"].as_str().unwrap_or_default()
+    }
+
+    /// The run that made it.
+    pub fn run(&self) -> Option<&str> {
+        self.object["metadata"]["labels"][RUN_LABEL].as_str()
+    }
+
+    /// Null if it has none.
+    pub fn mark(&self) -> &Value {
+        &self.object["metadata"]["annotations"][DELETE_MARK]
     }
 
     pub fn is_deleting(&self) -> bool {

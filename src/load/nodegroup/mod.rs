@@ -1,14 +1,20 @@
 //! Cluster API node groups, scaled by the rules of cluster-autoscaler.
 
 mod controller;
+mod history;
 mod install;
 mod machine;
 mod progress;
+mod removal;
 
-use std::{fmt, sync::Arc};
+use std::{cmp::Ordering, fmt, sync::Arc};
 
+use history::Goal;
+pub(super) use history::History;
 pub(crate) use install::NodeGroupSpec;
-use machine::{DELETE_MARK, Machine};
+use machine::Machine;
+use parking_lot::Mutex;
+pub(crate) use removal::NodeChoice;
 use serde_json::{Value, json};
 
 use super::{Load, Target, target::Chosen};
@@ -32,12 +38,7 @@ pub(crate) struct NodeGroup {
     /// These two stand for the tables of all Machines and all nodes.
     machines: Target,
     nodes: Target,
-}
-
-/// How a script names nodes of a group.
-pub(crate) enum NodeChoice {
-    Nodes(Vec<Target>),
-    ProviderIds(Vec<String>),
+    history: Arc<Mutex<History>>,
 }
 
 impl fmt::Display for NodeGroup {
@@ -62,11 +63,13 @@ impl Load {
         let key = Key::new(&self.namespace_for(&resource, name.namespace)?.unwrap_or_default(), &name.name);
         let label = GroupKey::new("", key.name());
         let machines = self.track_alone("machine", self.cluster_api_resource("Machine").await?, label.clone()).await?;
+        let history = self.node_groups.lock().entry(format!("{kind} {key}")).or_default().clone();
         let group = NodeGroup {
             load: self.clone(),
             resource,
             key,
             machines,
+            history,
             nodes: self.track("node", &[], Resource::nodes(), label).await?,
         };
         match spec {
@@ -131,7 +134,13 @@ impl NodeGroup {
         let (object, machines) = self.machines().await?;
         let (before, cause) = (self.size_of(&object), self.cause(scope));
         self.write_size(|_| size, scope).await?;
-        self.time_change(&object, &machines, before, size, cause);
+        self.history.lock().supersede(before, size, &machines);
+        let goal = match size.cmp(&before) {
+            Ordering::Equal => return Ok(()),
+            Ordering::Greater => Goal::Grown(size),
+            Ordering::Less => Goal::Shrunk(size, machines.iter().filter_map(Machine::node).collect()),
+        };
+        self.time_change(&object, &machines, goal, cause);
         Ok(())
     }
 
@@ -194,7 +203,7 @@ impl NodeGroup {
     async fn machines(&self) -> Result<(Value, Vec<Machine>)> {
         let object = self.read().await?;
         self.load.listed(&self.machines, &self.machines.resource, self.key.namespace(), "").await?;
-        let machines = self.machines_in(&self.load.tracker.lock(), &object);
+        let machines = self.end_clocks(&mut self.load.tracker.lock(), &object);
         Ok((object, machines))
     }
 
@@ -227,89 +236,5 @@ impl NodeGroup {
                 .map(Chosen::of)
                 .collect(),
         ))
-    }
-
-    /// Fails, before anything is changed, if one is not in the group.
-    async fn chosen(&self, choice: &NodeChoice, machines: &[Machine]) -> Result<Vec<Machine>> {
-        let (mut names, mut wanted) = (Vec::new(), Vec::new());
-        match choice {
-            NodeChoice::ProviderIds(ids) => {
-                wanted.clone_from(ids);
-                for machine in machines {
-                    names.push(self.provider_id(machine).await?);
-                }
-            }
-            NodeChoice::Nodes(targets) if targets.iter().all(|target| target.resource == self.nodes.resource) => {
-                wanted.extend(targets.iter().flat_map(|target| self.load.names(target)));
-                names.extend(
-                    machines.iter().map(|machine| machine.node().map(|node| node.to_string()).unwrap_or_default()),
-                );
-            }
-            NodeChoice::Nodes(_) => return Err(Error::input("that is not a group of nodes")),
-        }
-        let positions = wanted.iter().map(|name| {
-            names
-                .iter()
-                .position(|known| known == name && !name.is_empty())
-                .ok_or_else(|| Error::input(format!("the node {name:?} is not in {self}")))
-        });
-        let positions: std::collections::BTreeSet<usize> = positions.collect::<Result<_>>()?;
-        Ok(positions.into_iter().map(|position| machines[position].clone()).collect())
-    }
-
-    async fn set_mark(&self, machine: &Machine, is_marked: bool) -> Result<()> {
-        let patch = json!({
-            "metadata": {
-                "uid": machine.uid(),
-                "annotations": {DELETE_MARK: is_marked.then(|| jiff::Timestamp::now().to_string())},
-            },
-        });
-        Ok(self
-            .load
-            .control
-            .persist(&Call::patch(&self.machines.resource, &machine.key, Patch::Merge, &patch))
-            .await
-            .map(drop)?)
-    }
-
-    pub async fn mark(&self, choice: &NodeChoice, is_marked: bool) -> Result<()> {
-        for machine in self.chosen(choice, &self.machines().await?.1).await? {
-            self.set_mark(&machine, is_marked).await?;
-        }
-        Ok(())
-    }
-
-    /// On a task of its own, so that an interrupt cannot leave a mark without its shrink.
-    pub async fn remove(&self, choice: NodeChoice, scope: Scope) -> Result<()> {
-        let this = self.clone();
-        let removing = self
-            .load
-            .operations
-            .spawn_on(async move { this.mark_and_shrink(&choice, scope).await }, &self.load.context.background);
-        removing.await.map_err(|_| Error::interrupted())?
-    }
-
-    async fn mark_and_shrink(&self, choice: &NodeChoice, scope: Scope) -> Result<()> {
-        let (object, machines) = self.machines().await?;
-        let mut leaving = self.chosen(choice, &machines).await?;
-        leaving.retain(|machine| !machine.is_deleting());
-        let (size, (min, _), count) = (self.size_of(&object), self.bounds_of(&object)?, leaving.len() as u64);
-        if count > 0 && size < min + count {
-            return Err(Error::input(format!(
-                "removing {count} of the {size} nodes of {self} would take it below its min size, {min}"
-            )));
-        }
-        let cause = self.cause(scope);
-        for machine in leaving.iter().take_while(|_| !self.load.stop.is_cancelled()) {
-            self.set_mark(machine, true).await?;
-            if let Err(error) = self.write_size(|size| size.saturating_sub(1), scope).await {
-                return Err(match self.set_mark(machine, false).await {
-                    Ok(()) => error,
-                    Err(stuck) => error.detail(format!("and its mark stays: {stuck}")),
-                });
-            }
-        }
-        self.time_change(&object, &machines, size, size - count, cause);
-        Ok(())
     }
 }

@@ -1,10 +1,13 @@
 //! Timing and waiting for a node group to reach its size.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use serde_json::Value;
 
-use super::{Machine, NodeGroup};
+use super::{
+    Machine, NodeGroup,
+    history::{Change, Goal},
+};
 use crate::{
     api::Key,
     error::{Error, Result},
@@ -14,78 +17,94 @@ use crate::{
 };
 
 impl NodeGroup {
-    /// How many Machines there are, and how many of them stay and have a ready node.
-    fn counts(&self, state: &State, group: &Value) -> (u64, u64) {
-        let machines = self.machines_in(state, group);
+    /// How many of the Machines stay and have a ready node.
+    fn count_ready(&self, state: &State, machines: &[Machine]) -> u64 {
         let is_ready = |node: Key| {
             state
                 .object(self.nodes.table, &node)
                 .is_some_and(|node| node.holds.has(States::READY) && !node.is_terminating())
         };
-        (
-            machines.len() as u64,
-            machines.iter().filter(|machine| !machine.is_deleting() && machine.node().is_some_and(is_ready)).count()
-                as u64,
-        )
+        machines.iter().filter(|machine| !machine.is_deleting() && machine.node().is_some_and(is_ready)).count() as u64
+    }
+
+    fn has_node(&self, state: &State, node: &Key) -> bool {
+        state.object(self.nodes.table, node).is_some()
     }
 
     /// Times growth as `<kind>.ready` and shrinking as `<kind>.gone`, whether or not the script waits.
-    pub(super) fn time_change(&self, group: &Value, machines: &[Machine], from: u64, to: u64, cause: Cause) {
-        if from == to {
-            return;
-        }
-        let (this, group, nodes) =
-            (self.clone(), group.clone(), machines.iter().filter_map(Machine::node).collect::<Vec<_>>());
-        let metric = {
-            let metrics = &mut self.load.tracker.lock().metrics;
-            let metric = metrics.metric(format!(
-                "{}.{}",
-                self.resource.kind.to_lowercase(),
-                if to > from { "ready" } else { "gone" }
-            ));
-            metrics.begin(metric, cause);
-            metric
-        };
-        self.load.node_group_nodes.lock().entry(self.to_string()).or_default().extend(nodes.iter().cloned());
+    pub(super) fn time_change(&self, group: &Value, machines: &[Machine], goal: Goal, cause: Cause) {
+        let ending = if matches!(goal, Goal::Grown(_)) { "ready" } else { "gone" };
+        let metrics = &mut self.load.tracker.lock().metrics;
+        let metric = metrics.metric(format!("{}.{ending}", self.resource.kind.to_lowercase()));
+        metrics.begin(metric, cause);
+        let mut history = self.history.lock();
+        history.nodes.extend(machines.iter().filter_map(Machine::node));
+        history.changes.push(Change { goal, metric, cause });
+        let (this, group) = (self.clone(), group.clone());
         self.load.context.background.spawn(async move {
-            let is_reached = |state: &mut State| {
-                let ((machines, ready), left) = (
-                    this.counts(state, &group),
-                    nodes.iter().filter(|node| state.object(this.nodes.table, node).is_some()),
-                );
-                let is_reached = if to > from { ready >= to } else { machines <= to && left.count() as u64 <= to };
-                is_reached.then(|| state.metrics.finish(metric, cause, this.load.context.clock.now()))
+            let is_settled = |state: &mut State| {
+                this.end_clocks(state, &group);
+                this.history.lock().changes.iter().all(|change| change.cause != cause).then_some(())
             };
-            this.load.tracker.until(duration::LONGEST, is_reached).await;
+            this.load.tracker.until(duration::LONGEST, is_settled).await;
         });
     }
 
-    /// `ready`: as many Machines as the size, each with a ready node.
-    /// `gone`: no more than that, and no node of a former one.
+    /// Ends the clocks of the changes that are complete, and returns the group's Machines.
+    pub(super) fn end_clocks(&self, state: &mut State, group: &Value) -> Vec<Machine> {
+        let machines = self.machines_in(state, group);
+        let ready = self.count_ready(state, &machines);
+        self.history.lock().changes.retain(|Change { goal, metric, cause }| {
+            let is_reached = match goal {
+                Goal::Grown(size) => ready >= *size,
+                Goal::Shrunk(size, nodes) => {
+                    machines.len().max(nodes.iter().filter(|node| self.has_node(state, node)).count()) as u64 <= *size
+                }
+                Goal::Removed(chosen) => !chosen.iter().any(|chosen| {
+                    machines.iter().any(|machine| machine.uid() == chosen.uid())
+                        || chosen.node().is_some_and(|node| self.has_node(state, &node))
+                }),
+            };
+            if is_reached {
+                state.metrics.finish(*metric, *cause, self.load.context.clock.now());
+            }
+            !is_reached
+        });
+        machines
+    }
+
+    /// Something that should be gone and is not: a Machine that was removed, or the node of a former one.
+    fn leftover(&self, state: &State, machines: &[Machine]) -> Option<String> {
+        let (history, current) =
+            (self.history.lock(), machines.iter().filter_map(Machine::node).collect::<HashSet<_>>());
+        let removed = machines.iter().find(|machine| history.removed.contains(machine.uid()));
+        removed.map(|machine| format!("the removed Machine {}", machine.key)).or_else(|| {
+            let stray = history.nodes.iter().find(|node| !current.contains(node) && self.has_node(state, node));
+            stray.map(|node| format!("the node {node} of a former Machine"))
+        })
+    }
+
+    /// `gone`: no more Machines than the size, and no leftover. `ready`: that, and a ready node for each replica.
     pub async fn wait(&self, state_name: &str, timeout: Option<Duration>) -> Result<()> {
         if !matches!(state_name, "ready" | "gone") {
             return Err(suggest::unknown("node group state", state_name, ["ready", "gone"]));
         }
         let (timeout, (group, _)) = (timeout.unwrap_or(self.load.limits.wait_timeout), self.machines().await?);
-        let (size, known) = (
-            self.size_of(&group),
-            self.load.node_group_nodes.lock().get(&self.to_string()).cloned().unwrap_or_default(),
-        );
+        let (size, mut seen) = (self.size_of(&group), (0, 0, None));
         let activity = self.load.context.board.begin(format!("wait for {self} to be {state_name}"), 0);
         let is_reached = |state: &mut State| {
-            let ((machines, ready), current) = (self.counts(state, &group), self.machines_in(state, &group));
-            let current: std::collections::HashSet<Key> = current.iter().filter_map(Machine::node).collect();
-            let has_strays =
-                known.iter().any(|node| !current.contains(node) && state.object(self.nodes.table, node).is_some());
-            activity.set(ready as usize, size as usize);
-            (machines <= size && !has_strays && (state_name == "gone" || ready == size)).then_some(())
+            let machines = self.end_clocks(state, &group);
+            seen = (machines.len() as u64, self.count_ready(state, &machines), self.leftover(state, &machines));
+            let (machines, ready, leftover) = &seen;
+            activity.set(*ready as usize, size as usize);
+            (*machines <= size && leftover.is_none() && (state_name == "gone" || *ready == size)).then_some(())
         };
         if self.load.tracker.until(timeout, is_reached).await.is_some() {
             return Ok(());
         }
-        let (machines, ready) = self.counts(&self.load.tracker.lock(), &group);
-        let error = Error::cluster(format!("{self} was not {state_name} after {}", duration::show(timeout)));
-        Err(error
-            .detail(format!("its size is {size}, and it has {machines} Machines, {ready} of them with a ready node")))
+        let (machines, ready, leftover) = seen;
+        let error = Error::cluster(format!("{self} was not {state_name} after {}", duration::show(timeout)))
+            .detail(format!("its size is {size}, and it has {machines} Machines, {ready} of them with a ready node"));
+        Err(leftover.into_iter().fold(error, |error, leftover| error.detail(format!("{leftover} is still there"))))
     }
 }

@@ -1,9 +1,11 @@
 //! Two sets of runs against each other.
 
+mod gates;
 mod statistics;
 
 use std::collections::BTreeSet;
 
+use gates::{SAMPLES_FOR_P99, has_samples_for_p99};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,7 +15,6 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::suggest,
     metrics::Statistic,
 };
 
@@ -23,8 +24,6 @@ const WORSE_BY_MS: f64 = 1.0;
 const FEWEST_RUNS: usize = 5;
 /// The exact test takes time with the fourth power of this.
 pub(crate) const MOST_RUNS: usize = 100;
-/// Below this, a run's p99 is a handful of samples.
-const SAMPLES_FOR_P99: u64 = 2000;
 
 pub(super) const COLUMNS: [&str; 7] = ["metric", "base", "new", "ratio", "interval", "p", "verdict"];
 
@@ -62,15 +61,11 @@ pub(crate) struct Comparison {
     pub(super) rows: Vec<Row>,
 }
 
-/// `gates` are `NAME:STAT`. Without any, each metric's median is gated, and its p99 and rate where they say something.
+/// `gates` are `NAME:STAT`.
 pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<Comparison> {
     let all: Vec<&Data> = base.iter().chain(new).collect();
     let mut notes = check_comparable(&all, base.len())?;
-    let gates = if gates.is_empty() {
-        default_gates(&all)
-    } else {
-        gates.iter().map(|gate| parse_gate(gate, &all)).collect::<Result<_>>()?
-    };
+    let gates = gates::choose(gates, &all)?;
     let alpha = ALPHA / gates.len().max(1) as f64;
     let mut rows = Vec::new();
     for (metric, statistic) in gates {
@@ -88,17 +83,24 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
                 statistic.name
             ));
             row.verdict = Verdict::Inconclusive;
+        } else if let Some(count) = row.runs_with_more_faults().filter(|_| row.verdict != Verdict::Regressed) {
+            notes.push(format!("{metric}:{} is higher in {count} of the new runs than in any of base", statistic.name));
+            row.verdict = Verdict::Inconclusive;
         }
         rows.push(row);
     }
+    let needed = statistics::runs_needed(alpha).max(FEWEST_RUNS);
     if rows.iter().any(|row| row.verdict == Verdict::Inconclusive && row.interval.is_none()) {
-        notes.push(format!(
-            "too few runs to judge: {} and {}, where 10 a side are best and {FEWEST_RUNS} the least",
-            base.len(),
-            new.len()
-        ));
+        let (base, new, gates) = (base.len(), new.len(), rows.len());
+        notes.push(format!("too few runs to judge: {base} and {new}, where {gates} gates need {needed} a side"));
     }
-    let verdict = rows.iter().map(|row| row.verdict).max().unwrap_or(Verdict::Missing);
+    let [failed_base, failed_new] =
+        [base, new].map(|side| side.iter().filter(|run| run.status == Status::Failed).count());
+    if failed_base + failed_new > 0 {
+        notes.push(format!("{failed_base} runs of base and {failed_new} of new failed their own expectations"));
+    }
+    let at_best = if failed_new > 0 { Verdict::Inconclusive } else { Verdict::Passed };
+    let verdict = rows.iter().map(|row| row.verdict).max().unwrap_or(Verdict::Missing).max(at_best);
     Ok(Comparison {
         schema: 1,
         scenario: all[0].scenario.name.clone(),
@@ -155,44 +157,6 @@ fn check_comparable(all: &[&Data], in_base: usize) -> Result<Vec<String>> {
     Ok(differences.chain(warnings.into_iter().flatten()).collect())
 }
 
-fn has_samples_for_p99(all: &[&Data], metric: &str) -> bool {
-    all.iter().all(|run| run.metrics.get(metric).is_some_and(|summary| summary.count >= SAMPLES_FOR_P99))
-}
-
-fn default_gates(all: &[&Data]) -> Vec<(String, Statistic)> {
-    let is_checked = |name: &str| all[0].checks.iter().any(|check| check.metric == name);
-    let names = all
-        .iter()
-        .flat_map(|run| run.headline_metrics())
-        .filter(|(name, summary)| summary.count > 0 && (!name.contains('/') || is_checked(name)));
-    let gates = names.map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().flat_map(|name| {
-        let any =
-            |test: fn(&crate::metrics::Summary) -> bool| all.iter().filter_map(|run| run.metrics.get(name)).any(test);
-        // A paced rate is the pace, on both sides.
-        let statistics = [
-            ("p50", true),
-            ("p99", has_samples_for_p99(all, name)),
-            ("rate", any(|it| it.offered_rate.is_none() && it.count >= 100)),
-            ("errors", any(|it| it.errors > 0)),
-        ];
-        statistics
-            .into_iter()
-            .filter(|(_, is_gated)| *is_gated)
-            .filter_map(move |(statistic, _)| Some((name.to_owned(), statistic.parse().ok()?)))
-    });
-    gates.collect()
-}
-
-fn parse_gate(gate: &str, all: &[&Data]) -> Result<(String, Statistic)> {
-    let (name, statistic) = gate
-        .rsplit_once(':')
-        .ok_or_else(|| Error::input(format!("--metric {gate:?} must be NAME:STAT, such as pod.ready:p50")))?;
-    if !all.iter().any(|run| run.metrics.contains_key(name)) {
-        return Err(suggest::unknown("metric", name, all[0].metrics.keys()));
-    }
-    Ok((name.to_owned(), statistic.parse()?))
-}
-
 fn judge(metric: String, statistic: Statistic, base: Vec<f64>, new: Vec<f64>, alpha: f64) -> Row {
     let (name, is_latency) = (statistic.name, statistic.is_latency);
     let mut row = Row {
@@ -230,19 +194,30 @@ fn judge(metric: String, statistic: Statistic, base: Vec<f64>, new: Vec<f64>, al
     row
 }
 
+impl Row {
+    /// Ranks see only what most runs do, and a fault in a few must not pass.
+    fn runs_with_more_faults(&self) -> Option<usize> {
+        let usual = self.base.iter().copied().fold(0.0, f64::max) * (1.0 + WORSE_BY);
+        let count = self.new.iter().filter(|faults| **faults > usual).count();
+        (count > 0 && gates::FAULTS.contains(&self.statistic)).then_some(count)
+    }
+}
+
 impl Comparison {
     pub(super) fn cells(&self) -> Vec<Vec<String>> {
+        // Against a base of 0, the size of a ratio means nothing.
+        let factor = |ratio: f64| if ratio > 1e6 { "inf".into() } else { format!("{ratio:.2}") };
         let cells = |row: &Row| {
             let typical = |values: &[f64]| {
                 (!values.is_empty())
                     .then(|| statistics::median(values))
                     .map(|it| if row.is_latency { text::latency(it) } else { format!("{it:.1}") })
             };
-            let interval = row.interval.map(|[low, high]| format!("{low:.2} to {high:.2}"));
+            let interval = row.interval.map(|[low, high]| format!("{} to {}", factor(low), factor(high)));
             let optional = [
                 typical(&row.base),
                 typical(&row.new),
-                row.ratio.map(|it| format!("{it:.2}")),
+                row.ratio.map(factor),
                 interval,
                 row.p.map(|it| format!("{it:.4}")),
             ];

@@ -28,6 +28,12 @@ pub(super) fn p_greater(base: &[f64], new: &[f64]) -> f64 {
     sum_distribution(&ranks, new.len())[ranks[base.len()..].iter().sum::<usize>()..].iter().sum()
 }
 
+/// The fewest runs a side at which even the clearest result is significant.
+pub(super) fn runs_needed(alpha: f64) -> usize {
+    let least_p = |runs: usize| (1..=runs).map(|n| n as f64 / (runs + n) as f64).product::<f64>();
+    (1..).find(|runs| least_p(*runs) <= alpha).unwrap_or(1)
+}
+
 pub(super) fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -52,6 +58,11 @@ pub(super) fn ratio(base: &[f64], new: &[f64], alpha: f64) -> (f64, Option<[f64;
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn more_gates_need_more_runs() {
+        assert_eq!([12.0, 13.0, 47.0].map(|gates| runs_needed(0.05 / gates)), [5, 6, 7]);
+    }
 
     /// `tools/record-statistics` records the cases.
     #[test]

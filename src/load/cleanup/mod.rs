@@ -1,10 +1,8 @@
 //! Removing what a run made. Labels in the cluster are the ledger, so this needs nothing from memory.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+mod in_use;
+
+use std::{collections::HashSet, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
@@ -50,25 +48,32 @@ fn stage(resource: &Resource) -> Stage {
 }
 
 pub(crate) struct Sweeper {
-    pub api: Api,
-    pub discovery: Arc<Discovery>,
-    pub context: Context,
+    api: Api,
+    discovery: Discovery,
+    context: Context,
     pub run_id: String,
-    /// Every resource in which the run may have objects.
-    pub resources: Vec<Resource>,
-    /// How long objects may linger with none of them going.
-    pub patience: Duration,
+    resources: Vec<Resource>,
+    patience: Duration,
     /// The uids of what has been deleted so far. What they own is the run's too.
-    pub deleted: Mutex<HashSet<String>>,
+    deleted: Mutex<HashSet<String>>,
+    spared: Mutex<Vec<String>>,
 }
 
 impl Sweeper {
+    /// `resources` are all in which the run may have objects. `patience` is how long objects may linger with none going.
+    pub fn new(api: &Api, context: &Context, run_id: &str, resources: Vec<Resource>, patience: Duration) -> Self {
+        let (api, (deleted, spared)) = (api.without_warnings(), Default::default());
+        let (discovery, context) = (Discovery::new(api.clone()), context.clone());
+        Self { api, discovery, context, run_id: run_id.to_owned(), resources, patience, deleted, spared }
+    }
+
     fn selector(&self) -> String {
         format!("{RUN_LABEL}={}", self.run_id)
     }
 
-    /// Removes everything. `before_nodes` runs once the pods are gone: the kubelet can stop then.
-    pub async fn sweep(mut self, before_nodes: impl Future<Output = ()>) -> Result<()> {
+    /// Removes everything, and returns what had to stay for the sake of others.
+    /// `before_nodes` runs once the pods are gone: the kubelet can stop then.
+    pub async fn sweep(mut self, before_nodes: impl Future<Output = ()>) -> Result<Vec<String>> {
         self.resources.sort_by_key(stage);
         let (early, late) =
             self.resources.split_at(self.resources.partition_point(|resource| stage(resource) < Stage::Nodes));
@@ -79,7 +84,7 @@ impl Sweeper {
             Err(_) => Ok(Vec::new()),
         };
         let mut faults = early?.into_iter().chain(late?);
-        faults.next().map_or(Ok(()), |first| Err(faults.fold(first, Error::detail)))
+        faults.next().map_or(Ok(self.spared.into_inner()), |first| Err(faults.fold(first, Error::detail)))
     }
 
     /// Goes on after a resource that is stuck or forbidden, and returns those faults. Stops if the cluster is away.
@@ -100,7 +105,7 @@ impl Sweeper {
         let (labels, is_namespaces) = (self.selector(), *resource == Resource::namespaces());
         let list = || self.api.list_metadata(Query { resource, namespace, labels: &labels });
         let mut left = list().await?;
-        let spared = if is_namespaces { self.namespaces_in_use(&left).await? } else { Vec::new() };
+        let spared = self.in_use(resource, &left).await?;
         let activity = self.context.board.begin(format!("clean up {}", resource.plural), left.len());
         let (mut fewest, mut last_progress) = (usize::MAX, self.context.clock.now());
         for round in 0u32.. {
@@ -128,47 +133,6 @@ impl Sweeper {
             left = list().await?;
         }
         Ok(None)
-    }
-
-    /// Deleting a namespace would take with it what others have put there since.
-    async fn namespaces_in_use(&self, namespaces: &[Metadata]) -> Result<Vec<String>, Failure> {
-        let live: Vec<&str> =
-            namespaces.iter().filter(|it| it.deletion_timestamp.is_none()).map(|it| &*it.name).collect();
-        let namespace = match live[..] {
-            [] => return Ok(Vec::new()),
-            [only] => only,
-            _ => "",
-        };
-        let mut contents = Vec::new();
-        let resources = self.discovery.deletable().await?;
-        for resource in resources.iter().filter(|resource| resource.namespaced && &*resource.plural != "events") {
-            match self.api.list_metadata(Query { resource, namespace, labels: "" }).await {
-                Err(failure) if failure.is(403) || failure.is(404) => {}
-                objects => contents
-                    .extend(objects?.into_iter().filter(|it| live.contains(&&*it.namespace)).map(|it| (resource, it))),
-            }
-        }
-        // An object with an owner beside it stands or falls with that owner.
-        let mut owners = self.deleted.lock().clone();
-        owners.extend(contents.iter().map(|(_, object)| object.uid.clone()));
-        let mut in_use = HashMap::new();
-        for (resource, object) in contents.iter().filter(|(resource, object)| self.is_foreign(resource, object)) {
-            if !object.owner_references.iter().any(|owner| owners.contains(&owner.uid)) {
-                in_use.entry(object.namespace.clone()).or_insert_with(|| format!("{} {}", resource.kind, object.name));
-            }
-        }
-        for (namespace, example) in &in_use {
-            self.context
-                .audit
-                .warn(format!("the namespace {namespace} stays: it holds {example}, which this run did not make"));
-        }
-        Ok(in_use.into_keys().collect())
-    }
-
-    fn is_foreign(&self, resource: &Resource, object: &Metadata) -> bool {
-        let is_automatic =
-            matches!((&*resource.plural, &*object.name), ("serviceaccounts", "default") | ("configmaps", ROOT_CA));
-        !is_automatic && object.labels.get(RUN_LABEL) != Some(&self.run_id) && object.deletion_timestamp.is_none()
     }
 
     /// Empties and finalizes deleted namespaces of the run, where no controller will.
