@@ -93,7 +93,7 @@ function replacements.pairs(subject)
       position = position + 1
     until keys[position] == nil or rawget(subject, keys[position]) ~= nil
     local key = keys[position]
-    if key == nil then return nil end
+    if key == nil then return nil, nil end
     return key, rawget(subject, key)
   end, subject, nil
 end

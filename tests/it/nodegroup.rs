@@ -144,7 +144,7 @@ fn a_group_of_someone_else_gets_its_size_and_marks_back() {
         pool:wait("gone", "100ms")
     "#;
     let done = run(script, &flags).exits(3).says("the removed Machine default/pool-000000 is still there");
-    assert_eq!((done.printed(), &kubectl.items("machinesets")[0]["spec"]["replicas"]), ("1".into(), &json!(3)));
+    assert_eq!((done.printed(), &kubectl.items("machinesets")[0]["spec"]["replicas"]), ("1", &json!(3)));
     let marks = kubectl.items("machines");
     let marks = marks.iter().map(|it| it["metadata"]["annotations"]["cluster.x-k8s.io/delete-machine"].as_str());
     assert_eq!(marks.collect::<Vec<_>>(), [None, Some("theirs"), None]);
