@@ -25,10 +25,11 @@ impl Load {
         for object in objects {
             targets.push(self.apply_one(object, scope).await?);
         }
-        let has_definition = targets.iter().any(|target| &*target.resource.kind == "CustomResourceDefinition");
-        if has_definition && !self.control.warm_up().await?.ends_with(EMBEDDED_BUILD) {
-            let _activity = self.context.board.begin("wait until new CRDs are served at full speed".into(), 0);
+        let definitions = targets.iter().filter(|target| &*target.resource.kind == "CustomResourceDefinition").count();
+        if definitions > 0 && !self.control.warm_up().await?.ends_with(EMBEDDED_BUILD) {
+            let activity = self.context.board.begin("wait for CRDs to be served at full speed".into(), definitions);
             tokio::time::sleep(NEW_DEFINITION_GRACE).await;
+            activity.set(definitions, definitions);
         }
         Ok(targets)
     }
