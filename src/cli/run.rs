@@ -180,7 +180,7 @@ impl Flags {
         _ = std::fs::write("/proc/self/clear_refs", "5");
         let cluster = self.cluster.open(Choice::Embedded, false, signals)?;
         let run = simulation.start(&cluster)?;
-        signals.set_last_words(cluster.clean_command(run.id()).map(|it| format!("this removes what is left: {it}")));
+        signals.set_last_words(cluster.clean_hint(run.id()));
         signals.attend(&run.context, || run.is_finished());
         let report = run.into_report();
         if shows_summary || !report.passed() {

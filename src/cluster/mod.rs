@@ -102,13 +102,13 @@ impl Cluster {
     }
 
     /// What to type to remove a run's objects. `None` for a cluster that goes with the process.
-    pub(crate) fn clean_command(&self, run_id: &str) -> Option<String> {
+    pub(crate) fn clean_hint(&self, run_id: &str) -> Option<String> {
         let Origin::Kubeconfig { context } = &self.0.origin else { return None };
         let given = [("kubeconfig", self.0.kubeconfig.to_str()), ("context", context.as_deref())];
         let flags = given.into_iter().filter_map(|(flag, value)| {
             Some(format!(" --{flag} {}", shlex::try_quote(value.filter(|value| !value.is_empty())?).ok()?))
         });
-        Some(format!("kwok-sim clean --run {run_id}{}", flags.collect::<String>()))
+        Some(format!("this removes what is left: kwok-sim clean --run {run_id}{}", flags.collect::<String>()))
     }
 
     pub(crate) fn children(&self) -> &[Child] {

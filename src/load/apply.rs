@@ -10,7 +10,7 @@ use crate::{
     error::{Error, Result},
     input::duration,
     metrics::Scope,
-    names::{EMBEDDED_BUILD, RUN_LABEL},
+    names::RUN_LABEL,
     state::GroupKey,
 };
 
@@ -26,7 +26,7 @@ impl Load {
             targets.push(self.apply_one(object, scope).await?);
         }
         let definitions = targets.iter().filter(|target| &*target.resource.kind == "CustomResourceDefinition").count();
-        if definitions > 0 && !self.control.warm_up().await?.ends_with(EMBEDDED_BUILD) {
+        if definitions > 0 && !self.is_embedded {
             let activity = self.context.board.begin("wait for CRDs to be served at full speed".into(), definitions);
             tokio::time::sleep(NEW_DEFINITION_GRACE).await;
             activity.set(definitions, definitions);

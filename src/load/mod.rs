@@ -1,6 +1,7 @@
 //! Turns commands into paced requests.
 
 mod apply;
+mod borrowed;
 mod churn;
 mod cleanup;
 mod edit;
@@ -63,6 +64,8 @@ pub(crate) struct Setup {
     pub stamp: Stamp,
     pub placement: Placement,
     pub surroundings: Surroundings,
+    /// The server is kwok-sim's own, in this process or another.
+    pub is_embedded: bool,
 }
 
 pub(crate) struct Load {
@@ -75,8 +78,8 @@ pub(crate) struct Load {
     stamp: Stamp,
     placement: Placement,
     surroundings: Surroundings,
-    /// By uid.
-    borrowed: tokio::sync::Mutex<HashMap<Arc<str>, update::Borrowed>>,
+    is_embedded: bool,
+    borrowed: tokio::sync::Mutex<borrowed::Borrowed>,
     /// By kind and key.
     node_groups: Mutex<HashMap<String, Arc<Mutex<nodegroup::History>>>>,
     discovery: Arc<Discovery>,
@@ -90,7 +93,7 @@ pub(crate) struct Load {
 
 impl Load {
     pub fn new(
-        Setup { context, api, control, tracker, watches, limits, stamp, placement, surroundings }: Setup,
+        Setup { context, api, control, tracker, watches, limits, stamp, placement, surroundings, is_embedded }: Setup,
     ) -> Arc<Self> {
         Arc::new(Self {
             discovery: Arc::new(Discovery::new(control.clone())),
@@ -98,6 +101,7 @@ impl Load {
             addresses: Addresses::default(),
             prepared_namespaces: Default::default(),
             surroundings,
+            is_embedded,
             borrowed: Default::default(),
             node_groups: Mutex::default(),
             touched: Mutex::default(),

@@ -80,6 +80,7 @@ impl Bench {
             stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
             placement: Placement { forced: None, fallback: "default".into() },
             surroundings: Surroundings::default(),
+            is_embedded: false,
             api,
             context,
             tracker,

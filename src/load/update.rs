@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Load, Target,
+    borrowed::Undo,
     operation::Operation,
     send::{Request, Verb, Write},
     target::Chosen,
@@ -22,16 +23,13 @@ use crate::{
 
 const READS_AT_ONCE: usize = 32;
 
-/// An object that the run did not make, and its replicas before the run changed them.
-pub(super) struct Borrowed {
-    resource: Resource,
-    object: Chosen,
-    replicas: u64,
-}
-
 fn scale_call(resource: &Resource, object: &Chosen, replicas: u64) -> Call {
     let patch = json!({"metadata": {"uid": &*object.uid}, "spec": {"replicas": replicas}});
     Call::patch(resource, &object.key, Patch::Merge, &patch).subresource("scale")
+}
+
+fn size_undo(resource: &Resource, object: &Chosen, replicas: u64) -> Undo {
+    Undo { call: scale_call(resource, object, replicas), what: format!("{} had {replicas} replicas", object.key) }
 }
 
 impl Load {
@@ -98,12 +96,9 @@ impl Load {
                 let state = self.tracker.lock();
                 state.object(target.table, &member.key).is_some_and(|object| !state.is_own(object))
             };
-            if is_foreign && !borrowed.contains_key(&member.uid) {
+            if is_foreign && !borrowed.sizes.contains_key(&member.uid) {
                 let replicas = self.read_replicas(&target.resource, &member.key).await?;
-                borrowed.insert(
-                    member.uid.clone(),
-                    Borrowed { resource: target.resource.clone(), object: member.clone(), replicas },
-                );
+                borrowed.sizes.insert(member.uid.clone(), size_undo(&target.resource, member, replicas));
             }
         }
         Ok(())
@@ -111,33 +106,16 @@ impl Load {
 
     /// The same, for an object that has just been read.
     pub(super) async fn note_borrowed_size(&self, resource: &Resource, key: &Key, object: &Value, replicas: u64) {
-        let (metadata, resource) = (&object["metadata"], resource.clone());
+        let metadata = &object["metadata"];
         if metadata["labels"][crate::names::RUN_LABEL].as_str() != self.stamp.run_id.as_deref() {
             let object = Chosen {
                 key: key.clone(),
                 uid: metadata["uid"].as_str().unwrap_or_default().into(),
                 was_terminating: false,
             };
-            self.borrowed.lock().await.entry(object.uid.clone()).or_insert(Borrowed { resource, object, replicas });
+            let undo = size_undo(resource, &object, replicas);
+            self.borrowed.lock().await.sizes.entry(object.uid).or_insert(undo);
         }
-    }
-
-    /// Gives the objects of others their replica counts and marks back. It tries all, and returns the first failure.
-    pub async fn restore_borrowed(&self) -> Result<()> {
-        let borrowed = self.borrowed.lock().await;
-        let restores =
-            stream::iter(borrowed.values()).map(async |Borrowed { resource, object, replicas }| {
-                match self.control.persist(&scale_call(resource, object, *replicas)).await {
-                    Err(failure) if !failure.is_gone() => {
-                        Err(Error::from(failure).at(format!("{} had {replicas} replicas", object.key)))
-                    }
-                    _ => Ok(()),
-                }
-            });
-        let sizes: Result<()> =
-            restores.buffer_unordered(READS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect();
-        // Afterwards, or a shrink that is still under way would take other Machines than the chosen ones.
-        sizes.and(self.restore_marks().await)
     }
 
     /// Fails the nodes, or with `None` brings them back.

@@ -9,6 +9,7 @@ use crate::{
     error::{Error, Result},
     kubelet::{self, Behaviour, Kubelet},
     load::{self, Limits, Load, Placement, Surroundings},
+    names::EMBEDDED_BUILD,
     state::{Detail, State, Tracker},
     template::Stamp,
     watch::Watches,
@@ -108,6 +109,7 @@ impl Connection {
             limits: self.limits.clone(),
             stamp: self.stamp.clone(),
             surroundings,
+            is_embedded: self.version.ends_with(EMBEDDED_BUILD),
             placement: Placement { forced: namespace, fallback: self.default_namespace.clone() },
         }))
     }

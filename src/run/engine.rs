@@ -156,12 +156,13 @@ impl Engine {
             stop_kubelet.await;
             return Ok(());
         };
-        let command = self.sampler.cluster.clean_command(&sweeper.run_id);
+        let hint = self.sampler.cluster.clean_hint(&sweeper.run_id);
         let restored = self.load.restore_borrowed().await;
-        sweeper.sweep(stop_kubelet).await.and(restored).map_err(|error| {
-            let hints = command.into_iter().map(|command| format!("this removes what is left: {command}"));
-            hints.fold(error.at("clean-up is incomplete"), Error::hint)
-        })
+        sweeper
+            .sweep(stop_kubelet)
+            .await
+            .and(restored)
+            .map_err(|error| hint.into_iter().fold(error.at("clean-up is incomplete"), Error::hint))
     }
 }
 

@@ -1,8 +1,6 @@
 //! What the run has asked of a node group. The cluster shows it only later.
 
-use std::collections::{HashMap, HashSet};
-
-use serde_json::Value;
+use std::collections::HashSet;
 
 use super::machine::Machine;
 use crate::{
@@ -32,8 +30,6 @@ pub(in crate::load) struct History {
     pub(super) removed: HashSet<String>,
     /// Those whose clocks run.
     pub(super) changes: Vec<Change>,
-    /// By uid, the Machines of others whose mark the run has changed, with the mark that they had.
-    pub(super) former_marks: HashMap<String, (Key, Value)>,
 }
 
 impl History {

@@ -10,9 +10,9 @@ use super::{
     machine::{DELETE_MARK, Machine},
 };
 use crate::{
-    api::{Call, Failure, Key, Patch, Resource},
+    api::{Call, Patch},
     error::{Error, Result},
-    load::{Load, Target},
+    load::{Target, borrowed::Undo},
     metrics::Scope,
 };
 
@@ -24,28 +24,6 @@ pub(crate) enum NodeChoice {
 
 fn new_mark() -> Value {
     jiff::Timestamp::now().to_string().into()
-}
-
-impl Load {
-    async fn write_mark(&self, machines: &Resource, key: &Key, uid: &str, mark: &Value) -> Result<(), Failure> {
-        let patch = json!({"metadata": {"uid": uid, "annotations": {DELETE_MARK: mark}}});
-        self.control.persist(&Call::patch(machines, key, Patch::Merge, &patch)).await.map(drop)
-    }
-
-    /// Gives the Machines of others their marks back. It tries all, and returns the first failure.
-    pub(in crate::load) async fn restore_marks(&self) -> Result<()> {
-        let histories: Vec<_> = self.node_groups.lock().values().cloned().collect();
-        let mut outcome = Ok(());
-        for (uid, (key, mark)) in histories.iter().flat_map(|it| std::mem::take(&mut it.lock().former_marks)) {
-            match self.write_mark(&self.cluster_api_resource("Machine").await?, &key, &uid, &mark).await {
-                Err(failure) if !failure.is_gone() => {
-                    outcome = outcome.and(Err(Error::from(failure).at(format!("the delete mark of {key}"))));
-                }
-                _ => {}
-            }
-        }
-        outcome
-    }
 }
 
 impl NodeGroup {
@@ -78,11 +56,15 @@ impl NodeGroup {
     }
 
     async fn set_mark(&self, machine: &Machine, mark: &Value) -> Result<()> {
+        let write = |mark: &Value| {
+            let patch = json!({"metadata": {"uid": machine.uid(), "annotations": {DELETE_MARK: mark}}});
+            Call::patch(&self.machines.resource, &machine.key, Patch::Merge, &patch)
+        };
         if machine.run() != self.load.stamp.run_id.as_deref() {
-            let former = (machine.key.clone(), machine.mark().clone());
-            self.history.lock().former_marks.entry(machine.uid().to_owned()).or_insert(former);
+            let undo = Undo { call: write(machine.mark()), what: format!("the delete mark of {}", machine.key) };
+            self.load.borrowed.lock().await.marks.entry(machine.uid().into()).or_insert(undo);
         }
-        Ok(self.load.write_mark(&self.machines.resource, &machine.key, machine.uid(), mark).await?)
+        Ok(self.load.control.persist(&write(mark)).await.map(drop)?)
     }
 
     pub async fn mark(&self, choice: &NodeChoice, is_marked: bool) -> Result<()> {
