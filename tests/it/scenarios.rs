@@ -99,6 +99,15 @@ fn a_failed_zones_pods_run_elsewhere() {
     assert_eq!((done.count("recovery/node.ready"), served.kubectl.run("get nodes").matches(" Ready ").count()), (1, 3));
 }
 
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_node_group_grows_for_waiting_pods_and_loses_two_nodes() {
+    let (done, pods, served) = kept("node-group", &[]);
+    assert!(done.count("grow/pod.ready") == 24 && done.figure("grow/pod.scheduled", "min_ms") >= 1000.0);
+    let nodes = served.kubectl.names("nodes");
+    assert_eq!((pods.len(), nodes.len(), served.kubectl.names("machines")), (0, 4, nodes));
+}
+
 fn a_controller_with_a_known_delay_is_measured_at_that_delay(cluster: &[&str]) {
     let (folder, controller) = (Folder::new(), format!("{} 200", example("widget-controller")));
     let flags = ["--set", "first=2", "--set", "most=16", "--set", "step_seconds=1.5", "--set", "limit_ms=900"];
@@ -125,7 +134,7 @@ fn a_known_delay_on_the_embedded_cluster() {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_known_delay_on_a_real_cluster() {
-    a_controller_with_a_known_delay_is_measured_at_that_delay(&["--cluster", "local", "--with", "none"]);
+    a_controller_with_a_known_delay_is_measured_at_that_delay(&["--cluster", "local"]);
 }
 
 #[test]
