@@ -1,6 +1,8 @@
 //! The one error type, which carries what an exit code and a message need.
 
-use std::fmt;
+use std::{any::Any, fmt, panic::AssertUnwindSafe};
+
+use futures_util::FutureExt;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -14,6 +16,8 @@ pub enum ErrorKind {
     Cluster,
     /// The work was cancelled.
     Interrupted,
+    /// A bug in kwok-sim, or a panic in a function that was given to it.
+    Internal,
 }
 
 /// A failure, with its place and cause in the message.
@@ -47,6 +51,13 @@ impl Error {
 
     pub(crate) fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted")
+    }
+
+    fn from_panic(payload: &(dyn Any + Send)) -> Self {
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let literal = payload.downcast_ref::<&str>().copied();
+        let message = formatted.or(literal).unwrap_or("a panic without a message");
+        Self::new(ErrorKind::Internal, format!("internal error: {message}"))
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -103,3 +114,8 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Runs `work`, and turns a panic in it into an internal error with the panic's message.
+pub(crate) fn catch_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(work).catch_unwind().map(|outcome| outcome.map_err(|payload| Error::from_panic(&*payload)))
+}

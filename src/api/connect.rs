@@ -18,7 +18,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use super::{Access, Api, Patience, Transport, kubeconfig, tunnel::Dialer};
 use crate::{
-    context::Audit,
+    context::{Context, Halt},
     error::{Error, Result},
 };
 
@@ -43,22 +43,25 @@ pub(crate) struct Connector {
 
 /// Keeps a connection's tasks and timers on one runtime, whichever thread sends the first request.
 #[derive(Clone)]
-struct OnRuntime(Handle);
+struct OnRuntime {
+    runtime: Handle,
+    halt: Halt,
+}
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for OnRuntime {
     fn execute(&self, task: F) {
-        self.0.spawn(task);
+        self.runtime.spawn(self.halt.on_panic(task));
     }
 }
 
 impl hyper::rt::Timer for OnRuntime {
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn hyper::rt::Sleep>> {
-        let _inside = self.0.enter();
+        let _inside = self.runtime.enter();
         TokioTimer::new().sleep(duration)
     }
 
     fn sleep_until(&self, deadline: std::time::Instant) -> Pin<Box<dyn hyper::rt::Sleep>> {
-        let _inside = self.0.enter();
+        let _inside = self.runtime.enter();
         TokioTimer::new().sleep_until(deadline)
     }
 }
@@ -100,25 +103,26 @@ impl Connector {
     }
 
     /// Connections of their own for up to `concurrency` requests, driven by `runtime`.
-    pub fn api(&self, concurrency: usize, patience: Patience, runtime: &Handle, audit: &Arc<Audit>) -> Api {
-        let transports = (0..concurrency.div_ceil(STREAMS_A_CONNECTION)).map(|_| self.transport(patience, runtime));
-        Api::new(transports.collect(), self.address.clone(), patience, audit.clone())
+    pub fn api(&self, concurrency: usize, patience: Patience, runtime: &Handle, context: &Context) -> Api {
+        let executor = OnRuntime { runtime: runtime.clone(), halt: context.halt.clone() };
+        let transports = (0..concurrency.div_ceil(STREAMS_A_CONNECTION)).map(|_| self.transport(patience, &executor));
+        Api::new(transports.collect(), self.address.clone(), patience, context.audit.clone())
     }
 
-    fn transport(&self, patience: Patience, runtime: &Handle) -> Transport {
+    fn transport(&self, patience: Patience, executor: &OnRuntime) -> Transport {
         // A dead connection is given up by the time a request on it is, so that the retry gets a new one.
         let ping_time = LEAST_PING_TIME.max(patience.request_timeout / 2);
         let mut tls = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
         if let Some(name) = &self.server_name {
             tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
-        let client = Client::builder(OnRuntime(runtime.clone()))
+        let client = Client::builder(executor.clone())
             .retry_canceled_requests(false)
-            .timer(OnRuntime(runtime.clone()))
+            .timer(executor.clone())
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(ping_time)
             .http2_keep_alive_timeout(ping_time)
-            .build(tls.enable_all_versions().wrap_connector(self.dialer.on(runtime.clone())));
+            .build(tls.enable_all_versions().wrap_connector(self.dialer.on(executor.runtime.clone())));
         let token_file = self.token_file.clone();
         let authorize = move |mut request: Request<Full<Bytes>>| {
             request.headers_mut().extend(token_file.as_ref().map(|file| (header::AUTHORIZATION, file.header())));

@@ -23,7 +23,7 @@ mod write;
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -34,7 +34,10 @@ use registry::Registry;
 use serde_json::{Value, json};
 use write::Write;
 
-use crate::names::LEASE_NAMESPACE;
+use crate::{
+    error::{Error, catch_panic},
+    names::LEASE_NAMESPACE,
+};
 
 pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: \
     set the client's content type to application/json, or use --cluster local";
@@ -44,12 +47,18 @@ pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
     has_refused_protobuf: AtomicBool,
+    first_panic: OnceLock<Error>,
 }
 
 impl ApiServer {
     /// Its background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
-        let server = Arc::new(Self { registry: Registry::new(), has_binder, has_refused_protobuf: false.into() });
+        let server = Arc::new(Self {
+            registry: Registry::new(),
+            has_binder,
+            has_refused_protobuf: false.into(),
+            first_panic: OnceLock::new(),
+        });
         for name in ["default", "kube-system", "kube-public", LEASE_NAMESPACE] {
             server.seed("v1", "namespaces", json!({"metadata": {"name": name}}));
         }
@@ -57,10 +66,25 @@ impl ApiServer {
             server.seed("scheduling.k8s.io/v1", "priorityclasses", json!({"metadata": {"name": name}, "value": value}));
         }
         if has_binder {
-            tokio::spawn(binder::Binder::run(server.clone()));
+            server.spawn(binder::Binder::run(server.clone()));
         }
-        tokio::spawn(server.clone().keep_house());
+        server.spawn(server.clone().keep_house());
         server
+    }
+
+    /// Runs a task of the server, and keeps its panic for [`Self::first_panic`].
+    fn spawn(self: &Arc<Self>, task: impl Future + Send + 'static) {
+        let server = self.clone();
+        tokio::spawn(async move {
+            if let Err(panic) = catch_panic(task).await {
+                server.first_panic.get_or_init(|| panic.at("the embedded cluster"));
+            }
+        });
+    }
+
+    /// After a panic the server may have lost a write or its binder, so nothing measured on it holds.
+    pub fn first_panic(&self) -> Option<Error> {
+        self.first_panic.get().cloned()
     }
 
     /// Whether a client has sent protobuf since this was last asked.

@@ -68,7 +68,7 @@ enum Command {
 
 const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed or a metric regressed, \
     2 wrong usage or scenario, 3 the cluster failed, \
-                          4 untrusted under --strict, 130 interrupted.";
+                          4 untrusted under --strict, 101 internal error, 130 interrupted.";
 
 /// In rising order: where several apply, the last wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +79,7 @@ enum Exit {
     Cluster,
     Input,
     Interrupted,
+    Internal,
 }
 
 impl Exit {
@@ -87,6 +88,7 @@ impl Exit {
             ErrorKind::Input => Self::Input,
             ErrorKind::Cluster => Self::Cluster,
             ErrorKind::Interrupted => Self::Interrupted,
+            ErrorKind::Internal => Self::Internal,
         }
     }
 
@@ -98,6 +100,8 @@ impl Exit {
             Self::Cluster => 3,
             Self::Doubtful => 4,
             Self::Interrupted => 130,
+            // As for any Rust program that panics.
+            Self::Internal => 101,
         }
     }
 }

@@ -66,12 +66,13 @@ impl Signals {
     }
 
     /// Runs `work` on this thread, and attends to it from another.
-    pub fn attend_to<T>(&self, stage: &Stage, work: impl Future<Output = T>) -> T {
+    pub fn attend_to<T>(&self, stage: &Stage, work: impl Future<Output = Result<T>>) -> Result<T> {
         let done = CancellationToken::new();
         std::thread::scope(|scope| {
             scope.spawn(|| self.attend(&stage.context, || done.is_cancelled()));
             let _done_even_after_a_panic = done.clone().drop_guard();
-            stage.block_on(work)
+            let outcome = stage.block_on(work);
+            stage.context.halt.first_panic().map_or(outcome, Err)
         })
     }
 

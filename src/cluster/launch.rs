@@ -1,10 +1,9 @@
 //! Starting a cluster, and waiting until each of its parts is ready to work.
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Access, Api, Call, Connector, Key, Patience, Resource},
-    context::Audit,
+    context::Context,
     credentials::Credentials,
     error::{Error, Result},
 };
@@ -117,7 +116,8 @@ impl Launch {
 
 async fn client(access: &Access) -> Result<Api> {
     let patience = Patience { request_timeout: Duration::from_secs(10), retry_for: Duration::ZERO };
-    Ok(Connector::new(access).await?.api(1, patience, &Handle::current(), &Arc::new(Audit::new(Arc::new(|_| {})))))
+    let context = Context::on_this_runtime();
+    Ok(Connector::new(access).await?.api(1, patience, &context.io, &context))
 }
 
 async fn is_served(api: &Api, path: &str) -> bool {

@@ -115,10 +115,15 @@ impl Cluster {
         &self.0.children
     }
 
-    /// Fails if one of its programs has died.
+    /// Fails if one of its programs has died, or the embedded server has panicked.
     pub(crate) fn check(&self, audit: &Audit) -> Result<()> {
-        if matches!(&self.0.origin, Origin::Embedded(embedded) if embedded.server.has_refused_protobuf()) {
-            audit.warn(format!("a client's request was refused, since {NO_PROTOBUF}"));
+        if let Origin::Embedded(Embedded { server, .. }) = &self.0.origin {
+            if server.has_refused_protobuf() {
+                audit.warn(format!("a client's request was refused, since {NO_PROTOBUF}"));
+            }
+            if let Some(panic) = server.first_panic() {
+                return Err(panic);
+            }
         }
         self.children().iter().try_for_each(Child::check)
     }

@@ -1,21 +1,17 @@
 //! What all parts of one run share: its clock, its threads, and its channels to the outside.
 
 mod audit;
+mod halt;
 mod progress;
 mod threads;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 pub(crate) use audit::{Audit, Listener};
+pub(crate) use halt::{Halt, joined};
 pub(crate) use progress::{Activity, Board};
 pub(crate) use threads::{Threads, spawn_thread};
 use tokio::{runtime::Handle, time::Instant};
-use tokio_util::sync::CancellationToken;
-
-use crate::error::Error;
 
 /// One monotonic clock for every figure. API timestamps have whole seconds only.
 #[derive(Clone, Copy)]
@@ -38,38 +34,6 @@ impl Clock {
     }
 }
 
-/// Ends a run from outside its script: an interrupt, or a failure in the background. The first cause wins.
-#[derive(Clone, Default)]
-pub(crate) struct Halt {
-    token: CancellationToken,
-    cause: Arc<OnceLock<Error>>,
-}
-
-impl Halt {
-    pub fn raise(&self, cause: Error) {
-        self.cause.get_or_init(|| cause);
-        self.token.cancel();
-    }
-
-    pub fn cause(&self) -> Option<Error> {
-        self.cause.get().cloned()
-    }
-
-    pub async fn raised(&self) -> Error {
-        self.token.cancelled().await;
-        self.cause().unwrap_or_else(Error::interrupted)
-    }
-
-    /// Runs `work` unless or until the run halts.
-    pub async fn guard<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            cause = self.raised() => Err(cause),
-            result = work => result,
-        }
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct Context {
     pub clock: Clock,
@@ -82,9 +46,8 @@ pub(crate) struct Context {
     pub background: Handle,
 }
 
-#[cfg(test)]
 impl Context {
-    /// Everything on the caller's runtime, so that a paused clock governs it all.
+    /// Everything on the caller's runtime, with nobody to hear warnings. In a test, a paused clock governs it all.
     pub fn on_this_runtime() -> Self {
         Self {
             clock: Clock::start(),

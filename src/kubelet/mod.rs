@@ -23,7 +23,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     api::{Api, Call, Failure, Key},
     context::Context,
-    error::Error,
+    error::{Error, Result},
     state::{State, TableId, Tracker},
 };
 
@@ -47,12 +47,13 @@ pub(crate) struct Setup {
 
 pub(crate) struct Kubelet {
     stop: CancellationToken,
-    task: JoinHandle<()>,
+    task: JoinHandle<Result<()>>,
 }
 
 impl Kubelet {
     pub fn start(setup: Setup) -> Self {
-        let (stop, runtime) = (CancellationToken::new(), setup.context.background.clone());
+        let stop = CancellationToken::new();
+        let context = setup.context.clone();
         let driver = Driver {
             leases: Arc::new(lease::Leases::new(&setup)),
             setup,
@@ -65,7 +66,7 @@ impl Kubelet {
             renewals: TaskTracker::new(),
             stop: stop.clone(),
         };
-        Self { stop, task: runtime.spawn(driver.run()) }
+        Self { stop, task: context.background.spawn(context.halt.on_panic(driver.run())) }
     }
 
     /// Returns once no request is in flight, so that no lease appears after clean-up has looked.
@@ -91,7 +92,7 @@ struct Driver {
     spare_addresses: addresses::Pool,
     /// Pods to look at again at a time.
     alarms: BinaryHeap<Reverse<(Duration, Key)>>,
-    writes: JoinSet<(Write, Result<(), Failure>)>,
+    writes: JoinSet<Result<(Write, Result<(), Failure>)>>,
     leases: Arc<lease::Leases>,
     renewals: TaskTracker,
     stop: CancellationToken,
@@ -110,7 +111,12 @@ impl Driver {
             let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
             tokio::select! {
                 biased;
-                Some(Ok((write, outcome))) = self.writes.join_next() => self.conclude(write, outcome),
+                Some(joined) = self.writes.join_next() => {
+                    // A write that panicked has halted the run.
+                    if let Ok(Ok((write, outcome))) = joined {
+                        self.conclude(write, outcome);
+                    }
+                }
                 () = changed => {}
                 () = clock.sleep_until(alarm.unwrap_or_default()), if alarm.is_some() => {}
                 () = stop.cancelled() => {}
@@ -141,10 +147,10 @@ impl Driver {
             };
             if let Some(write) = write {
                 let api = self.setup.api.clone();
-                self.writes.spawn(async move {
+                self.writes.spawn(self.setup.context.halt.on_panic(async move {
                     let outcome = api.persist(&write.call).await.map(drop);
                     (write, outcome)
-                });
+                }));
             }
         }
         true

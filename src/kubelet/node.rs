@@ -46,12 +46,8 @@ impl Driver {
         let (object, node) = self.node_to_drive(state, key)?;
         let driven = self.nodes.entry(key.clone()).or_insert_with(|| {
             let (is_beating, heartbeat) = watch::channel(true);
-            self.renewals.spawn(self.leases.clone().keep(
-                key.clone(),
-                object.uid.clone(),
-                heartbeat,
-                self.stop.clone(),
-            ));
+            let renewing = self.leases.clone().keep(key.clone(), object.uid.clone(), heartbeat, self.stop.clone());
+            self.renewals.spawn(self.setup.context.halt.on_panic(renewing));
             Driven {
                 uid: object.uid.clone(),
                 pools: Vec::new(),

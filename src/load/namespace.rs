@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Load, Target};
 use crate::{
     api::{Call, Key, Metadata, Resource, WithMetadata},
+    context::joined,
     error::{Error, Result},
     names::RUN_LABEL,
 };
@@ -66,10 +67,8 @@ impl Load {
         self.touch(resource);
         let (control, call) = (self.control.clone(), Call::create(resource, key, object.to_string()));
         // Tracked, so that clean-up cannot look for the object before it is there.
-        let creating = self
-            .operations
-            .spawn_on(async move { control.read::<WithMetadata>(&call).await }, &self.context.background);
-        match creating.await.map_err(|_| Error::interrupted())? {
+        let creating = self.context.halt.on_panic(async move { control.read::<WithMetadata>(&call).await });
+        match joined(self.operations.spawn_on(creating, &self.context.background)).await? {
             Err(failure) if failure.is(409) && failure.follows_lost_answer => {
                 let found = self.control.metadata(resource, key).await?;
                 Ok(found.filter(|found| found.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref()))

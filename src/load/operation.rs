@@ -10,6 +10,7 @@ use super::{
     send::{Sender, Verb, Write},
 };
 use crate::{
+    context::joined,
     error::{Error, Result},
     input::duration,
     metrics::Scope,
@@ -45,13 +46,13 @@ impl Load {
         let _stop_if_dropped = sender.stop.clone().drop_guard();
         let (chunks, receiver) = mpsc::channel(CHUNKS_AHEAD);
         let has_own_pace = !matches!(operation.pace.speed, Speed::Unpaced | Speed::Burst);
-        let dispatch =
-            self.operations.spawn_on(dispatch(sender.clone(), ramp, has_own_pace, receiver), &self.context.io);
+        let dispatching = self.context.halt.on_panic(dispatch(sender.clone(), ramp, has_own_pace, receiver));
+        let dispatch = self.operations.spawn_on(dispatching, &self.context.io);
         let prepared = prepare(writes, chunks).await;
         if prepared.is_err() {
             sender.stop.cancel();
         }
-        let sent = dispatch.await.unwrap_or_else(|_| Err(Error::interrupted()));
+        let sent = joined(dispatch).await.flatten();
         prepared.and(sent)
     }
 
@@ -113,11 +114,11 @@ async fn dispatch(
                 let permit = lane.next().await.filter(|_| !sender.stop.is_cancelled())?;
                 last = permit.plan;
                 let (sender, first_failure) = (sender.clone(), first_failure.clone());
-                in_flight.spawn(async move {
+                in_flight.spawn(load.context.halt.on_panic(async move {
                     if let Err(error) = sender.send(write, permit).await {
                         sender.load.on_failed_write(error, &sender, &first_failure);
                     }
-                });
+                }));
                 while in_flight.try_join_next().is_some() {}
             }
             match chunks.recv().await {

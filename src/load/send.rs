@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::{Backoff, Call, Failure, Key, Patch, WithMetadata},
-    context::Activity,
+    context::{Activity, Context, joined},
     error::{Error, Result},
     metrics::{Cause, MetricId, Scope},
     names::{GROUP_LABEL, RUN_LABEL},
@@ -234,9 +234,9 @@ impl Sender {
         let object = self.load.api.persist(&Call::read(&self.target.resource, key)).await?;
         let (expression, uid) = (expression.clone(), uid.clone());
         // jq may take long, and this thread must not.
-        let step =
-            self.load.context.background.spawn(async move { edit::next_step(object, &expression, &uid, unanswered) });
-        step.await.map_err(|_| Error::interrupted())?
+        let Context { halt, background, .. } = &self.load.context;
+        let step = halt.on_panic(async move { edit::next_step(object, &expression, &uid, unanswered) });
+        joined(background.spawn(step)).await?
     }
 
     /// An earlier attempt may have been stored though its answer was lost.

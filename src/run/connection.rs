@@ -42,15 +42,15 @@ impl Connection {
         limits.check()?;
         let (run_id, seed) = (run.map(|(id, _)| id), run.map_or(1, |(_, seed)| seed));
         let connector = Connector::new(cluster.access()).await?;
-        let mut control = connector.api(1, limits.patience(), &context.background, &context.audit);
+        let mut control = connector.api(1, limits.patience(), &context.background, context);
         control.patience = FIRST_CONTACT;
         let version =
             control.warm_up().await.map_err(|failure| Error::from(failure).at(format!("cannot reach {cluster}")))?;
         control.patience = limits.patience();
         let tracker = Arc::new(Tracker::new(State::new(run_id)));
         // A watch is timed, so its connection is on the thread that stamps.
-        let watching = run_id
-            .map_or_else(|| control.clone(), |_| connector.api(1, limits.patience(), &context.io, &context.audit));
+        let watching =
+            run_id.map_or_else(|| control.clone(), |_| connector.api(1, limits.patience(), &context.io, context));
         let watches = Arc::new(Watches::new(watching, context.clone(), tracker.clone()));
         let stamp = Stamp { run_id: run_id.map(str::to_owned), seed, real_nodes: None };
         let default_namespace = cluster.access().default_namespace().to_owned();
@@ -97,8 +97,7 @@ impl Connection {
     }
 
     pub async fn load(&self, namespace: Option<String>, surroundings: Surroundings) -> Result<Arc<Load>> {
-        let api =
-            self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context.audit);
+        let api = self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context);
         api.warm_up().await?;
         Ok(Load::new(load::Setup {
             context: self.context.clone(),
@@ -115,9 +114,9 @@ impl Connection {
     }
 
     pub async fn kubelet(&self, behaviour: Behaviour) -> Result<Kubelet> {
-        let Context { background, audit, .. } = &self.context;
-        let [api, lease_api] =
-            [(); 2].map(|()| self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), background, audit));
+        let context = &self.context;
+        let [api, lease_api] = [(); 2]
+            .map(|()| self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context));
         tokio::try_join!(api.warm_up(), lease_api.warm_up())?;
         let (nodes, pods) =
             (self.watches.follow(&Resource::nodes()).await?, self.watches.follow(&Resource::pods()).await?);

@@ -38,7 +38,7 @@ pub(super) struct Engine {
     kubelet: Option<Kubelet>,
     slowest_start: Duration,
     sampler: Arc<Sampler>,
-    monitors: Vec<AbortOnDropHandle<()>>,
+    monitors: Vec<AbortOnDropHandle<Result<()>>>,
 }
 
 struct Sampler {
@@ -97,7 +97,7 @@ impl Engine {
             samples: Mutex::default(),
         });
         sampler.sample();
-        let watching = context.background.spawn(sampler.clone().watch());
+        let watching = context.background.spawn(context.halt.on_panic(sampler.clone().watch()));
         let pulses = [&context.io, &context.background].map(|runtime| pulse(runtime, context.clone()));
         let monitors = pulses.into_iter().chain([AbortOnDropHandle::new(watching)]).collect();
         Ok(Self {
@@ -191,13 +191,13 @@ impl Sampler {
 }
 
 /// Notes how long a thread ever stands still. Lag shows that only while requests are due.
-fn pulse(runtime: &Handle, context: Context) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(runtime.spawn(async move {
+fn pulse(runtime: &Handle, context: Context) -> AbortOnDropHandle<Result<()>> {
+    AbortOnDropHandle::new(runtime.spawn(context.halt.clone().on_panic(async move {
         loop {
             let due = context.clock.now() + PULSE;
             context.clock.sleep_until(due).await;
             let longest = &mut context.audit.evidence().longest_pause;
             *longest = context.clock.now().saturating_sub(due).max(*longest);
         }
-    }))
+    })))
 }

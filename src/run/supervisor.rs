@@ -75,7 +75,11 @@ impl Supervisor {
         }
         let interrupt = self.context.halt.cause().filter(|cause| cause.kind() == ErrorKind::Interrupted);
         let transcript = self.transcript.lock().clone();
-        findings.into_report(&transcript, &self.context, interrupt.or(outcome.err()))
+        findings.into_report(
+            &transcript,
+            &self.context,
+            self.context.halt.first_panic().or(interrupt).or(outcome.err()),
+        )
     }
 
     async fn start_engine(self, from_script: Options) -> Result<Arc<Load>> {
@@ -111,16 +115,20 @@ async fn run_script(
         transcript: transcript.clone(),
         start,
     };
-    let ((report, outcome), (alive, ended), runtime) =
-        (oneshot::channel(), oneshot::channel::<()>(), context.background.clone());
+    let (report, outcome) = oneshot::channel();
+    let (alive, ended) = oneshot::channel::<()>();
+    let script_context = context.clone();
     let thread = spawn_thread("script", move || {
-        runtime.block_on(script::run(setup, |outcome| drop(report.send(outcome))));
+        let script = script::run(setup, |outcome| drop(report.send(outcome)));
+        _ = script_context.background.block_on(script_context.halt.on_panic(script));
         drop(alive);
     })?;
-    let outcome = context
-        .halt
-        .guard(async { outcome.await.unwrap_or_else(|_| Err(Error::input("the script's thread has died"))) })
-        .await;
+
+    // Only a panic ends the script without an outcome, and that halts the run.
+    let outcome = match context.halt.guard(outcome.map(Ok)).await {
+        Ok(Ok(outcome)) => outcome,
+        _ => Err(context.halt.raised().await),
+    };
     if tokio::time::timeout(SCRIPT_GRACE, ended).await.is_ok() {
         _ = thread.join();
     }

@@ -32,7 +32,7 @@ pub(crate) struct Watches {
     context: Context,
     tracker: Arc<Tracker>,
     predicates: parking_lot::Mutex<HashMap<Resource, decode::Predicates>>,
-    running: tokio::sync::Mutex<HashMap<Resource, (TableId, AbortOnDropHandle<()>)>>,
+    running: tokio::sync::Mutex<HashMap<Resource, (TableId, AbortOnDropHandle<Result<(), Error>>)>>,
 }
 
 impl Watches {
@@ -85,7 +85,8 @@ impl Watches {
         let mut follower = self.follower(resource);
         follower.list("", "").await?;
         let (table, halt) = (follower.table, self.context.halt.clone());
-        let task = self.context.background.spawn(async move { halt.raise(follower.follow().await.into()) });
+        let following = async move { halt.raise(follower.follow().await.into()) };
+        let task = self.context.background.spawn(self.context.halt.on_panic(following));
         running.insert(resource.clone(), (table, AbortOnDropHandle::new(task)));
         Ok(table)
     }

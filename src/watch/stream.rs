@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     api::{Api, Call, Failure},
     context::Context,
+    error::Result,
 };
 
 /// Chunks that may wait for decoding. They hold up to 16 KiB each.
@@ -26,14 +27,14 @@ pub(super) enum Arrival {
 
 pub(super) struct Stream {
     arrivals: mpsc::Receiver<Arrival>,
-    _reader: AbortOnDropHandle<()>,
+    _reader: AbortOnDropHandle<Result<Option<()>>>,
 }
 
 impl Stream {
     pub fn open(api: &Api, call: Call, context: &Context) -> Self {
         let (sender, arrivals) = mpsc::channel(QUEUE_LENGTH);
         let reading = read(api.clone(), call, sender, context.clone());
-        Self { arrivals, _reader: AbortOnDropHandle::new(context.io.spawn(async { _ = reading.await })) }
+        Self { arrivals, _reader: AbortOnDropHandle::new(context.io.spawn(context.halt.on_panic(reading))) }
     }
 
     /// `None` once the watch has ended. A broken one ends like any other: resuming loses nothing.

@@ -32,6 +32,19 @@ async fn two_simulations_run_at_once_inside_a_runtime_with_host_functions() {
     assert!(printed.lock().unwrap().contains(&"7\ts.lua:3: size: of what?".to_owned()));
 }
 
+#[test]
+fn a_panic_is_an_internal_error_with_its_message_that_no_script_can_catch() {
+    for script in ["scale('secret', 's', 1) boom()", "scale('secret', 's', 1) pcall(boom) sleep(1)"] {
+        let simulation = Simulation::new(Scenario::from_source("s", script)).function("boom", |_| panic!("no luck"));
+        let report = simulation.start(&Cluster::embedded().unwrap()).unwrap().into_report();
+
+        let error = report.error().expect(script);
+        assert_eq!(error.kind(), ErrorKind::Internal, "{script}: {error}");
+        assert!(error.to_string().contains("no luck"), "{error}");
+        assert_eq!(report.figure("api.create.secrets", "count"), Some(1.0));
+    }
+}
+
 /// Counting threads needs a process in which no other test runs, so this starts itself again.
 #[test]
 fn dropping_a_run_and_its_cluster_leaves_no_thread_or_child() {

@@ -5,10 +5,7 @@ use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 use http::{Request, Response, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
-};
+use hyper_util::{rt::TokioIo, server::conn::auto};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
@@ -52,11 +49,11 @@ impl Listener {
     /// Serves on the current runtime until that shuts down.
     pub fn spawn(self, server: Arc<ApiServer>) -> io::Result<()> {
         let socket = TcpListener::from_std(self.socket)?;
-        tokio::spawn(async move {
+        server.clone().spawn(async move {
             loop {
                 match socket.accept().await {
                     Ok((stream, _)) => {
-                        drop(tokio::spawn(serve(stream, self.tls.clone(), self.authorization.clone(), server.clone())))
+                        server.spawn(serve(stream, self.tls.clone(), self.authorization.clone(), server.clone()))
                     }
                     // Out of file descriptors, most likely. Closing connections frees some.
                     Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
@@ -67,17 +64,27 @@ impl Listener {
     }
 }
 
+/// Runs each HTTP/2 request as a task of the server.
+#[derive(Clone)]
+struct Executor(Arc<ApiServer>);
+
+impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
+    fn execute(&self, task: F) {
+        self.0.spawn(task);
+    }
+}
+
 /// A connection's failure is its client's to report.
 async fn serve(stream: TcpStream, tls: TlsAcceptor, authorization: Arc<str>, server: Arc<ApiServer>) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let stream = tokio::time::timeout(READ_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?;
+    let mut builder = auto::Builder::new(Executor(server.clone()));
     let service = hyper::service::service_fn(move |request| {
         let (server, is_trusted) = (server.clone(), has_token(&request, &authorization));
         async move {
             Ok::<_, Infallible>(answer(&server, request, is_trusted).await.unwrap_or_else(|status| refusal(&status)))
         }
     });
-    let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http2().max_concurrent_streams(STREAMS_A_CONNECTION);
     builder.serve_connection(TokioIo::new(stream), service).await.ok()
 }

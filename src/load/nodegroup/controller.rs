@@ -80,7 +80,7 @@ impl Controller {
                 tokio::time::sleep(IDLE).await;
             }
         };
-        load.operations.spawn_on(run, &load.context.background);
+        load.operations.spawn_on(load.context.halt.on_panic(run), &load.context.background);
     }
 
     async fn step(&mut self) -> Result<()> {

@@ -41,13 +41,13 @@ impl NodeGroup {
         history.nodes.extend(machines.iter().filter_map(Machine::node));
         history.changes.push(Change { goal, metric, cause });
         let (this, group) = (self.clone(), group.clone());
-        self.load.context.background.spawn(async move {
+        self.load.context.background.spawn(self.load.context.halt.on_panic(async move {
             let is_settled = |state: &mut State| {
                 this.end_clocks(state, &group);
                 this.history.lock().changes.iter().all(|change| change.cause != cause).then_some(())
             };
             this.load.tracker.until(duration::LONGEST, is_settled).await;
-        });
+        }));
     }
 
     /// Ends the clocks of the changes that are complete, and returns the group's Machines.

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     api::{Call, Patch},
+    context::joined,
     error::{Error, Result},
     load::{Target, borrowed::Undo},
     metrics::Scope,
@@ -77,11 +78,8 @@ impl NodeGroup {
     /// On a task of its own, so that an interrupt cannot leave a mark without its shrink.
     pub async fn remove(&self, choice: NodeChoice, scope: Scope) -> Result<()> {
         let this = self.clone();
-        let removing = self
-            .load
-            .operations
-            .spawn_on(async move { this.remove_each(&choice, scope).await }, &self.load.context.background);
-        removing.await.map_err(|_| Error::interrupted())?
+        let removing = self.load.context.halt.on_panic(async move { this.remove_each(&choice, scope).await });
+        joined(self.load.operations.spawn_on(removing, &self.load.context.background)).await?
     }
 
     async fn remove_each(&self, choice: &NodeChoice, scope: Scope) -> Result<()> {
