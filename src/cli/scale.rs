@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     load::{Load, Scaling},
-    metrics::Scope,
+    metrics::{MetricKey, Scope, Verb},
     report::text,
     run::{Connection, Stage},
     schedule::Pace,
@@ -95,7 +95,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
 /// Prints the table, and returns the counts in words.
 fn show_figures(load: &Arc<Load>, console: &Console) -> String {
     let mut metrics = load.tracker.lock().metrics.summaries(None);
-    metrics.retain(|name, _| name.starts_with("api."));
+    metrics.retain(|name, _| matches!(name.key(), MetricKey::Api { .. }));
     if !metrics.is_empty() {
         console.result(&text::table(&text::COLUMNS, metrics.iter().map(|(name, summary)| text::row(name, summary))));
     }
@@ -103,7 +103,7 @@ fn show_figures(load: &Arc<Load>, console: &Console) -> String {
         format!(
             "{} {}, {} failed",
             summary.count,
-            if name.starts_with("api.create") { "created" } else { "deleted" },
+            if matches!(name.key(), MetricKey::Api { verb: Verb::Create, .. }) { "created" } else { "deleted" },
             summary.errors
         )
     });

@@ -13,7 +13,7 @@ use crate::{
     context::joined,
     error::{Error, Result},
     input::duration,
-    metrics::Scope,
+    metrics::{MetricKey, Scope},
     schedule::{Pace, Slot, Speed, Wanted},
 };
 
@@ -57,15 +57,18 @@ impl Load {
     }
 
     fn sender(self: &Arc<Self>, &Operation { verbs, target, scope, .. }: &Operation<'_>, count: usize) -> Sender {
-        let metric = |family: &str, verb: Verb| {
-            self.tracker.lock().metrics.metric(format!("{family}.{}.{}", verb.name(), target.resource.plural))
+        let metrics_of = |&verb: &Verb| {
+            let metrics = &mut self.tracker.lock().metrics;
+            let api = metrics.metric(MetricKey::Api { verb, resource: target.resource.plural.clone() });
+            let service = metrics.metric(MetricKey::Service { verb, resource: target.resource.plural.clone() });
+            (verb, api, service)
         };
         let action = if let [only] = verbs { only.name() } else { "churn" };
         Sender {
             load: self.clone(),
             target: target.clone(),
             scope,
-            metrics: verbs.iter().map(|verb| (*verb, metric("api", *verb), metric("service", *verb))).collect(),
+            metrics: verbs.iter().map(metrics_of).collect(),
             activity: self.context.board.begin(format!("{action} {target}"), count),
             stop: self.stop.child_token(),
         }

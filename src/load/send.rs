@@ -11,6 +11,7 @@ use super::{
     edit::{self, Step},
     pacer::Permit,
 };
+pub(super) use crate::metrics::Verb;
 use crate::{
     api::{Backoff, Call, Failure, Key, Patch, WithMetadata},
     context::{Activity, Context, joined},
@@ -39,25 +40,6 @@ impl Drop for Claim {
     fn drop(&mut self) {
         if self.is_open {
             self.tracker.change(|state| state.answered(self.table, &self.key, false, Duration::ZERO));
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verb {
-    Create,
-    Delete,
-    Patch,
-    Scale,
-}
-
-impl Verb {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Delete => "delete",
-            Self::Patch => "patch",
-            Self::Scale => "scale",
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Latencies by name and phase. Nothing here reads a clock: times are counted from the run's start.
 
 mod condition;
+mod key;
 mod series;
 mod summary;
 mod timeline;
@@ -12,9 +13,10 @@ use std::{
 };
 
 pub(crate) use condition::{Condition, Statistic};
+pub(crate) use key::{MetricKey, MetricName, Verb};
 pub(crate) use series::Latencies;
 use series::Series;
-pub(crate) use summary::Summary;
+pub(crate) use summary::{Summaries, Summary};
 pub(crate) use timeline::Second;
 use timeline::Timeline;
 pub(crate) use timings::Timing;
@@ -49,7 +51,7 @@ pub(crate) struct Cause {
 }
 
 pub(crate) struct Metrics {
-    names: Vec<String>,
+    keys: Vec<MetricKey>,
     /// The names in each stack, outermost first.
     phases: Vec<Vec<String>>,
     series: HashMap<(MetricId, PhaseId), Series>,
@@ -61,7 +63,7 @@ pub(crate) struct Metrics {
 impl Default for Metrics {
     fn default() -> Self {
         Self {
-            names: Vec::new(),
+            keys: Vec::new(),
             phases: vec![Vec::new()],
             series: HashMap::new(),
             timelines: HashMap::new(),
@@ -80,8 +82,8 @@ fn intern<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
 }
 
 impl Metrics {
-    pub fn metric(&mut self, name: String) -> MetricId {
-        MetricId(intern(&mut self.names, name))
+    pub fn metric(&mut self, key: MetricKey) -> MetricId {
+        MetricId(intern(&mut self.keys, key))
     }
 
     pub fn phase(&mut self, parent: PhaseId, name: &str) -> PhaseId {
@@ -137,30 +139,34 @@ impl Metrics {
     }
 
     /// The metrics of one phase, or of the whole scenario, by bare name.
-    pub fn summaries(&self, phase: Option<&str>) -> BTreeMap<String, Summary> {
-        let mut merged: BTreeMap<&str, Series> = BTreeMap::new();
+    pub fn summaries(&self, phase: Option<&str>) -> Summaries {
+        let mut merged: BTreeMap<&MetricKey, Series> = BTreeMap::new();
         for ((metric, stack), series) in &self.series {
             let stack = &self.phases[stack.0 as usize];
             if !series.is_empty() && phase.is_none_or(|phase| stack.iter().any(|name| name == phase)) {
-                merged.entry(&self.names[metric.0 as usize]).or_default().absorb(series);
+                merged.entry(&self.keys[metric.0 as usize]).or_default().absorb(series);
             }
         }
-        merged.into_iter().map(|(name, series)| (name.to_owned(), series.summary())).collect()
+        merged.into_iter().map(|(key, series)| (MetricName::new(None, key.clone()), series.summary())).collect()
     }
 
     /// Each metric second by second, under its bare name.
     pub fn timelines(&self) -> BTreeMap<String, Vec<Second>> {
-        let all =
-            self.timelines.iter().map(|(metric, timeline)| (self.names[metric.0 as usize].clone(), timeline.seconds()));
+        let all = self
+            .timelines
+            .iter()
+            .map(|(metric, timeline)| (self.keys[metric.0 as usize].to_string(), timeline.seconds()));
         all.filter(|(_, seconds)| seconds.iter().any(|second| second.started > 0)).collect()
     }
 
     /// Every metric under its bare name, and as `<phase>/<name>`.
-    pub fn all_summaries(&self) -> BTreeMap<String, Summary> {
+    pub fn all_summaries(&self) -> Summaries {
         let mut all = self.summaries(None);
         for phase in self.phases.iter().filter_map(|stack| stack.last()) {
             all.extend(
-                self.summaries(Some(phase)).into_iter().map(|(name, summary)| (format!("{phase}/{name}"), summary)),
+                self.summaries(Some(phase))
+                    .into_iter()
+                    .map(|(name, summary)| (MetricName::new(Some(phase), name.key().clone()), summary)),
             );
         }
         all
@@ -177,7 +183,7 @@ mod tests {
 
     /// Records `count` samples of 2 ms, 10 ms apart, as one call.
     fn ramp(metrics: &mut Metrics, phase: PhaseId, from: u64, count: u64) {
-        let (metric, span) = (metrics.metric("m".into()), metrics.span());
+        let (metric, span) = (metrics.metric(MetricKey::state("m", "x")), metrics.span());
         for n in 0..count {
             let cause = Cause { scope: Scope { phase, span }, start: ms(from + n * 10), gap: ms(10), object: None };
             metrics.begin(metric, cause);
@@ -193,8 +199,9 @@ mod tests {
         ramp(&mut metrics, PhaseId::default(), 0, 1);
         ramp(&mut metrics, outer, 100, 2);
         ramp(&mut metrics, inner, 200, 4);
-        let counts: Vec<_> = metrics.all_summaries().into_iter().map(|(name, summary)| (name, summary.count)).collect();
-        assert_eq!(counts, [("inner/m".into(), 4), ("m".into(), 7), ("outer/m".into(), 6)]);
+        let counts: Vec<_> =
+            metrics.all_summaries().into_iter().map(|(name, summary)| (name.to_string(), summary.count)).collect();
+        assert_eq!(counts, [("inner/m.x".into(), 4), ("m.x".into(), 7), ("outer/m.x".into(), 6)]);
     }
 
     #[test]
@@ -202,21 +209,21 @@ mod tests {
         let mut metrics = Metrics::default();
         ramp(&mut metrics, PhaseId::default(), 0, 100);
         ramp(&mut metrics, PhaseId::default(), 60_000, 1);
-        assert_eq!(metrics.summaries(None)["m"].rate, 100.0);
+        assert_eq!(metrics.summaries(None)["m.x"].rate, 100.0);
         ramp(&mut metrics, PhaseId::default(), 0, 100);
-        assert_eq!(metrics.summaries(None)["m"].rate, 199.01);
+        assert_eq!(metrics.summaries(None)["m.x"].rate, 199.01);
     }
 
     #[test]
     fn an_unfinished_object_ranks_above_every_finished_one() {
         let mut metrics = Metrics::default();
         ramp(&mut metrics, PhaseId::default(), 0, 99);
-        let metric = metrics.metric("m".into());
+        let metric = metrics.metric(MetricKey::state("m", "x"));
         metrics.begin(metric, Cause::default());
-        let one_missing = metrics.summaries(None).remove("m").unwrap();
+        let one_missing = metrics.summaries(None).remove("m.x").unwrap();
         assert_eq!((one_missing.unfinished, one_missing.p99_ms, one_missing.p999_ms), (1, Some(2.0), None));
         assert_eq!((one_missing.max_ms, one_missing.mean_ms), (None, None));
         metrics.begin(metric, Cause::default());
-        assert_eq!(metrics.summaries(None)["m"].p99_ms, None);
+        assert_eq!(metrics.summaries(None)["m.x"].p99_ms, None);
     }
 }

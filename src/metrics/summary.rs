@@ -7,6 +7,8 @@ use hdrhistogram::{
 };
 use serde::{Deserialize, Serialize};
 
+pub(crate) type Summaries = std::collections::BTreeMap<super::MetricName, Summary>;
+
 /// A latency is `None` without samples, and where it falls among unfinished objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]

@@ -51,7 +51,7 @@ impl super::Metrics {
         let Timings { objects, clocks } = self.timings.as_ref()?;
         let timings = clocks.iter().map(|(&(start, object, metric), (phase, end))| Timing {
             object: objects[object].clone(),
-            metric: self.names[metric as usize].clone(),
+            metric: self.keys[metric as usize].to_string(),
             phase: self.phases[phase.0 as usize].last().cloned().unwrap_or_default(),
             start_seconds: start.as_micros() as f64 / 1e6,
             latency_ms: end

@@ -1,11 +1,9 @@
 //! Judging a scenario's expectations.
 
-use std::collections::BTreeMap;
-
 use super::{schema::Check, text};
 use crate::{
     input::suggest,
-    metrics::{Condition, Summary},
+    metrics::{Condition, Summaries},
 };
 
 #[derive(Clone)]
@@ -16,14 +14,17 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     /// No data is never a pass.
-    pub fn judge(&self, metrics: &BTreeMap<String, Summary>) -> Check {
+    pub fn judge(&self, metrics: &Summaries) -> Check {
         let statistic = self.condition.statistic;
-        let (value, found) = match metrics.get(&self.metric).map(|summary| (summary, statistic.of(summary))) {
+        let (value, found) = match metrics.get(self.metric.as_str()).map(|summary| (summary, statistic.of(summary))) {
             None if metrics.is_empty() => (None, "no samples: the run measured nothing".to_owned()),
             None => (
                 None,
-                format!("no samples: {}", suggest::unknown("metric", &self.metric, metrics.keys()))
-                    .replace("\n  hint:", ";"),
+                format!(
+                    "no samples: {}",
+                    suggest::unknown("metric", &self.metric, metrics.keys().map(|name| name.as_str()))
+                )
+                .replace("\n  hint:", ";"),
             ),
             // With nothing finished, only a count of errors or unfinished objects says anything.
             Some((summary, Some(value))) if summary.count > 0 || value > 0.0 => {
@@ -44,14 +45,15 @@ impl Expectation {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::metrics::Summary;
 
     #[test]
     fn missing_data_fails() {
-        let metrics = BTreeMap::from([
-            ("full".to_owned(), Summary { count: 9, p99_ms: Some(5.0), ..Summary::default() }),
-            ("stuck".to_owned(), Summary { count: 9, unfinished: 1, ..Summary::default() }),
-            ("refused".to_owned(), Summary { errors: 3, ..Summary::default() }),
-            ("waiting".to_owned(), Summary { unfinished: 3, ..Summary::default() }),
+        let metrics = Summaries::from([
+            ("full".to_owned().into(), Summary { count: 9, p99_ms: Some(5.0), ..Summary::default() }),
+            ("stuck".to_owned().into(), Summary { count: 9, unfinished: 1, ..Summary::default() }),
+            ("refused".to_owned().into(), Summary { errors: 3, ..Summary::default() }),
+            ("waiting".to_owned().into(), Summary { unfinished: 3, ..Summary::default() }),
         ]);
         let passes = |metric: &str, condition: &str| {
             Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics).passed

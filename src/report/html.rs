@@ -9,7 +9,7 @@ use super::{
     schema::{Data, Status},
     text,
 };
-use crate::metrics::Second;
+use crate::metrics::{MetricKey, Second};
 
 /// More would only make the shading grey.
 const MOST_BANDS: usize = 24;
@@ -75,20 +75,19 @@ impl Data {
     pub(super) fn to_html(&self) -> String {
         let phases = &self.phases[..self.phases.len().min(MOST_BANDS)];
         let bands: Vec<_> = phases.iter().map(|phase| (phase.start_seconds, phase.end_seconds)).collect();
-        let whole: Vec<_> = self
+        let whole = self
             .headline_metrics()
             .into_iter()
-            .filter_map(|(name, summary)| Some((name, summary, self.series.get(name)?)))
-            .collect();
+            .filter_map(|(name, summary)| Some((name, summary, self.series.get(name.as_str())?)));
         let (requests, states): (Vec<_>, Vec<_>) =
-            whole.iter().copied().partition(|(name, ..)| name.starts_with("api."));
+            whole.partition(|(name, ..)| matches!(name.key(), MetricKey::Api { .. }));
         let objects = self.objects.iter().filter(|(_, counts)| counts.iter().any(|(_, count)| *count > 0));
         let objects = objects.map(|(name, counts)| {
             (&**name, vec![counts.iter().map(|(at, count)| (*at, *count as f64)).collect()], Vec::new())
         });
         let mut charts = figure("Objects", Axis::Seconds, "", &bands, objects);
         let rates = requests.iter().map(|(name, _, seconds)| {
-            (*name, vec![per_second(seconds, |it| it.count)], per_second(seconds, |it| it.started))
+            (name.as_str(), vec![per_second(seconds, |it| it.count)], per_second(seconds, |it| it.started))
         });
         charts += &figure("Requests: achieved, and offered (faint)", Axis::Seconds, "/s", &bands, rates);
         for (what, metrics) in [("Request", &requests), ("State", &states)] {
@@ -96,13 +95,13 @@ impl Data {
                 seconds.iter().filter_map(|it| Some((it.second as f64 + 0.5, of(it)?))).collect()
             };
             let over_time = metrics.iter().map(|(name, _, seconds)| {
-                (*name, vec![latencies(seconds, |it| it.p99_ms)], latencies(seconds, |it| it.p50_ms))
+                (name.as_str(), vec![latencies(seconds, |it| it.p99_ms)], latencies(seconds, |it| it.p50_ms))
             });
             charts +=
                 &figure(&format!("{what} latency: p99, and p50 (faint)"), Axis::Seconds, " ms", &bands, over_time);
-            let curves = metrics
-                .iter()
-                .map(|(name, summary, _)| (*name, Vec::from_iter(chart::percentile_curve(summary)), Vec::new()));
+            let curves = metrics.iter().map(|(name, summary, _)| {
+                (name.as_str(), Vec::from_iter(chart::percentile_curve(summary)), Vec::new())
+            });
             charts += &figure(&format!("{what} latency by percentile"), Axis::Percentile, " ms", &[], curves);
         }
         let cpu = self.processes.iter().map(|(name, process)| {
@@ -131,7 +130,7 @@ impl Data {
         let key: Vec<String> =
             (1..).zip(phases).map(|(number, phase)| format!("{number} {}", markup(&phase.name))).collect();
         let mut metrics = Vec::from_iter(&self.metrics);
-        metrics.sort_by_key(|(name, _)| name.rsplit_once('/').map(|(phase, _)| phase));
+        metrics.sort_by_key(|(name, _)| name.phase());
         let body = [
             table("Expectations", &text::CHECK_COLUMNS, self.check_rows()),
             format!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::metrics::{Second, Summary, Timing};
+use crate::metrics::{Second, Summaries, Timing};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -30,7 +30,8 @@ pub(crate) struct Data {
     pub health: Health,
     pub processes: BTreeMap<String, Process>,
     pub phases: Vec<Phase>,
-    pub metrics: BTreeMap<String, Summary>,
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::metrics::Summary>"))]
+    pub metrics: Summaries,
     pub checks: Vec<Check>,
     /// Each metric second by second, under its bare name.
     pub series: BTreeMap<String, Vec<Second>>,

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::schema::{Data, Status};
-use crate::{input::duration, metrics::Summary};
+use crate::{
+    input::duration,
+    metrics::{MetricKey, MetricName, Summary},
+};
 
 pub(crate) const COLUMNS: [&str; 9] = ["metric", "count", "errors", "unfinished", "rate/s", "p50", "p90", "p99", "max"];
 
@@ -13,7 +16,7 @@ pub(crate) fn latency(milliseconds: f64) -> String {
     Duration::try_from_secs_f64(milliseconds / 1e3).map_or_else(|_| "-".into(), duration::show)
 }
 
-pub(crate) fn row(name: &str, summary: &Summary) -> Vec<String> {
+pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
     let cell = |value: Option<f64>| match (value, summary.at_least_ms) {
         (Some(known), _) => latency(known),
         (None, Some(slowest)) => format!("at least {}", latency(slowest)),
@@ -21,7 +24,7 @@ pub(crate) fn row(name: &str, summary: &Summary) -> Vec<String> {
     };
     let counts = [summary.count, summary.errors, summary.unfinished].map(|count| count.to_string());
     let latencies = [summary.p50_ms, summary.p90_ms, summary.p99_ms, summary.max_ms].map(cell);
-    [&[name.to_owned()][..], &counts, &[format!("{:.1}", summary.rate)], &latencies].concat()
+    [&[name.to_string()][..], &counts, &[format!("{:.1}", summary.rate)], &latencies].concat()
 }
 
 /// The first column to the left and the others to the right.
@@ -44,22 +47,16 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 
 impl Data {
     /// The metrics worth a reader's time: no per-attempt ones, and no phase that repeats the whole.
-    pub(super) fn headline_metrics(&self) -> Vec<(&str, &Summary)> {
-        let is_headline = |name: &str, summary: &Summary| {
-            let bare = name.rsplit('/').next().unwrap_or(name);
-            let is_detail =
-                bare.starts_with("service.") && bare.matches('.').count() > 1 || bare.ends_with(".terminating");
-            (!is_detail || summary.errors > 0) && (bare == name || self.metrics.get(bare) != Some(summary))
+    pub(super) fn headline_metrics(&self) -> Vec<(&MetricName, &Summary)> {
+        let is_headline = |(name, summary): &(&MetricName, &Summary)| {
+            let is_detail = matches!(name.key(), MetricKey::Service { .. }) || name.key().is_state("terminating");
+            let repeats_the_whole = name.phase().is_some() && self.metrics.get(&name.bare()) == Some(summary);
+            (!is_detail || summary.errors > 0) && !repeats_the_whole
         };
-        let mut chosen: Vec<_> = self
-            .metrics
-            .iter()
-            .map(|(name, summary)| (name.as_str(), summary))
-            .filter(|(name, summary)| is_headline(name, summary))
-            .collect();
-        chosen.sort_by_key(|(name, _)| {
-            name.rsplit_once('/').map(|(phase, _)| self.phases.iter().position(|known| known.name == phase))
-        });
+        let mut chosen: Vec<_> = self.metrics.iter().filter(is_headline).collect();
+
+        let position = |phase: &str| self.phases.iter().position(|known| known.name == phase);
+        chosen.sort_by_key(|(name, _)| name.phase().map(position));
         chosen
     }
 

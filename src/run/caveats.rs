@@ -1,31 +1,32 @@
 //! Warnings about figures that are right, but do not measure what they seem to.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 
-use crate::{context::Audit, metrics::Summary, report::text::latency};
+use crate::{
+    context::Audit,
+    metrics::{MetricKey, MetricName, Summaries, Verb},
+    report::text::latency,
+};
 
 /// With fewer samples, a rate says too little.
 const ENOUGH: u64 = 50;
 /// The program behind a metric, and the rate and burst of its client when nobody has raised them.
 const CLIENT_LIMITS: [(&str, f64, f64); 2] = [("kube-scheduler", 50.0, 100.0), ("kube-controller-manager", 20.0, 30.0)];
 
-pub(super) fn explain_throughput(metrics: &BTreeMap<String, Summary>, has_real_scheduler: bool, audit: &Audit) {
-    let bare = |name: &'_ str| name.rsplit('/').next().unwrap_or(name).to_owned();
+pub(super) fn explain_throughput(metrics: &Summaries, has_real_scheduler: bool, audit: &Audit) {
     // A phase says more than the whole run, which mixes warm-up with what is measured.
-    let has_phases = |name: &str| metrics.keys().any(|other| other != name && bare(other) == name);
-    let chosen = metrics
-        .iter()
-        .filter(|(name, summary)| summary.count >= ENOUGH && summary.unfinished == 0 && !has_phases(name));
+    let in_phases: HashSet<&MetricKey> =
+        metrics.keys().filter(|name| name.phase().is_some()).map(MetricName::key).collect();
+    let chosen = metrics.iter().filter(|(name, summary)| {
+        summary.count >= ENOUGH
+            && summary.unfinished == 0
+            && (name.phase().is_some() || !in_phases.contains(name.key()))
+    });
     let mut keeping_up = Vec::new();
     for (name, summary) in chosen {
-        let (family, state) = bare(name)
-            .rsplit_once('.')
-            .map(|(family, state)| (family.to_owned(), state.to_owned()))
-            .unwrap_or_default();
-        let is_scheduling = (family.as_str(), state.as_str()) == ("pod", "scheduled");
-        let is_reconciling = !family.contains('.')
-            && !matches!(family.as_str(), "pod" | "node")
-            && !matches!(state.as_str(), "gone" | "terminating");
+        let MetricKey::State { kind, state } = name.key() else { continue };
+        let is_scheduling = (&**kind, &**state) == ("pod", "scheduled");
+        let is_reconciling = !matches!(&**kind, "pod" | "node") && !matches!(&**state, "gone" | "terminating");
         let keeps_up = summary.offered_rate.is_some_and(|offered| summary.rate >= 0.95 * offered);
         if keeps_up && (is_scheduling || is_reconciling) {
             keeping_up.push(format!("{name} ({:.0}/s)", summary.rate));
@@ -35,7 +36,8 @@ pub(super) fn explain_throughput(metrics: &BTreeMap<String, Summary>, has_real_s
             count >= 2.0 * burst && (0.92 * (count - burst) / rate..=1.08 * count / rate).contains(&seconds)
         };
         // Only pods that a controller made have no offered rate and no create of ours.
-        let is_by_controller = !metrics.contains_key(&name.replace("pod.scheduled", "api.create.pods"));
+        let creates = MetricKey::Api { verb: Verb::Create, resource: "pods".into() };
+        let is_by_controller = !metrics.contains_key(&MetricName::new(name.phase(), creates));
         let suspects = CLIENT_LIMITS
             .iter()
             .zip([has_real_scheduler, is_by_controller])
@@ -54,7 +56,7 @@ pub(super) fn explain_throughput(metrics: &BTreeMap<String, Summary>, has_real_s
     }
 }
 
-pub(super) fn explain_kubelet(metrics: &BTreeMap<String, Summary>, audit: &Audit) {
+pub(super) fn explain_kubelet(metrics: &Summaries, audit: &Audit) {
     let backlog = audit.evidence().kubelet_backlog.quantile_ms(990, 0);
     let (Some(backlog), Some(ready)) =
         (backlog, metrics.get("pod.ready").and_then(|ready| ready.p99_ms.or(ready.at_least_ms)))
@@ -78,6 +80,7 @@ mod tests {
     use std::{sync::Arc, time::Duration};
 
     use super::*;
+    use crate::metrics::Summary;
 
     fn warnings(rate: f64, offered_rate: Option<f64>, is_created_by_run: bool) -> String {
         let (audit, summary) =
@@ -87,7 +90,7 @@ mod tests {
             "load/pod.scheduled",
             if is_created_by_run { "load/api.create.pods" } else { "api.scale.deployments" },
         ];
-        explain_throughput(&names.map(|name| (name.to_owned(), summary.clone())).into(), true, &audit);
+        explain_throughput(&names.map(|name| (name.to_owned().into(), summary.clone())).into(), true, &audit);
         audit.evidence().warnings.join("\n")
     }
 
@@ -105,7 +108,7 @@ mod tests {
             let audit = Audit::new(Arc::new(|_| {}));
             audit.evidence().kubelet_backlog.record(Duration::from_millis(backlog));
             explain_kubelet(
-                &[("pod.ready".to_owned(), Summary { p99_ms: Some(1000.0), ..Summary::default() })].into(),
+                &[("pod.ready".to_owned().into(), Summary { p99_ms: Some(1000.0), ..Summary::default() })].into(),
                 &audit,
             );
             let evidence = audit.evidence();

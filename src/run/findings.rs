@@ -12,7 +12,7 @@ use crate::{
     cluster::Cluster,
     context::Context,
     error::{Error, ErrorKind},
-    metrics::{Second, Summary, Timing},
+    metrics::{Second, Summaries, Timing},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -35,7 +35,7 @@ pub(super) struct Findings<'a> {
     started_at: jiff::Timestamp,
     version: Option<String>,
     ended: Duration,
-    metrics: BTreeMap<String, Summary>,
+    metrics: Summaries,
     series: BTreeMap<String, Vec<Second>>,
     timings: Option<Vec<Timing>>,
     samples: Samples,

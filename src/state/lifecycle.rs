@@ -6,7 +6,7 @@ use super::States;
 use crate::{
     error::Result,
     input::suggest,
-    metrics::{Cause, MetricId, Metrics},
+    metrics::{Cause, MetricId, MetricKey, Metrics},
 };
 
 /// The states of one kind, each with its metric.
@@ -21,8 +21,9 @@ impl Lifecycle {
         states: impl IntoIterator<Item = (&'a str, States)>,
         metrics: &mut Metrics,
     ) -> Arc<Self> {
-        let states =
-            states.into_iter().map(|(name, state)| (name.to_owned(), state, metrics.metric(format!("{kind}.{name}"))));
+        let states = states
+            .into_iter()
+            .map(|(name, state)| (name.to_owned(), state, metrics.metric(MetricKey::state(kind, name))));
         Arc::new(Self { kind: kind.to_owned(), states: states.collect() })
     }
 

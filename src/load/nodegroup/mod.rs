@@ -21,7 +21,7 @@ use super::{Load, Target, target::Chosen};
 use crate::{
     api::{Backoff, Call, Key, Patch, Resource},
     error::{Error, Result},
-    metrics::{Cause, Scope},
+    metrics::{Cause, MetricKey, Scope, Verb},
     names::CLUSTER_API,
     state::GroupKey,
     template::GroupName,
@@ -152,7 +152,8 @@ impl NodeGroup {
     async fn write_size(&self, size_after: impl Fn(u64) -> u64, scope: Scope) -> Result<()> {
         let Load { api, context, tracker, limits, .. } = &*self.load;
         let (mut backoff, mut unanswered, mut clock) = (Backoff::new(limits.retry_for), None, None);
-        let metric = tracker.lock().metrics.metric(format!("api.scale.{}", self.resource.plural));
+        let metric =
+            tracker.lock().metrics.metric(MetricKey::Api { verb: Verb::Scale, resource: self.resource.plural.clone() });
         let attempts = async {
             loop {
                 let object = self.read().await?;

@@ -12,7 +12,7 @@ use crate::{
     api::Key,
     error::{Error, Result},
     input::{duration, suggest},
-    metrics::Cause,
+    metrics::{Cause, MetricKey},
     state::{State, States},
 };
 
@@ -35,7 +35,7 @@ impl NodeGroup {
     pub(super) fn time_change(&self, group: &Value, machines: &[Machine], goal: Goal, cause: Cause) {
         let ending = if matches!(goal, Goal::Grown(_)) { "ready" } else { "gone" };
         let metrics = &mut self.load.tracker.lock().metrics;
-        let metric = metrics.metric(format!("{}.{ending}", self.resource.kind.to_lowercase()));
+        let metric = metrics.metric(MetricKey::state(&self.resource.kind.to_lowercase(), ending));
         metrics.begin(metric, cause);
         let mut history = self.history.lock();
         history.nodes.extend(machines.iter().filter_map(Machine::node));

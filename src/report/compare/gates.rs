@@ -45,8 +45,9 @@ fn summaries<'a>(all: &'a [&Data], metric: &'a str) -> impl Iterator<Item = &'a 
 fn headline_metrics(all: &[&Data]) -> BTreeSet<String> {
     let is_checked = |name: &str| all[0].checks.iter().any(|check| check.metric == name);
     let headlines = all.iter().flat_map(|run| run.headline_metrics());
-    let chosen = headlines.filter(|(name, summary)| summary.count > 0 && (!name.contains('/') || is_checked(name)));
-    chosen.map(|(name, _)| name.to_owned()).collect()
+    let chosen =
+        headlines.filter(|(name, summary)| summary.count > 0 && (name.phase().is_none() || is_checked(name.as_str())));
+    chosen.map(|(name, _)| name.to_string()).collect()
 }
 
 fn usual_gates(metric: &str, all: &[&Data]) -> Vec<Gate> {
@@ -62,7 +63,7 @@ fn parse(gate: &str, all: &[&Data]) -> Result<Gate> {
         .rsplit_once(':')
         .ok_or_else(|| Error::input(format!("--metric {gate:?} must be NAME:STAT, such as pod.ready:p50")))?;
     if summaries(all, name).next().is_none() {
-        return Err(suggest::unknown("metric", name, all[0].metrics.keys()));
+        return Err(suggest::unknown("metric", name, all[0].metrics.keys().map(|name| name.as_str())));
     }
     Ok((name.to_owned(), statistic.parse()?))
 }

@@ -71,7 +71,7 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     for (metric, statistic) in gates {
         let is_whole = |run: &&Data| matches!(run.status, Status::Passed | Status::Failed);
         let values = |runs: &[Data]| -> Vec<f64> {
-            runs.iter().filter(is_whole).filter_map(|run| statistic.of(run.metrics.get(&metric)?)).collect()
+            runs.iter().filter(is_whole).filter_map(|run| statistic.of(run.metrics.get(metric.as_str())?)).collect()
         };
         let mut row = judge(metric.clone(), statistic, values(base), values(new), alpha);
         if row.base.len() + row.new.len() < all.len() {

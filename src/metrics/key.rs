@@ -1,0 +1,176 @@
+//! What a metric measures, and the name under which users and reports know it.
+
+use std::{borrow::Borrow, cmp::Ordering, fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Verb {
+    Create,
+    Delete,
+    Patch,
+    Scale,
+}
+
+impl Verb {
+    const ALL: [Self; 4] = [Self::Create, Self::Delete, Self::Patch, Self::Scale];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Delete => "delete",
+            Self::Patch => "patch",
+            Self::Scale => "scale",
+        }
+    }
+}
+
+/// A family of metrics, with the labels that pick one of them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum MetricKey {
+    /// From a request's due time to its final answer.
+    Api { verb: Verb, resource: Arc<str> },
+    /// From each attempt's sending to its answer.
+    Service { verb: Verb, resource: Arc<str> },
+    /// From the due time of a request to the arrival of a state that follows from it.
+    State { kind: Arc<str>, state: Arc<str> },
+}
+
+impl MetricKey {
+    pub fn state(kind: &str, state: &str) -> Self {
+        Self::State { kind: kind.into(), state: state.into() }
+    }
+
+    /// Whether this times the state of that name, for any kind.
+    pub fn is_state(&self, name: &str) -> bool {
+        matches!(self, Self::State { state, .. } if **state == *name)
+    }
+
+    /// A stored report has only names. Any name reads as some key, so that every report opens.
+    fn from_name(name: &str) -> Self {
+        Self::from_request_name(name).unwrap_or_else(|| {
+            let (kind, state) = name.rsplit_once('.').unwrap_or((name, ""));
+            Self::state(kind, state)
+        })
+    }
+
+    fn from_request_name(name: &str) -> Option<Self> {
+        let (family, labels) = name.split_once('.')?;
+        let (verb, resource) = labels.split_once('.')?;
+        let verb = Verb::ALL.into_iter().find(|known| known.name() == verb)?;
+        match family {
+            "api" => Some(Self::Api { verb, resource: resource.into() }),
+            "service" => Some(Self::Service { verb, resource: resource.into() }),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for MetricKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Api { verb, resource } => write!(f, "api.{}.{resource}", verb.name()),
+            Self::Service { verb, resource } => write!(f, "service.{}.{resource}", verb.name()),
+            Self::State { kind, state } => write!(f, "{kind}.{state}"),
+        }
+    }
+}
+
+/// A metric of the whole scenario, or of one phase. It sorts, and is looked up, by its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub(crate) struct MetricName {
+    text: String,
+    phase: Option<String>,
+    key: MetricKey,
+}
+
+impl MetricName {
+    pub fn new(phase: Option<&str>, key: MetricKey) -> Self {
+        let text = phase.map_or_else(|| key.to_string(), |phase| format!("{phase}/{key}"));
+        Self { text, phase: phase.map(str::to_owned), key }
+    }
+
+    pub fn phase(&self) -> Option<&str> {
+        self.phase.as_deref()
+    }
+
+    pub fn key(&self) -> &MetricKey {
+        &self.key
+    }
+
+    /// The same metric over the whole scenario.
+    pub fn bare(&self) -> Self {
+        Self::new(None, self.key.clone())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+impl From<String> for MetricName {
+    fn from(text: String) -> Self {
+        let (phase, bare) = text.rsplit_once('/').map_or((None, &*text), |(phase, bare)| (Some(phase), bare));
+        Self { phase: phase.map(str::to_owned), key: MetricKey::from_name(bare), text }
+    }
+}
+
+impl From<MetricName> for String {
+    fn from(name: MetricName) -> Self {
+        name.text
+    }
+}
+
+impl fmt::Display for MetricName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Borrow<str> for MetricName {
+    fn borrow(&self) -> &str {
+        &self.text
+    }
+}
+
+impl PartialEq for MetricName {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for MetricName {}
+
+impl PartialOrd for MetricName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for MetricName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_name_reads_back_as_the_key_that_it_was_written_from() {
+        let cases = [
+            ("api.create.pods", None, MetricKey::Api { verb: Verb::Create, resource: "pods".into() }),
+            ("up/service.scale.jobs", Some("up"), MetricKey::Service { verb: Verb::Scale, resource: "jobs".into() }),
+            ("service.gone", None, MetricKey::state("service", "gone")),
+            ("v1.2/my.kind.ready", Some("v1.2"), MetricKey::state("my.kind", "ready")),
+        ];
+        for (text, phase, key) in cases {
+            assert_eq!(MetricName::new(phase, key.clone()).as_str(), text);
+
+            let stored = MetricName::from(text.to_owned());
+            assert_eq!((stored.phase(), stored.key()), (phase, &key));
+        }
+    }
+}
