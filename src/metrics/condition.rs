@@ -2,57 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use super::Summary;
+use super::Statistic;
 use crate::{
     error::{Error, Result},
-    input::{duration, suggest},
+    input::duration,
 };
-
-/// One figure of a metric.
-#[derive(Clone, Copy)]
-pub(crate) struct Statistic {
-    pub name: &'static str,
-    pub is_latency: bool,
-    read: fn(&Summary) -> Option<f64>,
-}
-
-const fn plain(name: &'static str, read: fn(&Summary) -> Option<f64>) -> Statistic {
-    Statistic { name, is_latency: false, read }
-}
-
-const fn latency(name: &'static str, read: fn(&Summary) -> Option<f64>) -> Statistic {
-    Statistic { name, is_latency: true, read }
-}
-
-const STATISTICS: [Statistic; 11] = [
-    plain("count", |summary| Some(summary.count as f64)),
-    plain("errors", |summary| Some(summary.errors as f64)),
-    plain("unfinished", |summary| Some(summary.unfinished as f64)),
-    plain("rate", |summary| Some(summary.rate)),
-    latency("min", |summary| summary.min_ms),
-    latency("mean", |summary| summary.mean_ms),
-    latency("p50", |summary| summary.p50_ms),
-    latency("p90", |summary| summary.p90_ms),
-    latency("p99", |summary| summary.p99_ms),
-    latency("p999", |summary| summary.p999_ms),
-    latency("max", |summary| summary.max_ms),
-];
-
-impl Statistic {
-    /// Latencies are in milliseconds.
-    pub fn of(self, summary: &Summary) -> Option<f64> {
-        (self.read)(summary)
-    }
-}
-
-impl FromStr for Statistic {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        let found = STATISTICS.into_iter().find(|statistic| statistic.name == name);
-        found.ok_or_else(|| suggest::unknown("statistic", name, STATISTICS.map(|statistic| statistic.name)))
-    }
-}
 
 type Comparison = fn(&f64, &f64) -> bool;
 
@@ -90,13 +44,13 @@ impl Condition {
             })?;
         let statistic: Statistic = statistic.parse()?;
         let number = limit.parse::<f64>().ok().filter(|number| number.is_finite());
-        let limit = match (statistic.is_latency, number) {
+        let limit = match (statistic.is_latency(), number) {
             (true, None) => duration::parse(limit)?.as_nanos() as f64 / 1e6,
             (true, Some(_)) => {
                 return Err(Error::input("a latency needs its unit").hint(format!("write {limit}ms or {limit}s")));
             }
             (false, Some(number)) => number,
-            (false, None) => return Err(Error::input(format!("{} is a plain number, not {limit:?}", statistic.name))),
+            (false, None) => return Err(Error::input(format!("{statistic} is a plain number, not {limit:?}"))),
         };
         Ok(Self { text: text.to_owned(), statistic, compare, limit })
     }
@@ -131,7 +85,8 @@ mod tests {
     fn a_wrong_condition_names_its_fault() {
         let cases = [
             ("p99 < 1", "needs its unit"),
-            ("p98 < 1s", "unknown statistic"),
+            ("q98 < 1s", "unknown statistic"),
+            ("p9999 < 1s", "such as p95 or p99.99"),
             ("errors = 0", "no comparison"),
             ("rate > 1s", "plain number"),
             ("count > nan", "plain number"),

@@ -1,21 +1,19 @@
 //! A metric as the report holds it.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use hdrhistogram::{
-    Histogram,
-    serialization::{Serializer, V2DeflateSerializer},
-};
 use serde::{Deserialize, Serialize};
+
+use super::{Latencies, Percentile};
 
 pub(crate) type Summaries = std::collections::BTreeMap<super::MetricName, Summary>;
 
-/// A latency is `None` without samples, and where it falls among unfinished objects.
+/// A latency is `None` without samples, and where it falls among errors and unfinished objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Summary {
     pub count: u64,
     pub errors: u64,
     pub unfinished: u64,
+    /// `count` a second, over wall time. It is 0 with fewer than two samples.
     pub rate: f64,
     /// The rate at which its clocks were due to start. `None` without a schedule.
     pub offered_rate: Option<f64>,
@@ -26,14 +24,37 @@ pub(crate) struct Summary {
     pub p99_ms: Option<f64>,
     pub p999_ms: Option<f64>,
     pub max_ms: Option<f64>,
-    /// With unfinished objects, the slowest finished one: a missing percentile ranks above it.
+    /// With errors or unfinished objects, the slowest finished one: a missing percentile ranks above it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_least_ms: Option<f64>,
     pub histogram: String,
 }
 
-pub(super) fn encode(histogram: &Histogram<u64>) -> String {
-    let mut bytes = Vec::new();
-    V2DeflateSerializer::new().serialize(histogram, &mut bytes).expect("writing to memory cannot fail");
-    BASE64_STANDARD.encode(bytes)
+impl Summary {
+    /// How many clocks started.
+    pub fn total(&self) -> u64 {
+        self.count.saturating_add(self.errors).saturating_add(self.unfinished)
+    }
+
+    /// One sample has no rate.
+    pub fn known_rate(&self) -> Option<f64> {
+        (self.count > 1 && self.rate > 0.0).then_some(self.rate)
+    }
+
+    pub fn percentile_ms(&self, percentile: Percentile) -> Option<f64> {
+        match percentile {
+            Percentile::MIN => self.min_ms,
+            Percentile::P50 => self.p50_ms,
+            Percentile::P90 => self.p90_ms,
+            Percentile::P99 => self.p99_ms,
+            Percentile::P999 => self.p999_ms,
+            Percentile::MAX => self.max_ms,
+            _ => self.latencies()?.at_rank_ms(percentile.rank_among(self.total())),
+        }
+    }
+
+    /// Those of the clocks that finished. `None` if none did, or if the stored histogram is damaged.
+    pub fn latencies(&self) -> Option<Latencies> {
+        Latencies::decode(&self.histogram, self.min_ms?, self.max_ms.or(self.at_least_ms)?)
+    }
 }

@@ -1,10 +1,10 @@
 //! Each object's own clocks, kept only on request since they grow with the run.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, MetricId, PhaseId};
+use super::{Cause, End, MetricId, Scope, Scopes};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -19,46 +19,48 @@ pub(crate) struct Timing {
     pub outcome: String,
 }
 
+/// Clocks sort by their start.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ClockId {
+    start: Duration,
+    object: u32,
+    metric: MetricId,
+}
+
 #[derive(Default)]
 pub(super) struct Timings {
-    pub objects: Vec<String>,
-    /// By start, object and metric: the phase, and whether and when it succeeded.
-    pub clocks: BTreeMap<(Duration, usize, u32), Clock>,
+    objects: Vec<String>,
+    clocks: BTreeMap<ClockId, (Scope, Option<End>)>,
 }
-
-pub(super) type Clock = (PhaseId, Option<(bool, Duration)>);
 
 impl Timings {
-    pub fn set(&mut self, metric: MetricId, cause: Cause, end: Option<(bool, Duration)>) {
-        self.clocks
-            .extend(cause.object.map(|object| ((cause.start, object as usize, metric.0), (cause.scope.phase, end))));
-    }
-}
-
-impl super::Metrics {
-    pub fn keep_timings(&mut self) {
-        self.timings = Some(Timings::default());
+    pub fn add_object(&mut self, object: &dyn Display) -> u32 {
+        self.objects.push(object.to_string());
+        self.objects.len() as u32 - 1
     }
 
-    /// Names the object that a cause is about, if timings are kept.
-    pub fn about(&mut self, object: &dyn std::fmt::Display, cause: Cause) -> Cause {
-        let Some(timings) = &mut self.timings else { return cause };
-        timings.objects.push(object.to_string());
-        Cause { object: Some(timings.objects.len() as u32 - 1), ..cause }
+    pub fn set(&mut self, metric: MetricId, cause: Cause, end: Option<End>) {
+        if let Some(object) = cause.object {
+            self.clocks.insert(ClockId { start: cause.start, object, metric }, (cause.scope, end));
+        }
     }
 
-    pub fn timings(&self) -> Option<Vec<Timing>> {
-        let Timings { objects, clocks } = self.timings.as_ref()?;
-        let timings = clocks.iter().map(|(&(start, object, metric), (phase, end))| Timing {
-            object: objects[object].clone(),
-            metric: self.keys[metric as usize].to_string(),
-            phase: self.phases[phase.0 as usize].last().cloned().unwrap_or_default(),
-            start_seconds: start.as_micros() as f64 / 1e6,
-            latency_ms: end
-                .filter(|(succeeded, _)| *succeeded)
-                .map(|(_, at)| at.saturating_sub(start).as_micros() as f64 / 1e3),
-            outcome: end.map_or("unfinished", |(succeeded, _)| if succeeded { "ok" } else { "error" }).into(),
-        });
-        Some(timings.collect())
+    pub fn rows(&self, scopes: &Scopes, name_of: impl Fn(MetricId) -> String) -> Vec<Timing> {
+        let row = |(id, (scope, end)): (&ClockId, &(Scope, Option<End>))| {
+            let (outcome, latency) = match end {
+                Some(End::Reached(at)) => ("ok", Some(at.saturating_sub(id.start))),
+                Some(End::Failed(_)) => ("error", None),
+                Some(End::Abandoned(_)) | None => ("unfinished", None),
+            };
+            Timing {
+                object: self.objects[id.object as usize].clone(),
+                metric: name_of(id.metric),
+                phase: scopes.phase_name(*scope).unwrap_or_default().to_owned(),
+                start_seconds: id.start.as_micros() as f64 / 1e6,
+                latency_ms: latency.map(|latency| latency.as_micros() as f64 / 1e3),
+                outcome: outcome.to_owned(),
+            }
+        };
+        self.clocks.iter().map(row).collect()
     }
 }

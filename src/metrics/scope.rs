@@ -1,0 +1,109 @@
+//! Where samples belong: in one run of a phase, or in a stretch of the script outside all phases.
+
+use std::{collections::HashMap, time::Duration};
+
+/// One run of a phase, or one stretch between phases. The default is the stretch with which a script begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Scope(u32);
+
+/// A stack of nested phase names. The default is the empty one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct StackId(u32);
+
+#[derive(Default)]
+struct Node {
+    parent: Option<Scope>,
+    stack: StackId,
+    is_phase: bool,
+    ended: Option<Duration>,
+}
+
+/// All scopes of a run, as a forest.
+pub(crate) struct Scopes {
+    nodes: Vec<Node>,
+    /// The names in each stack, outermost first.
+    stacks: Vec<Vec<String>>,
+    stack_ids: HashMap<(StackId, String), StackId>,
+    recurring: HashMap<(Option<Scope>, String), Scope>,
+}
+
+impl Default for Scopes {
+    fn default() -> Self {
+        Self {
+            nodes: vec![Node::default()],
+            stacks: vec![Vec::new()],
+            stack_ids: HashMap::new(),
+            recurring: HashMap::new(),
+        }
+    }
+}
+
+impl Scopes {
+    pub fn begin_stretch(&mut self) -> Scope {
+        self.add(Node::default())
+    }
+
+    pub fn begin_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
+        let outer = parent.map_or_else(StackId::default, |parent| self.stack_of(parent));
+        let stack = *self.stack_ids.entry((outer, name.to_owned())).or_insert_with(|| {
+            let mut names = self.stacks[outer.0 as usize].clone();
+            names.push(name.to_owned());
+            self.stacks.push(names);
+            StackId(self.stacks.len() as u32 - 1)
+        });
+
+        self.add(Node { parent, stack, is_phase: true, ended: None })
+    }
+
+    /// For a phase that runs on a schedule. All its runs are one scope, so that the time between them counts.
+    pub fn resume_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
+        let key = (parent, name.to_owned());
+        if let Some(known) = self.recurring.get(&key) {
+            return *known;
+        }
+
+        let scope = self.begin_phase(parent, name);
+        self.recurring.insert(key, scope);
+        scope
+    }
+
+    pub fn end(&mut self, scope: Scope, at: Duration) {
+        self.nodes[scope.0 as usize].ended = Some(at);
+    }
+
+    fn add(&mut self, node: Node) -> Scope {
+        self.nodes.push(node);
+        Scope(self.nodes.len() as u32 - 1)
+    }
+
+    fn node(&self, scope: Scope) -> &Node {
+        &self.nodes[scope.0 as usize]
+    }
+
+    pub(super) fn ended(&self, scope: Scope) -> Option<Duration> {
+        self.node(scope).ended
+    }
+
+    pub(super) fn is_outermost(&self, scope: Scope) -> bool {
+        self.node(scope).parent.is_none()
+    }
+
+    /// The scope itself, and then those around it.
+    pub(super) fn lineage(&self, scope: Scope) -> impl Iterator<Item = Scope> {
+        std::iter::successors(Some(scope), |scope| self.node(*scope).parent)
+    }
+
+    /// `None` for a stretch.
+    pub(super) fn phase_name(&self, scope: Scope) -> Option<&str> {
+        let node = self.node(scope);
+        self.names(node.stack).last().filter(|_| node.is_phase).map(String::as_str)
+    }
+
+    pub(super) fn stack_of(&self, scope: Scope) -> StackId {
+        self.node(scope).stack
+    }
+
+    pub(super) fn names(&self, stack: StackId) -> &[String] {
+        &self.stacks[stack.0 as usize]
+    }
+}

@@ -1,0 +1,89 @@
+//! One figure of a metric, such as `p99` or `errors`.
+
+use std::{fmt, str::FromStr};
+
+use super::{Percentile, Summary};
+use crate::{
+    error::{Error, Result},
+    input::suggest,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Figure {
+    Count,
+    Errors,
+    Unfinished,
+    Rate,
+    Mean,
+    Percentile(Percentile),
+}
+
+const NAMED: [(&str, Figure); 11] = [
+    ("count", Figure::Count),
+    ("errors", Figure::Errors),
+    ("unfinished", Figure::Unfinished),
+    ("rate", Figure::Rate),
+    ("min", Figure::Percentile(Percentile::MIN)),
+    ("mean", Figure::Mean),
+    ("p50", Figure::Percentile(Percentile::P50)),
+    ("p90", Figure::Percentile(Percentile::P90)),
+    ("p99", Figure::Percentile(Percentile::P99)),
+    ("p999", Figure::Percentile(Percentile::P999)),
+    ("max", Figure::Percentile(Percentile::MAX)),
+];
+
+/// A figure, which displays as the user wrote it.
+#[derive(Clone, Debug)]
+pub(crate) struct Statistic {
+    name: String,
+    pub figure: Figure,
+}
+
+impl Statistic {
+    pub fn is_latency(&self) -> bool {
+        matches!(self.figure, Figure::Mean | Figure::Percentile(_))
+    }
+
+    /// From p99 up, short of the maximum.
+    pub fn is_in_far_tail(&self) -> bool {
+        matches!(self.figure, Figure::Percentile(percentile) if (Percentile::P99..Percentile::MAX).contains(&percentile))
+    }
+
+    /// Latencies are in milliseconds.
+    pub fn of(&self, summary: &Summary) -> Option<f64> {
+        match self.figure {
+            Figure::Count => Some(summary.count as f64),
+            Figure::Errors => Some(summary.errors as f64),
+            Figure::Unfinished => Some(summary.unfinished as f64),
+            Figure::Rate => summary.known_rate(),
+            Figure::Mean => summary.mean_ms,
+            Figure::Percentile(percentile) => summary.percentile_ms(percentile),
+        }
+    }
+}
+
+impl FromStr for Statistic {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        if let Some((_, figure)) = NAMED.into_iter().find(|(known, _)| *known == name) {
+            return Ok(Self { name: name.to_owned(), figure });
+        }
+
+        let percent = name.strip_prefix('p').filter(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
+        let Some(percent) = percent else {
+            return Err(suggest::unknown("statistic", name, NAMED.map(|(known, _)| known)));
+        };
+        match Percentile::from_percent(percent) {
+            Some(percentile) => Ok(Self { name: name.to_owned(), figure: Figure::Percentile(percentile) }),
+            None => Err(Error::input(format!("unknown statistic {name:?}"))
+                .hint("a percentile is from p0 to p100, with up to six decimals, such as p95 or p99.99")),
+        }
+    }
+}
+
+impl fmt::Display for Statistic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

@@ -1,0 +1,131 @@
+use super::*;
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+fn begin(metrics: &mut Metrics, scope: Scope, start: u64) -> (MetricId, Cause) {
+    let metric = metrics.metric(MetricKey::state("m", "x"));
+    let cause = Cause { scope, start: ms(start), gap: ms(10), object: None };
+    metrics.begin(metric, cause);
+    (metric, cause)
+}
+
+fn sample(metrics: &mut Metrics, scope: Scope, start: u64, end: End) {
+    let (metric, cause) = begin(metrics, scope, start);
+    metrics.end(metric, cause, end);
+}
+
+/// Records `count` samples of 2 ms, 10 ms apart.
+fn ramp(metrics: &mut Metrics, scope: Scope, from: u64, count: u64) {
+    for start in (0..count).map(|n| from + n * 10) {
+        sample(metrics, scope, start, End::Reached(ms(start + 2)));
+    }
+}
+
+fn summaries(metrics: &Metrics) -> Summaries {
+    metrics.snapshot(ms(100_000)).summaries()
+}
+
+#[test]
+fn a_sample_counts_in_its_phase_the_enclosing_ones_and_the_whole() {
+    let mut metrics = Metrics::default();
+    let outer = metrics.scopes.begin_phase(None, "outer");
+    let inner = metrics.scopes.begin_phase(Some(outer), "inner");
+    let again = metrics.scopes.begin_phase(Some(inner), "outer");
+    ramp(&mut metrics, Scope::default(), 0, 1);
+    ramp(&mut metrics, outer, 100, 2);
+    ramp(&mut metrics, inner, 200, 4);
+    ramp(&mut metrics, again, 300, 8);
+
+    let counts: Vec<_> = summaries(&metrics).into_iter().map(|(name, it)| (name.to_string(), it.count)).collect();
+    assert_eq!(counts, [("inner/m.x".into(), 12), ("m.x".into(), 15), ("outer/m.x".into(), 14)]);
+}
+
+#[test]
+fn a_rate_counts_the_pauses_in_a_phase_but_not_those_between_phases() {
+    let mut metrics = Metrics::default();
+    let paused = metrics.scopes.begin_phase(None, "paused");
+    ramp(&mut metrics, paused, 0, 50);
+    ramp(&mut metrics, paused, 9_500, 50);
+    for from in [20_000, 40_000, 40_000] {
+        let steady = metrics.scopes.begin_phase(None, "steady");
+        ramp(&mut metrics, steady, from, 100);
+    }
+
+    let rates = ["paused/m.x", "steady/m.x", "m.x"].map(|name| summaries(&metrics)[name].rate);
+    assert_eq!(rates, [10.0, 150.0, 33.33]);
+}
+
+#[test]
+fn a_rate_goes_on_to_the_end_of_its_phase_while_clocks_run() {
+    let mut metrics = Metrics::default();
+    let phase = metrics.scopes.begin_phase(None, "p");
+    ramp(&mut metrics, phase, 0, 100);
+    let (metric, cause) = begin(&mut metrics, phase, 0);
+    assert_eq!(summaries(&metrics)["m.x"].rate, 1.0);
+
+    metrics.scopes.end(phase, ms(10_000));
+    assert_eq!(summaries(&metrics)["m.x"].rate, 10.0);
+
+    metrics.end(metric, cause, End::Abandoned(ms(4_000)));
+    assert_eq!(summaries(&metrics)["m.x"].rate, 25.0);
+}
+
+#[test]
+fn one_sample_has_no_rate_and_a_slow_rate_keeps_its_digits() {
+    let mut metrics = Metrics::default();
+    ramp(&mut metrics, Scope::default(), 0, 1);
+    assert_eq!(summaries(&metrics)["m.x"].known_rate(), None);
+
+    ramp(&mut metrics, Scope::default(), 599_990, 1);
+    assert_eq!(summaries(&metrics)["m.x"].known_rate(), Some(0.00333));
+}
+
+#[test]
+fn errors_and_unfinished_objects_rank_above_every_finished_one() {
+    for end in [End::Failed(ms(1)), End::Abandoned(ms(1))] {
+        let mut metrics = Metrics::default();
+        ramp(&mut metrics, Scope::default(), 0, 99);
+        sample(&mut metrics, Scope::default(), 0, end);
+
+        let summary = &summaries(&metrics)["m.x"];
+        let figure = |name: &str| name.parse::<Statistic>().unwrap().of(summary);
+        assert_eq!(["min", "p95", "p99"].map(figure), [Some(2.0); 3]);
+        assert_eq!(["p99.01", "p999", "max", "mean"].map(figure), [None; 4]);
+        assert_eq!(summary.at_least_ms, Some(2.0));
+    }
+}
+
+#[test]
+fn merged_snapshots_equal_that_of_one_recorder() {
+    let mut recorders = [(); 3].map(|()| Metrics::default());
+    for (part, from, count) in [(0, 0, 70), (1, 300, 200)] {
+        for index in [part, 2] {
+            let metrics = &mut recorders[index];
+            let phase = metrics.scopes.begin_phase(None, "p");
+            for n in 0..count {
+                let start = from + n * 10;
+                sample(metrics, phase, start, End::of(n % 50 != 7, ms(start + n * n)));
+            }
+        }
+    }
+
+    let [first, second, both] = recorders.map(|metrics| metrics.snapshot(ms(0)));
+    assert_eq!(first.merge(second).summaries(), both.summaries());
+}
+
+#[test]
+fn clocks_that_did_not_wait_rank_below_those_that_did() {
+    let mut metrics = Metrics::default();
+    ramp(&mut metrics, Scope::default(), 0, 100);
+    let metric = metrics.metric(MetricKey::state("m", "x"));
+    for _ in 0..10 {
+        metrics.note_wait(metric, Cause::default(), Queue::Kubelet, ms(1));
+    }
+
+    let snapshot = metrics.snapshot(ms(0));
+    let (_, series) = snapshot.series().next().unwrap();
+    let waited = [Percentile::P90, Percentile::P99].map(|percentile| series.waited_ms(Queue::Kubelet, percentile));
+    assert_eq!(waited, [None, Some(1.0)]);
+}
