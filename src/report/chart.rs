@@ -89,11 +89,11 @@ pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[(f64
     Some(svg)
 }
 
-/// Latency in milliseconds by nines, up to where the unfinished objects begin. `None` for a damaged histogram.
+/// Latency in milliseconds by nines, up to where errors and unfinished objects begin. `None` for a damaged histogram.
 pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<(f64, f64)>> {
     let histogram: Histogram<u64> =
         Deserializer::new().deserialize(&mut &BASE64_STANDARD.decode(&summary.histogram).ok()?[..]).ok()?;
-    let all = summary.count as f64 + summary.unfinished as f64;
+    let all = summary.total() as f64;
     let nines = (0..=80).map(|step| f64::from(step) * MOST_NINES / 80.0).take_while(|nines| 10f64.powf(*nines) <= all);
     let point = |nines: f64| {
         let among_finished = (1.0 - 10f64.powf(-nines)) * all / summary.count as f64;

@@ -3,64 +3,99 @@
 use super::{schema::Check, text};
 use crate::{
     input::suggest,
-    metrics::{Condition, Summaries},
+    metrics::{Condition, Figure, Summaries, Summary, matching},
 };
 
 #[derive(Clone)]
 pub(crate) struct Expectation {
+    /// A name, which may have wildcards.
     pub metric: String,
     pub condition: Condition,
 }
 
 impl Expectation {
-    /// No data is never a pass.
-    pub fn judge(&self, metrics: &Summaries) -> Check {
-        let statistic = self.condition.statistic;
-        let (value, found) = match metrics.get(self.metric.as_str()).map(|summary| (summary, statistic.of(summary))) {
-            None if metrics.is_empty() => (None, "no samples: the run measured nothing".to_owned()),
-            None => (
-                None,
-                format!(
-                    "no samples: {}",
-                    suggest::unknown("metric", &self.metric, metrics.keys().map(|name| name.as_str()))
-                )
-                .replace("\n  hint:", ";"),
-            ),
+    /// One check for each metric that the name stands for. No data is never a pass.
+    pub fn judge(&self, metrics: &Summaries) -> Vec<Check> {
+        let names = matching(&self.metric, metrics.keys());
+        if names.is_empty() {
+            return vec![self.check(&self.metric, Err(self.explain_no_match(metrics)))];
+        }
+
+        names.into_iter().map(|name| self.check(name.as_str(), self.figure(&metrics[name]))).collect()
+    }
+
+    /// The figure that the condition is about, or why there is none.
+    fn figure(&self, summary: &Summary) -> Result<f64, String> {
+        let statistic = &self.condition.statistic;
+        let Summary { count, errors, unfinished, .. } = *summary;
+
+        match statistic.of(summary) {
             // With nothing finished, only a count of errors or unfinished objects says anything.
-            Some((summary, Some(value))) if summary.count > 0 || value > 0.0 => {
-                (Some(value), if statistic.is_latency { text::latency(value) } else { value.to_string() })
-            }
-            Some((summary, _)) if summary.count > 0 => {
-                (None, format!("not known: {} of the objects are unfinished", summary.unfinished))
-            }
-            Some((summary, _)) => {
-                (None, format!("no samples: {} errors, {} unfinished", summary.errors, summary.unfinished))
-            }
+            Some(value) if count > 0 || value > 0.0 => Ok(value),
+            _ if count == 0 => Err(format!("no samples: {errors} errors, {unfinished} unfinished")),
+            _ if statistic.figure == Figure::Rate => Err("not known: one sample has no rate".to_owned()),
+            _ if errors == 0 => Err(format!("not known: {unfinished} of the objects are unfinished")),
+            _ if unfinished == 0 => Err(format!("not known: {errors} of the objects failed")),
+            _ => Err(format!("not known: {errors} of the objects failed, and {unfinished} are unfinished")),
+        }
+    }
+
+    fn explain_no_match(&self, metrics: &Summaries) -> String {
+        if metrics.is_empty() {
+            return "no samples: the run measured nothing".to_owned();
+        }
+        let unknown = suggest::unknown("metric", &self.metric, metrics.keys().map(|name| name.as_str()));
+        format!("no samples: {unknown}").replace("\n  hint:", ";")
+    }
+
+    fn check(&self, metric: &str, figure: Result<f64, String>) -> Check {
+        let value = figure.as_ref().ok().copied();
+        let found = match figure {
+            Ok(value) if self.condition.statistic.is_latency() => text::latency(value),
+            Ok(value) => value.to_string(),
+            Err(why_not) => why_not,
         };
+
         let passed = value.is_some_and(|value| self.condition.holds_for(value));
-        Check { metric: self.metric.clone(), condition: self.condition.to_string(), value, passed, found }
+        Check { metric: metric.to_owned(), condition: self.condition.to_string(), value, passed, found }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::metrics::Summary;
+
+    fn judge(metric: &str, condition: &str) -> Vec<Check> {
+        let metrics = [
+            ("pod.full", Summary { count: 9, rate: 3.0, p99_ms: Some(5.0), ..Summary::default() }),
+            ("pod.stuck", Summary { count: 9, unfinished: 1, ..Summary::default() }),
+            ("job.refused", Summary { errors: 3, ..Summary::default() }),
+            ("job.waiting", Summary { unfinished: 3, ..Summary::default() }),
+            ("job.single", Summary { count: 1, ..Summary::default() }),
+        ];
+        let metrics = metrics.map(|(name, summary)| (name.to_owned().into(), summary)).into();
+        Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics)
+    }
+
+    fn passes(metric: &str, condition: &str) -> bool {
+        judge(metric, condition).iter().all(|check| check.passed)
+    }
 
     #[test]
     fn missing_data_fails() {
-        let metrics = Summaries::from([
-            ("full".to_owned().into(), Summary { count: 9, p99_ms: Some(5.0), ..Summary::default() }),
-            ("stuck".to_owned().into(), Summary { count: 9, unfinished: 1, ..Summary::default() }),
-            ("refused".to_owned().into(), Summary { errors: 3, ..Summary::default() }),
-            ("waiting".to_owned().into(), Summary { unfinished: 3, ..Summary::default() }),
-        ]);
-        let passes = |metric: &str, condition: &str| {
-            Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics).passed
-        };
-        assert!(passes("full", "p99 < 1s") && passes("refused", "errors == 3") && passes("waiting", "unfinished == 3"));
-        assert!(!passes("full", "p99 < 5ms") && !passes("stuck", "p99 < 1s"));
-        assert!(!passes("refused", "p99 < 1s") && !passes("refused", "rate < 9"));
-        assert!(!passes("typo", "errors == 0") && !passes("waiting", "errors == 0"));
+        assert!(passes("pod.full", "p99 < 1s"));
+        assert!(passes("job.refused", "errors == 3") && passes("job.waiting", "unfinished == 3"));
+        assert!(!passes("pod.full", "p99 < 5ms") && !passes("pod.stuck", "p99 < 1s"));
+        assert!(!passes("job.refused", "p99 < 1s") && !passes("job.refused", "rate < 9"));
+        assert!(!passes("typo", "errors == 0") && !passes("job.waiting", "errors == 0"));
+        assert!(!passes("job.single", "rate < 9") && !passes("job.single", "rate >= 0"));
+    }
+
+    #[test]
+    fn a_wildcard_checks_every_match_and_fails_without_one() {
+        let checks: Vec<_> = judge("pod.*", "unfinished == 0").into_iter().map(|it| (it.metric, it.passed)).collect();
+        assert_eq!(checks, [("pod.full".to_owned(), true), ("pod.stuck".to_owned(), false)]);
+
+        assert!(!passes("node.*", "errors == 0"));
     }
 }

@@ -55,7 +55,7 @@ impl Report {
 
     /// One figure, named as in `expect`: `report.figure("ramp/pod.ready", "p99")`. Latencies are in milliseconds.
     ///
-    /// `None` if there is no such figure, or if it falls among unfinished objects.
+    /// `None` if there is no such figure, or if it falls among errors and unfinished objects.
     pub fn figure(&self, metric: &str, statistic: &str) -> Option<f64> {
         statistic.parse::<Statistic>().ok()?.of(self.data.metrics.get(metric)?)
     }

@@ -8,12 +8,17 @@ use serde_json::Value;
 use crate::metrics::{Second, Summaries, Timing};
 
 pub(crate) const SCHEMA: u32 = 1;
+/// Rises whenever a figure gets a new meaning, so that `compare` can tell.
+pub(crate) const DEFINITIONS: u32 = 2;
 
 /// The report of one kwok-sim run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Data {
     pub schema: u32,
+    /// Which definitions the figures follow. Without it, a `rate` leaves out the time between calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub definitions: Option<u32>,
     pub status: Status,
     /// Why the status is `error` or `interrupted`.
     pub error: Option<String>,

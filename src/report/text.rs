@@ -24,7 +24,16 @@ pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
     };
     let counts = [summary.count, summary.errors, summary.unfinished].map(|count| count.to_string());
     let latencies = [summary.p50_ms, summary.p90_ms, summary.p99_ms, summary.max_ms].map(cell);
-    [&[name.to_string()][..], &counts, &[format!("{:.1}", summary.rate)], &latencies].concat()
+    [&[name.to_string()][..], &counts, &[rate(summary.known_rate())], &latencies].concat()
+}
+
+/// A slow rate keeps all its digits, so that it does not read as 0.
+fn rate(per_second: Option<f64>) -> String {
+    match per_second {
+        Some(rate) if rate < 1.0 => rate.to_string(),
+        Some(rate) => format!("{rate:.1}"),
+        None => "-".into(),
+    }
 }
 
 /// The first column to the left and the others to the right.
@@ -125,6 +134,8 @@ impl Data {
         let mut blocks = Vec::new();
         if !self.metrics.is_empty() {
             blocks.push(table(&COLUMNS, self.headline_metrics().into_iter().map(|(name, summary)| row(name, summary))));
+        }
+        if !self.metrics.is_empty() || self.status == Status::Passed {
             blocks.push(self.caveats().into_iter().map(|caveat| caveat + "\n").collect());
         }
         let checks = self.checks.iter().map(|check| {

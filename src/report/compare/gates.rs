@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     error::{Error, Result},
     input::suggest,
-    metrics::{Statistic, Summary},
+    metrics::{Statistic, Summary, matching},
     report::schema::Data,
 };
 
@@ -18,7 +18,7 @@ type Gate = (String, Statistic);
 
 /// `asked` are `NAME:STAT`. A latency says little if objects never got there, so each metric's faults are gated too.
 pub(super) fn choose(asked: &[String], all: &[&Data]) -> Result<Vec<Gate>> {
-    let mut gates: Vec<Gate> = asked.iter().map(|gate| parse(gate, all)).collect::<Result<_>>()?;
+    let mut gates = asked.iter().map(|gate| parse(gate, all)).collect::<Result<Vec<_>>>()?.concat();
     let mut metrics: BTreeSet<String> = gates.iter().map(|(metric, _)| metric.clone()).collect();
     if asked.is_empty() {
         metrics = headline_metrics(all);
@@ -26,7 +26,7 @@ pub(super) fn choose(asked: &[String], all: &[&Data]) -> Result<Vec<Gate>> {
     }
     for (metric, fault) in metrics.iter().flat_map(|metric| FAULTS.map(|fault| (metric, fault))) {
         let statistic: Statistic = fault.parse()?;
-        let is_gated = gates.iter().any(|(name, gated)| name == metric && gated.name == fault);
+        let is_gated = gates.iter().any(|(name, gated)| name == metric && gated.figure == statistic.figure);
         if !is_gated && summaries(all, metric).any(|summary| statistic.of(summary) > Some(0.0)) {
             gates.push((metric.clone(), statistic));
         }
@@ -58,12 +58,17 @@ fn usual_gates(metric: &str, all: &[&Data]) -> Vec<Gate> {
     gated.filter_map(|(statistic, _)| Some((metric.to_owned(), statistic.parse().ok()?))).collect()
 }
 
-fn parse(gate: &str, all: &[&Data]) -> Result<Gate> {
+/// One gate for each metric that the name stands for.
+fn parse(gate: &str, all: &[&Data]) -> Result<Vec<Gate>> {
     let (name, statistic) = gate
         .rsplit_once(':')
         .ok_or_else(|| Error::input(format!("--metric {gate:?} must be NAME:STAT, such as pod.ready:p50")))?;
-    if summaries(all, name).next().is_none() {
+    let known: BTreeSet<_> = all.iter().flat_map(|run| run.metrics.keys()).collect();
+    let names = matching(name, known.into_iter());
+    if names.is_empty() {
         return Err(suggest::unknown("metric", name, all[0].metrics.keys().map(|name| name.as_str())));
     }
-    Ok((name.to_owned(), statistic.parse()?))
+
+    let statistic: Statistic = statistic.parse()?;
+    Ok(names.into_iter().map(|name| (name.to_string(), statistic.clone())).collect())
 }

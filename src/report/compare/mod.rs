@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    metrics::Statistic,
+    metrics::{Figure, Statistic},
 };
 
 const ALPHA: f64 = 0.05;
@@ -39,7 +39,7 @@ pub(crate) enum Verdict {
 #[derive(Serialize)]
 pub(super) struct Row {
     pub metric: String,
-    statistic: &'static str,
+    statistic: String,
     #[serde(skip)]
     is_latency: bool,
     /// One value a run.
@@ -73,18 +73,15 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
         let values = |runs: &[Data]| -> Vec<f64> {
             runs.iter().filter(is_whole).filter_map(|run| statistic.of(run.metrics.get(metric.as_str())?)).collect()
         };
-        let mut row = judge(metric.clone(), statistic, values(base), values(new), alpha);
+        let mut row = judge(metric.clone(), &statistic, values(base), values(new), alpha);
         if row.base.len() + row.new.len() < all.len() {
-            notes.push(format!("{metric}:{} is missing from some runs, or they did not finish", statistic.name));
+            notes.push(format!("{metric}:{statistic} is missing from some runs, or they did not finish"));
             row.verdict = Verdict::Missing;
-        } else if statistic.name.starts_with("p99") && !has_samples_for_p99(&all, &metric) {
-            notes.push(format!(
-                "{metric}:{} cannot be judged from under {SAMPLES_FOR_P99} samples a run",
-                statistic.name
-            ));
+        } else if statistic.is_in_far_tail() && !has_samples_for_p99(&all, &metric) {
+            notes.push(format!("{metric}:{statistic} cannot be judged from under {SAMPLES_FOR_P99} samples a run"));
             row.verdict = Verdict::Inconclusive;
         } else if let Some(count) = row.runs_with_more_faults().filter(|_| row.verdict != Verdict::Regressed) {
-            notes.push(format!("{metric}:{} is higher in {count} of the new runs than in any of base", statistic.name));
+            notes.push(format!("{metric}:{statistic} is higher in {count} of the new runs than in any of base"));
             row.verdict = Verdict::Inconclusive;
         }
         rows.push(row);
@@ -157,11 +154,11 @@ fn check_comparable(all: &[&Data], in_base: usize) -> Result<Vec<String>> {
     Ok(differences.chain(warnings.into_iter().flatten()).collect())
 }
 
-fn judge(metric: String, statistic: Statistic, base: Vec<f64>, new: Vec<f64>, alpha: f64) -> Row {
-    let (name, is_latency) = (statistic.name, statistic.is_latency);
+fn judge(metric: String, statistic: &Statistic, base: Vec<f64>, new: Vec<f64>, alpha: f64) -> Row {
+    let is_latency = statistic.is_latency();
     let mut row = Row {
         metric,
-        statistic: name,
+        statistic: statistic.to_string(),
         is_latency,
         base,
         new,
@@ -173,7 +170,8 @@ fn judge(metric: String, statistic: Statistic, base: Vec<f64>, new: Vec<f64>, al
     if row.base.is_empty() || row.new.is_empty() {
         return row;
     }
-    let (less_is_worse, typical) = (matches!(name, "rate" | "count"), statistics::median(&row.base));
+    let (less_is_worse, typical) =
+        (matches!(statistic.figure, Figure::Rate | Figure::Count), statistics::median(&row.base));
     let is_much_worse = |ratio: f64| match less_is_worse {
         true => ratio < 1.0 - WORSE_BY,
         false => ratio > 1.0 + WORSE_BY && (!is_latency || typical * (ratio - 1.0) > WORSE_BY_MS),
@@ -199,7 +197,7 @@ impl Row {
     fn runs_with_more_faults(&self) -> Option<usize> {
         let usual = self.base.iter().copied().fold(0.0, f64::max) * (1.0 + WORSE_BY);
         let count = self.new.iter().filter(|faults| **faults > usual).count();
-        (count > 0 && gates::FAULTS.contains(&self.statistic)).then_some(count)
+        (count > 0 && gates::FAULTS.contains(&self.statistic.as_str())).then_some(count)
     }
 }
 
@@ -260,7 +258,7 @@ mod tests {
         };
         (0..1000)
             .filter(|_| {
-                judge(String::new(), statistic.parse().unwrap(), side(typical), side(typical * change), ALPHA).verdict
+                judge(String::new(), &statistic.parse().unwrap(), side(typical), side(typical * change), ALPHA).verdict
                     == verdict
             })
             .count()
