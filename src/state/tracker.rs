@@ -1,37 +1,86 @@
-//! The state, shared between threads, with a way to wait for it.
+//! The state, shared between threads, with a way to wait for it. Its lock never leaves this file.
+//!
+//! The thread that times requests only posts events. Whoever takes the lock folds them first.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, futures::Notified};
 
-use super::State;
+use super::{Event, RequestId, State, TableId, events::Inbox};
+use crate::{
+    api::Key,
+    metrics::{Scope, Snapshot},
+};
 
 /// A waiter looks at most this often. Samples are timed by the watch, so this costs them nothing.
 const WAITER_PAUSE: Duration = Duration::from_millis(2);
 
 pub(crate) struct Tracker {
-    state: Mutex<State>,
+    folded: Mutex<Folded>,
+    inbox: Inbox,
+    /// Signals each change that a waiter may be waiting for.
+    progress: Notify,
+    /// Signals only changes to objects, and not the answers to requests.
     changes: Notify,
+}
+
+struct Folded {
+    state: State,
+    /// The inbox's next list, which is empty between two folds.
+    events: Vec<Event>,
 }
 
 impl Tracker {
     pub fn new(state: State) -> Self {
-        Self { state: Mutex::new(state), changes: Notify::new() }
+        let folded = Mutex::new(Folded { state, events: Vec::new() });
+        Self { folded, inbox: Inbox::default(), progress: Notify::new(), changes: Notify::new() }
     }
 
-    /// For reading, and for changes that nobody waits for.
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
+    pub fn next_request(&self) -> RequestId {
+        self.inbox.next_id()
+    }
+
+    /// Never waits for the state.
+    pub fn post(&self, event: Event) {
+        let is_last_of_request = matches!(event, Event::Answered(_) | Event::Released { .. });
+        self.inbox.post(event);
+
+        if is_last_of_request {
+            self.progress.notify_waiters();
+        }
+    }
+
+    /// For whoever prepares requests, so that events cannot pile up while nobody looks at the state.
+    pub fn fold_if_crowded(&self) {
+        if self.inbox.is_crowded() {
+            self.edit(|_| {});
+        }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        self.edit(|state| read(state))
+    }
+
+    /// For a change that nobody waits for.
+    pub fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
+        let Folded { state, events } = &mut *self.folded.lock();
+        self.inbox.swap(events);
+        for event in events.drain(..) {
+            state.fold(event);
+        }
+
+        edit(state)
     }
 
     pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let result = change(&mut self.lock());
+        let result = self.edit(change);
         self.changes.notify_waiters();
+        self.progress.notify_waiters();
         result
     }
 
-    /// Completes at the first change after this call.
+    /// Completes at the first change to an object after this call.
     pub fn changed(&self) -> Notified<'_> {
         self.changes.notified()
     }
@@ -40,17 +89,72 @@ impl Tracker {
     pub async fn until<T>(&self, timeout: Duration, mut look: impl FnMut(&mut State) -> Option<T>) -> Option<T> {
         let search = async {
             loop {
-                let changed = self.changed();
-                if let Some(found) = look(&mut self.lock()) {
+                let progress = self.progress.notified();
+                if let Some(found) = self.edit(&mut look) {
                     return found;
                 }
-                changed.await;
+                progress.await;
                 tokio::time::sleep(WAITER_PAUSE).await;
             }
         };
         match tokio::time::timeout(timeout, search).await {
             Ok(found) => Some(found),
-            Err(_) => look(&mut self.lock()),
+            Err(_) => self.edit(look),
+        }
+    }
+
+    pub fn begin_stretch(&self) -> Scope {
+        self.edit(|state| state.metrics.scopes.begin_stretch())
+    }
+
+    pub fn begin_phase(&self, parent: Option<Scope>, name: &str) -> Scope {
+        self.edit(|state| state.metrics.scopes.begin_phase(parent, name))
+    }
+
+    pub fn resume_phase(&self, parent: Option<Scope>, name: &str) -> Scope {
+        self.edit(|state| state.metrics.scopes.resume_phase(parent, name))
+    }
+
+    pub fn end_scope(&self, scope: Scope, at: Duration) {
+        self.edit(|state| state.metrics.scopes.end(scope, at));
+    }
+
+    pub fn snapshot(&self, now: Duration) -> Snapshot {
+        self.read(|state| state.metrics.snapshot(now))
+    }
+
+    pub fn snapshot_of_phase(&self, name: &str, now: Duration) -> Snapshot {
+        self.read(|state| state.metrics.snapshot_of_phase(name, now))
+    }
+}
+
+/// A key that the state holds for a request. If this is dropped before the request is sent, the key is released.
+pub(crate) struct Claim {
+    tracker: Arc<Tracker>,
+    table: TableId,
+    key: Key,
+    is_used: bool,
+}
+
+impl Claim {
+    pub fn new(tracker: &Arc<Tracker>, table: TableId, key: Key) -> Self {
+        Self { tracker: tracker.clone(), table, key, is_used: false }
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// The request is sent, and its answer will end the claim.
+    pub fn use_up(mut self) {
+        self.is_used = true;
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if !self.is_used {
+            self.tracker.post(Event::Released { table: self.table, key: self.key.clone() });
         }
     }
 }
