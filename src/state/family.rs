@@ -4,12 +4,12 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use super::{
     Lifecycle, Shape, State, States, TableId,
-    lifecycle::{Clocks, End},
-    record::Intent,
+    lifecycle::Clocks,
+    record::{Deleter, Intent},
 };
 use crate::{
     api::{Key, Resource},
-    metrics::{Cause, Scope},
+    metrics::{Cause, End},
 };
 
 /// A Deployment's pod has two owners above it, and an operator's three or four.
@@ -23,8 +23,8 @@ pub(super) struct Root {
     pub pods: u32,
     /// Ready and not terminating. The workload's own status lags behind an eviction.
     pub ready_pods: u32,
-    /// Of the last call that acted on it. Without one, its pods are not timed.
-    pub scope: Option<Scope>,
+    /// The last write or outage that acted on it. Without one, its pods are not timed.
+    pub cause: Option<Cause>,
     /// It was last resized to 0, so `gone` is about its pods.
     pub is_emptied: bool,
 }
@@ -46,7 +46,7 @@ impl State {
         if self.families.is_none() {
             let (pods, lifecycle) = (
                 self.table(&Resource::pods()),
-                Lifecycle::new("pod", Shape::states(&Resource::pods()), &mut self.metrics),
+                Lifecycle::new("pod", Shape::states(&Resource::pods()), States::NONE, &mut self.metrics),
             );
             let mut unplaced: HashMap<_, HashMap<_, _>> = HashMap::new();
             for (owner, key) in self.objects(pods).filter_map(|pod| Some((pod.owner.clone()?, pod.key.clone()))) {
@@ -62,8 +62,8 @@ impl State {
         }
     }
 
-    /// Counts the object's pods as the run's. With a scope, those that come and go from now on are timed in it.
-    pub fn take_as_root(&mut self, table: TableId, key: &Key, scope: Option<Scope>) {
+    /// Counts the object's pods as the run's. With a cause, those that come and go from now on are timed in its scope.
+    pub fn take_as_root(&mut self, table: TableId, key: &Key, cause: Option<Cause>) {
         if !self.families.as_ref().is_some_and(|families| families.tables.contains(&table)) {
             return;
         }
@@ -73,7 +73,7 @@ impl State {
         if is_newly_taken {
             self.place_waiting_pods();
         }
-        self.change_root(&(table, key.clone()), |root| root.scope = scope.or(root.scope));
+        self.change_root(&(table, key.clone()), |root| root.cause = cause.or(root.cause));
     }
 
     pub fn mark_emptied(&mut self, table: TableId, key: &Key, is_emptied: bool) {
@@ -84,15 +84,15 @@ impl State {
         self.tables[table.0].update(key, |record| record.root.as_mut().map(change));
     }
 
-    /// What happens to the pods of these nodes from now on is this scope's doing.
-    pub(super) fn rescope_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, scope: Scope) {
+    /// What happens to the pods of these nodes from now on follows from this cause.
+    pub(super) fn blame_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, cause: Cause) {
         let Some(pods) = self.families.as_ref().map(|families| families.pods) else { return };
         let hosted = self.tables[pods.0]
             .records
             .values()
             .filter(|record| record.seen.as_ref().and_then(|pod| pod.node()).is_some_and(&is_affected));
         for root in hosted.filter_map(|record| record.owned_by.clone()).collect::<Vec<_>>() {
-            self.change_root(&root, |root| root.scope = Some(scope));
+            self.change_root(&root, |root| root.cause = Some(cause));
         }
     }
 
@@ -138,7 +138,7 @@ impl State {
 
     fn place_pods_of(&mut self, owner: &str) -> Option<()> {
         let root = self.resolve(owner)?;
-        let scope = self.tables[root.0.0].records.get(&root.1)?.root?.scope;
+        let root_cause = self.tables[root.0.0].records.get(&root.1)?.root?.cause;
         let families = self.families.as_mut()?;
         let (pods, lifecycle, waiting) = (families.pods, families.lifecycle.clone(), families.unplaced.remove(owner)?);
         self.change_root(&root, |root| root.pods += waiting.len() as u32);
@@ -146,10 +146,15 @@ impl State {
             let metrics = &mut self.metrics;
             self.tables[pods.0].update(&key, |record| {
                 record.owned_by = Some(root.clone());
-                let cause = metrics.about(&key, Cause { scope: scope?, start: first_sight, ..Cause::default() });
-                record.arrival = Clocks::start(&lifecycle, |state| !States::REMOVAL.has(state), cause, metrics);
+                let root_cause = root_cause?;
                 let seen = record.seen.take()?;
-                Some(record.observe(seen, last_sight, metrics))
+
+                let cause =
+                    metrics.about(&key, Cause { scope: root_cause.scope, start: first_sight, ..Cause::default() });
+                record.arrival = Clocks::start(&lifecycle, States::ARRIVAL.without(seen.lacks), cause, metrics);
+                // The controller's time to make the pod is no part of its latency, but it is part of the rate.
+                record.arrival.widen(States::ALL, root_cause.start, metrics);
+                Some(record.observe(seen, Deleter::Run, last_sight, metrics))
             });
             self.count_readiness(&key, true);
             self.time_removal(&key, last_sight);
@@ -174,9 +179,11 @@ impl State {
         let record = self.tables[pods.0].records.get(pod).filter(|record| record.intent == Intent::None)?;
         let (table, key) =
             record.owned_by.as_ref().filter(|_| record.seen.as_ref().is_some_and(|seen| seen.is_terminating()))?;
-        let cause = Cause { scope: self.tables[table.0].records.get(key)?.root?.scope?, start: at, ..Cause::default() };
-        let cause = self.metrics.about(pod, cause);
-        let removal = Clocks::start(lifecycle, |state| state == States::GONE, cause, &mut self.metrics);
+        let root_cause = self.tables[table.0].records.get(key)?.root?.cause?;
+
+        let cause = self.metrics.about(pod, Cause { scope: root_cause.scope, start: at, ..Cause::default() });
+        let removal = Clocks::start(lifecycle, States::GONE, cause, &mut self.metrics);
+        removal.widen(States::ALL, root_cause.start, &mut self.metrics);
         self.tables[pods.0].update(pod, |record| (record.intent, record.removal) = (Intent::Removed, removal));
         Some(())
     }
@@ -197,8 +204,8 @@ impl State {
         let ((table, key), metrics) = (record.owned_by.take()?, &mut self.metrics);
         self.tables[table.0].update(&key, |record| {
             record.root.as_mut()?.pods -= 1;
-            let is_gone = record.is_gone();
-            Clocks::end(&mut record.removal, |_| is_gone, End::Reached(at), metrics);
+            let reached = States::REMOVAL.when(record.is_gone());
+            record.removal.end(reached, End::Reached(at), metrics);
             Some(())
         })
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{Detail, GroupKey, Observed, State, States, TableId, record::Intent};
 use crate::{
-    api::Key,
+    api::{Key, Resource},
     error::{Error, Result},
 };
 
@@ -25,6 +25,17 @@ pub(crate) enum Standing {
     Missed,
 }
 
+/// What has become of a group's members since `scale` last made it grow.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GroupHistory {
+    /// The run has removed some.
+    pub has_shrunk: bool,
+    /// How many someone else deleted.
+    pub lost: u64,
+    /// The states that those had yet to reach.
+    pub lost_before: States,
+}
+
 static EMPTY: BTreeSet<Key> = BTreeSet::new();
 
 impl State {
@@ -35,6 +46,15 @@ impl State {
     /// Members that the run removed and that are not gone yet.
     pub fn removed(&self, table: TableId, group: &GroupKey) -> &BTreeSet<Key> {
         self.tables[table.0].groups.get(group).map_or(&EMPTY, |group| &group.removed)
+    }
+
+    pub fn history(&self, table: TableId, group: &GroupKey) -> GroupHistory {
+        self.tables[table.0].histories.get(group).copied().unwrap_or_default()
+    }
+
+    /// That of the group which the object is indexed under.
+    pub(super) fn history_of_member(&mut self, table: TableId, member: &Key, group: &str) -> &mut GroupHistory {
+        self.tables[table.0].histories.entry(GroupKey::new(member.namespace(), group)).or_default()
     }
 
     pub fn is_emptied(&self, table: TableId, key: &Key) -> bool {
@@ -58,7 +78,7 @@ impl State {
         };
         let is_empty = record.root.is_some_and(|root| root.is_emptied && root.pods == 0) && !record.is_being_removed();
         match &record.seen {
-            Some(seen) if !record.updates.iter().all(|update| update.is_seen_in(seen)) => Standing::Pending,
+            Some(_) if record.updates.ahead_of_watch() > 0 => Standing::Pending,
             Some(Observed { detail: Detail::Workload { wanted_pods }, .. })
                 if state == States::READY && record.root.is_some_and(|root| root.ready_pods < *wanted_pods) =>
             {
@@ -122,6 +142,7 @@ impl State {
                 Some(_) => {}
             }
         }
+        self.tables[table.0].histories.remove(group);
         self.claim_new(table, group, free.iter().map(|(key, _)| key));
         Ok(Change::Create(free))
     }
@@ -129,7 +150,11 @@ impl State {
     fn claim_new<'a>(&mut self, table: TableId, group: &GroupKey, keys: impl Iterator<Item = &'a Key>) {
         self.calls += 1;
         let name: Arc<str> = group.name().into();
+        let is_namespaces = self.tables[table.0].resource == Resource::namespaces();
         for key in keys {
+            if is_namespaces {
+                self.removed_namespaces.remove(key.name());
+            }
             self.tables[table.0].update(key, |record| {
                 (record.intent, record.group, record.call) = (Intent::Creating, Some(name.clone()), self.calls);
             });
@@ -151,8 +176,12 @@ impl State {
             return Some(None);
         };
         let uid = record.seen.as_ref().filter(|_| !record.has_open_request())?.uid.clone();
-        self.tables[table.0].update(key, |record| record.intent = Intent::Removing);
-        if self.tables[table.0].resource == crate::api::Resource::namespaces() {
+        if let Some(group) = record.group.clone() {
+            self.history_of_member(table, key, &group).has_shrunk = true;
+        }
+
+        self.tables[table.0].update(key, |record| record.intent = Intent::Chosen);
+        if self.tables[table.0].resource == Resource::namespaces() {
             self.removed_namespaces.insert(key.name().to_owned());
         }
         Some(Some(uid))

@@ -6,25 +6,33 @@ use super::States;
 use crate::{
     error::Result,
     input::suggest,
-    metrics::{Cause, MetricId, MetricKey, Metrics},
+    metrics::{Cause, End, MetricId, MetricKey, Metrics, Queue},
 };
 
 /// The states of one kind, each with its metric.
 pub(crate) struct Lifecycle {
     pub kind: String,
     states: Vec<(String, States, MetricId)>,
+    /// The states that an object has to reach anew with each generation.
+    pub(super) of_a_generation: States,
 }
 
 impl Lifecycle {
     pub fn new<'a>(
         kind: &str,
         states: impl IntoIterator<Item = (&'a str, States)>,
+        of_a_generation: States,
         metrics: &mut Metrics,
     ) -> Arc<Self> {
         let states = states
             .into_iter()
             .map(|(name, state)| (name.to_owned(), state, metrics.metric(MetricKey::state(kind, name))));
-        Arc::new(Self { kind: kind.to_owned(), states: states.collect() })
+        Arc::new(Self { kind: kind.to_owned(), states: states.collect(), of_a_generation })
+    }
+
+    /// For a kind of which no state is timed.
+    pub fn untimed(kind: &str) -> Arc<Self> {
+        Arc::new(Self { kind: kind.to_owned(), states: Vec::new(), of_a_generation: States::NONE })
     }
 
     pub fn state(&self, name: &str) -> Result<States> {
@@ -33,57 +41,117 @@ impl Lifecycle {
             suggest::unknown(&format!("{} state", self.kind), name, self.states.iter().map(|(known, ..)| known))
         })
     }
+
+    /// Those of `states` that this kind has.
+    pub(super) fn among(&self, states: States) -> States {
+        self.states.iter().fold(States::NONE, |all, (_, state, _)| all | *state) & states
+    }
+
+    fn metrics(&self, states: States) -> impl Iterator<Item = MetricId> {
+        self.states.iter().filter(move |(_, state, _)| states.has(*state)).map(|(.., metric)| *metric)
+    }
 }
 
-/// How a clock ends.
-#[derive(Clone, Copy)]
-pub(super) enum End {
-    Reached(Duration),
-    Failed(Duration),
-    Withdrawn,
-}
+/// The clocks of one request. Most objects have none running, and then this is one empty pointer.
+#[derive(Default)]
+pub(super) struct Clocks(Option<Box<Started>>);
 
-/// The running clocks of one request. Dropping them leaves their samples unfinished.
-pub(super) struct Clocks {
+struct Started {
     lifecycle: Arc<Lifecycle>,
     cause: Cause,
     running: States,
+    /// States that may or may not follow from the request. They count in no metric until that is known.
+    possible: States,
+    /// How long the object has waited for the fake kubelet since the cause.
+    kubelet_wait: Duration,
 }
 
 impl Clocks {
-    /// Starts a clock for each of the kind's states that is in `wanted`.
-    pub fn start(
-        lifecycle: &Arc<Lifecycle>,
-        wanted: impl Fn(States) -> bool,
-        cause: Cause,
-        metrics: &mut Metrics,
-    ) -> Option<Box<Self>> {
-        let mut running = States::NONE;
-        for (_, state, metric) in lifecycle.states.iter().filter(|(_, state, _)| wanted(*state)) {
-            metrics.begin(*metric, cause);
-            running = running | *state;
-        }
-        (running != States::NONE).then(|| Box::new(Self { lifecycle: lifecycle.clone(), cause, running }))
+    /// Clocks that do not run yet. [`Self::confirm`] starts them, as from the cause.
+    pub fn possible(lifecycle: &Arc<Lifecycle>, states: States, cause: Cause) -> Self {
+        let possible = lifecycle.among(states);
+        let started = || Started {
+            lifecycle: lifecycle.clone(),
+            cause,
+            running: States::NONE,
+            possible,
+            kubelet_wait: Duration::ZERO,
+        };
+        Self((possible != States::NONE).then(started).map(Box::new))
     }
 
-    /// Ends the running clocks that `which` picks, and says how many those were.
-    pub fn end(slot: &mut Option<Box<Self>>, which: impl Fn(States) -> bool, end: End, metrics: &mut Metrics) -> u64 {
-        let Some(clocks) = slot else { return 0 };
+    /// Starts a clock for each of `states` that the kind has.
+    pub fn start(lifecycle: &Arc<Lifecycle>, states: States, cause: Cause, metrics: &mut Metrics) -> Self {
+        let mut clocks = Self::possible(lifecycle, states, cause);
+        clocks.confirm(states, metrics);
+        clocks
+    }
+
+    /// Starts the possible clocks among `states`.
+    pub fn confirm(&mut self, states: States, metrics: &mut Metrics) {
+        let Some(clocks) = &mut self.0 else { return };
+        let confirmed = clocks.possible & states;
+        for metric in clocks.lifecycle.metrics(confirmed) {
+            metrics.begin(metric, clocks.cause);
+        }
+
+        clocks.possible = clocks.possible.without(confirmed);
+        clocks.running = clocks.running | confirmed;
+    }
+
+    /// Forgets the possible clocks among `states`.
+    pub fn rule_out(&mut self, states: States) {
+        if let Some(clocks) = &mut self.0 {
+            clocks.possible = clocks.possible.without(states);
+        }
+        self.free_if_over();
+    }
+
+    /// Ends the running clocks among `states`, and says how many those were.
+    pub fn end(&mut self, states: States, end: End, metrics: &mut Metrics) -> u64 {
+        let Some(clocks) = &mut self.0 else { return 0 };
         let mut ended = 0;
-        for (_, state, metric) in &clocks.lifecycle.states {
-            if clocks.running.has(*state) && which(*state) {
-                match end {
-                    End::Reached(at) => metrics.finish(*metric, clocks.cause, at),
-                    End::Failed(at) => metrics.fail(*metric, clocks.cause, at),
-                    End::Withdrawn => metrics.withdraw(*metric, clocks.cause),
-                }
-                clocks.running = clocks.running.without(*state);
-                ended += 1;
+        for metric in clocks.lifecycle.metrics(clocks.running & states) {
+            metrics.end(metric, clocks.cause, end);
+            if matches!(end, End::Reached(_)) {
+                metrics.note_wait(metric, clocks.cause, Queue::Kubelet, clocks.kubelet_wait);
             }
+            ended += 1;
         }
-        if clocks.running == States::NONE {
-            *slot = None;
-        }
+
+        clocks.running = clocks.running.without(states);
+        self.free_if_over();
         ended
+    }
+
+    pub fn end_all(&mut self, end: End, metrics: &mut Metrics) {
+        self.rule_out(States::ALL);
+        self.end(States::ALL, end, metrics);
+    }
+
+    /// Makes the rate's window of the running clocks among `states` include `time`.
+    pub fn widen(&self, states: States, time: Duration, metrics: &mut Metrics) {
+        let Some(clocks) = &self.0 else { return };
+        for metric in clocks.lifecycle.metrics(clocks.running & states) {
+            metrics.widen(metric, clocks.cause, time);
+        }
+    }
+
+    pub fn add_kubelet_wait(&mut self, wait: Duration) {
+        if let Some(clocks) = &mut self.0 {
+            clocks.kubelet_wait += wait;
+        }
+    }
+
+    pub fn running(&self) -> States {
+        self.0.as_ref().map_or(States::NONE, |clocks| clocks.running)
+    }
+
+    pub fn are_over(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn free_if_over(&mut self) {
+        self.0.take_if(|clocks| clocks.running | clocks.possible == States::NONE);
     }
 }

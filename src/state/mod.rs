@@ -1,29 +1,36 @@
 //! What the run knows about the cluster. Facts go in with their time; nothing here waits or reads a clock.
 
+mod events;
 mod family;
 mod groups;
 mod lifecycle;
 mod observed;
+mod outage;
 mod record;
+mod requests;
 mod table;
 mod tracker;
 mod updates;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-pub(crate) use groups::{Change, Standing, not_a_member};
+pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, Stored};
+pub(crate) use groups::{Change, GroupHistory, Standing, not_a_member};
 pub(crate) use lifecycle::Lifecycle;
-use lifecycle::{Clocks, End};
 pub(crate) use observed::{Container, Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States};
-use record::Intent;
+pub(crate) use outage::Outage;
+use record::{Deleter, Intent, Record};
 use table::Table;
 pub(crate) use table::{Dirty, GroupKey};
-pub(crate) use tracker::Tracker;
-pub(crate) use updates::Outage;
+pub(crate) use tracker::{Claim, Tracker};
 
 use crate::{
     api::{Key, Resource},
-    metrics::{Cause, Metrics},
+    metrics::{End, Metrics},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +54,7 @@ pub(crate) struct State {
     run_id: Option<Arc<str>>,
     tables: Vec<Table>,
     calls: u32,
+    requests: HashMap<RequestId, requests::OpenRequest>,
     families: Option<family::Families>,
     /// What is in them goes at the run's own request.
     removed_namespaces: HashSet<String>,
@@ -83,6 +91,30 @@ impl State {
         self.tables[table.0].newest_version
     }
 
+    /// When the watch last showed a change to the table.
+    pub fn last_change(&self, table: TableId) -> Duration {
+        self.tables[table.0].last_change
+    }
+
+    /// How many clocks are running, or may start once the watch has shown an update.
+    pub fn open_clocks(&self) -> u64 {
+        self.metrics.running() + self.tables.iter().map(|table| table.unseen_updates as u64).sum::<u64>()
+    }
+
+    /// The object has waited this long for the fake kubelet, which is part of each state that it has yet to reach.
+    pub fn add_kubelet_wait(&mut self, table: TableId, key: &Key, wait: Duration) {
+        if let Some(record) = self.tables[table.0].records.get_mut(key) {
+            record.all_clocks().for_each(|clocks| clocks.add_kubelet_wait(wait));
+        }
+    }
+
+    /// A wait for `wanted` has given up on the object, so the rate of that state is taken up to now.
+    pub fn give_up_on(&mut self, table: TableId, key: &Key, wanted: States, at: Duration) {
+        if let Some(record) = self.tables[table.0].records.get_mut(key) {
+            record.all_clocks().for_each(|clocks| clocks.widen(wanted, at, &mut self.metrics));
+        }
+    }
+
     /// How many objects each resource has.
     pub fn sizes(&self) -> impl Iterator<Item = (&Resource, usize)> {
         self.tables.iter().map(|table| (&table.resource, table.existing))
@@ -115,7 +147,7 @@ impl State {
             }
             Fact::Listed { objects, since } => {
                 let listed: HashSet<&Key> = objects.iter().map(|object| &object.key).collect();
-                let should_be_listed = |record: &record::Record| {
+                let should_be_listed = |record: &Record| {
                     record.seen.is_some() || matches!(record.intent, Intent::Created { at } if at < since)
                 };
                 let records = self.tables[table.0].records.iter();
@@ -141,75 +173,73 @@ impl State {
         let is_own = self.is_own(&object);
         let newest = &mut self.tables[table.0].newest_version;
         *newest = object.version.max(*newest);
-        let samples = samples
-            + self.change(table, &key, at, |record, metrics| {
-                if !is_own {
-                    // Someone else took the name first, so its states say nothing about the run's request.
-                    Clocks::end(&mut record.arrival, |_| record.intent == Intent::Creating, End::Failed(at), metrics);
-                }
-                record.group = object.group.clone();
-                record.observe(object, at, metrics)
-            });
+
+        let deleter = self.deleter(table, &key);
+        let new_samples = self.change(table, &key, deleter, at, |record, metrics| {
+            if !is_own && record.intent == Intent::Creating {
+                // Someone else took the name first, so its states say nothing about the run's request.
+                record.arrival.end_all(End::Failed(at), metrics);
+            }
+            record.group = object.group.clone();
+            record.observe(object, deleter, at, metrics)
+        });
+
         self.relate(table, &key, at);
-        samples
+        samples + new_samples
     }
 
     fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
+        let deleter = self.deleter(table, key);
         self.unrelate(table, key, at);
-        self.change(table, key, at, |record, metrics| record.vanish(at, metrics))
+        self.change(table, key, deleter, at, |record, metrics| record.vanish(deleter, at, metrics))
     }
 
-    /// A change that the cluster made.
+    /// Whose doing it would be if the object went now.
+    fn deleter(&self, table: TableId, key: &Key) -> Deleter {
+        let is_asked_for =
+            |record: &Record| matches!(record.intent, Intent::Removing | Intent::Removed) || record.owned_by.is_some();
+        let goes_with_namespace = self.removed_namespaces.contains(key.namespace());
+
+        match goes_with_namespace || self.tables[table.0].records.get(key).is_some_and(|record| is_asked_for(record)) {
+            true => Deleter::Run,
+            false => Deleter::SomeoneElse,
+        }
+    }
+
+    /// Makes a change that the watch showed, and counts a member that someone else has deleted with it.
     fn change(
         &mut self,
         table: TableId,
         key: &Key,
+        deleter: Deleter,
         at: Duration,
-        change: impl FnOnce(&mut record::Record, &mut Metrics) -> u64,
+        change: impl FnOnce(&mut Record, &mut Metrics) -> u64,
     ) -> u64 {
-        let table = &mut self.tables[table.0];
-        if let Some(dirty) = &mut table.dirty {
+        let objects = &mut self.tables[table.0];
+        objects.last_change = at.max(objects.last_change);
+        if let Some(dirty) = &mut objects.dirty {
             dirty.mark(key, at);
         }
-        table.update(key, |record| {
-            let was_member =
-                record.is_member() && record.call > 0 && !self.removed_namespaces.contains(key.namespace());
+
+        let mut loss = None;
+        let samples = objects.update(key, |record| {
+            let was_own_member = record.call > 0 && record.is_alive();
+            let unreached = record.arrival.running();
             let samples = change(record, &mut self.metrics);
-            self.lost_members += u64::from(was_member && !record.is_member());
+
+            if was_own_member && !record.is_alive() && deleter == Deleter::SomeoneElse {
+                loss = record.group.clone().map(|group| (group, unreached));
+            }
             samples
-        })
-    }
-
-    /// The claimed create or delete of `key` goes out now. Its watch event can beat its answer.
-    pub fn sent(&mut self, table: TableId, key: &Key, lifecycle: &Arc<Lifecycle>, cause: Cause) {
-        self.take_as_root(table, key, Some(cause.scope));
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| match record.intent {
-            Intent::Creating => {
-                record.arrival = Clocks::start(lifecycle, |state| !States::REMOVAL.has(state), cause, metrics)
-            }
-            Intent::Removing => {
-                // What someone else's delete has brought about is no result of this one.
-                let reached = record.seen.as_ref().map_or(States::REMOVAL, |seen| seen.holds);
-                record.removal =
-                    Clocks::start(lifecycle, |state| States::REMOVAL.without(reached).has(state), cause, metrics);
-            }
-            _ => {}
         });
-    }
 
-    /// The claimed request about `key` is over: it succeeded, or it failed or was never sent.
-    pub fn answered(&mut self, table: TableId, key: &Key, succeeded: bool, at: Duration) {
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| {
-            let (clocks, next) = match record.intent {
-                Intent::Creating => (&mut record.arrival, Intent::Created { at }),
-                Intent::Removing => (&mut record.removal, Intent::Removed),
-                _ => return,
-            };
-            Clocks::end(clocks, |_| !succeeded, End::Failed(at), metrics);
-            record.intent = if succeeded { next } else { Intent::None };
-        });
+        if let Some((group, unreached)) = loss {
+            self.lost_members += 1;
+            let history = self.history_of_member(table, key, &group);
+            history.lost += 1;
+            history.lost_before = history.lost_before | unreached;
+        }
+        samples
     }
 }
 

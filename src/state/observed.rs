@@ -12,12 +12,17 @@ pub(crate) struct States(u64);
 
 impl States {
     pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self(u64::MAX);
     pub const TERMINATING: Self = Self(1);
     pub const GONE: Self = Self(1 << 1);
     pub const SCHEDULED: Self = Self(1 << 2);
     pub const READY: Self = Self(1 << 3);
     pub const DONE: Self = Self(1 << 4);
     pub const REMOVAL: Self = Self(Self::TERMINATING.0 | Self::GONE.0);
+    /// All but those of removal.
+    pub const ARRIVAL: Self = Self(!Self::REMOVAL.0);
+    /// All that come from `define`.
+    pub const DEFINED: Self = Self(u64::MAX << 5);
 
     /// The bit of a resource's `number`th state from `define`.
     pub fn defined(number: usize) -> Option<Self> {
@@ -42,6 +47,14 @@ impl ops::BitOr for States {
 
     fn bitor(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+}
+
+impl ops::BitAnd for States {
+    type Output = Self;
+
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
     }
 }
 
@@ -75,6 +88,11 @@ impl Shape {
         };
         [own, &[("terminating", States::TERMINATING), ("gone", States::GONE)]].concat()
     }
+
+    /// The built-in states that an object has to reach anew with each generation.
+    pub fn states_of_a_generation(self) -> States {
+        States::READY.when(self == Self::Workload)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +100,7 @@ pub(crate) struct Observed {
     pub key: Key,
     pub uid: Arc<str>,
     pub version: u64,
+    pub generation: i64,
     /// The uid of its controller, or else of its first owner.
     pub owner: Option<Arc<str>>,
     /// Seconds since 1970.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::record::Record;
+use super::{GroupHistory, record::Record};
 use crate::api::{Key, Resource};
 
 /// A group's namespace and name, in the form of an object's.
@@ -33,6 +33,11 @@ impl Dirty {
         }
     }
 
+    /// Since when the first key has waited.
+    pub fn oldest(&self) -> Option<Duration> {
+        self.order.front().map(|(_, since)| *since)
+    }
+
     /// The key that has waited longest, and since when.
     pub fn take(&mut self) -> Option<(Key, Duration)> {
         self.order.pop_front().inspect(|(key, _)| _ = self.queued.remove(key))
@@ -44,17 +49,32 @@ pub(super) struct Table {
     /// Boxed, since up to half of a map's places are empty, and it holds two copies while it grows.
     pub records: HashMap<Key, Box<Record>>,
     pub groups: HashMap<GroupKey, Group>,
+    pub histories: HashMap<GroupKey, GroupHistory>,
     /// Kept only once someone reads it.
     pub dirty: Option<Dirty>,
     /// Of any object that was seen.
     pub newest_version: u64,
     /// How many objects the watch shows.
     pub existing: usize,
+    /// How many updates the watch has yet to show.
+    pub unseen_updates: usize,
+    /// When the watch last showed a change.
+    pub last_change: Duration,
 }
 
 impl Table {
     pub fn new(resource: Resource) -> Self {
-        Self { resource, records: HashMap::new(), groups: HashMap::new(), dirty: None, newest_version: 0, existing: 0 }
+        Self {
+            resource,
+            records: HashMap::new(),
+            groups: HashMap::new(),
+            histories: HashMap::new(),
+            dirty: None,
+            newest_version: 0,
+            existing: 0,
+            unseen_updates: 0,
+            last_change: Duration::ZERO,
+        }
     }
 
     /// The one way to change a record, so that the index always agrees with it.
@@ -63,8 +83,12 @@ impl Table {
         let record = self.records.entry(key.clone()).or_default();
         let before = placement(record);
         self.existing -= usize::from(record.seen.is_some());
+        self.unseen_updates -= record.updates.ahead_of_watch();
+
         let result = change(record);
+
         self.existing += usize::from(record.seen.is_some());
+        self.unseen_updates += record.updates.ahead_of_watch();
         let after = placement(record);
         if record.is_spent() {
             self.records.remove(key);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::metrics::Summary;
+use crate::metrics::{Cause, Summary, Verb};
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -10,6 +10,7 @@ fn pod(serial: u64, holds: States) -> Observed {
         key: Key::new("ns", &format!("web-{serial}")),
         uid: format!("uid-{serial}").into(),
         version: 1,
+        generation: 1,
         owner: None,
         created: 0,
         group: Some("web".into()),
@@ -22,17 +23,36 @@ fn pod(serial: u64, holds: States) -> Observed {
     }
 }
 
+fn open() -> States {
+    States::defined(0).unwrap()
+}
+
 struct Fixture {
     state: State,
     table: TableId,
     lifecycle: Arc<Lifecycle>,
+    inbox: events::Inbox,
+    /// The last request about each key.
+    requests: HashMap<Key, RequestId>,
 }
 
 impl Fixture {
     fn new() -> Self {
+        Self::with(States::NONE)
+    }
+
+    /// Its kind has a defined state too, named `open`.
+    fn with(of_a_generation: States) -> Self {
         let mut state = State::new(Some("run"));
-        let lifecycle = Lifecycle::new("pod", Shape::states(&Resource::pods()), &mut state.metrics);
-        Self { table: state.table(&Resource::pods()), state, lifecycle }
+        let states = Shape::states(&Resource::pods()).into_iter().chain([("open", open())]);
+        let lifecycle = Lifecycle::new("pod", states, of_a_generation, &mut state.metrics);
+        Self {
+            table: state.table(&Resource::pods()),
+            state,
+            lifecycle,
+            inbox: Default::default(),
+            requests: HashMap::new(),
+        }
     }
 
     fn plan(&mut self, size: usize) -> Option<crate::error::Result<Change>> {
@@ -41,18 +61,43 @@ impl Fixture {
 
     /// Plans and sends at `at`, and returns the names. The requests stay unanswered.
     fn send(&mut self, size: usize, at: u64) -> Vec<String> {
-        let keys: Vec<Key> = match self.plan(size).unwrap().unwrap() {
-            Change::Create(keys) => keys.into_iter().map(|(key, _)| key).collect(),
-            Change::Delete(keys) => keys.into_iter().map(|(key, _)| key).collect(),
+        let (verb, keys): (_, Vec<Key>) = match self.plan(size).unwrap().unwrap() {
+            Change::Create(keys) => (Verb::Create, keys.into_iter().map(|(key, _)| key).collect()),
+            Change::Delete(keys) => (Verb::Delete, keys.into_iter().map(|(key, _)| key).collect()),
         };
-        for key in &keys {
-            self.state.sent(self.table, key, &self.lifecycle, Cause { start: ms(at), ..Cause::default() });
-        }
+        keys.iter().for_each(|key| self.send_one(verb, key, at));
         keys.iter().map(|key| key.name().to_owned()).collect()
     }
 
+    fn send_one(&mut self, verb: Verb, key: &Key, at: u64) {
+        let objects = Objects { table: self.table, lifecycle: self.lifecycle.clone() };
+        let route = self.state.route(verb, &Resource::pods(), Some(objects));
+        let id = self.inbox.next_id();
+        let cause = Cause { start: ms(at), ..Cause::default() };
+
+        self.requests.insert(key.clone(), id);
+        let sent = Sent { id, route, key: key.clone(), cause, slot_wait: Duration::ZERO, unlikely: States::DONE };
+        self.state.fold(Event::Sent(sent));
+    }
+
     fn answer(&mut self, serial: u64, succeeded: bool, at: u64) {
-        self.state.answered(self.table, &pod(serial, States::NONE).key, succeeded, ms(at));
+        self.answer_with(serial, if succeeded { Outcome::Stored(Stored::default()) } else { Outcome::Failed }, at);
+    }
+
+    fn answer_with(&mut self, serial: u64, outcome: Outcome, at: u64) {
+        let id = self.requests[&pod(serial, States::NONE).key];
+        self.state.fold(Event::Answered(Answered { id, outcome, at: ms(at) }));
+    }
+
+    /// A patch of the first pod, whose answer gives `version`.
+    fn patch(&mut self, version: u64, at: u64) {
+        self.send_one(Verb::Patch, &pod(0, States::NONE).key, at);
+        self.answer_with(0, Outcome::Stored(Stored { version, follows_lost_answer: false }), at + 1);
+    }
+
+    /// Shows the first pod.
+    fn show(&mut self, version: u64, generation: i64, holds: States, at: u64) {
+        self.apply(Fact::Seen(Observed { version, generation, ..pod(0, States::SCHEDULED | holds) }), at);
     }
 
     fn apply(&mut self, fact: Fact, at: u64) -> u64 {
@@ -60,17 +105,21 @@ impl Fixture {
     }
 
     fn with_ready_pods(count: u64) -> Self {
-        let mut fixture = Self::new();
+        Self::new().and_ready_pods(count)
+    }
+
+    fn and_ready_pods(self, count: u64) -> Self {
+        let mut fixture = self;
         fixture.send(count as usize, 0);
         for serial in 0..count {
             fixture.answer(serial, true, 1);
-            fixture.apply(Fact::Seen(pod(serial, States::SCHEDULED | States::READY)), 2);
+            fixture.apply(Fact::Seen(pod(serial, States::SCHEDULED | States::READY | open())), 2);
         }
         fixture
     }
 
     fn metric(&self, name: &str) -> Option<Summary> {
-        self.state.metrics.summaries(None).remove(name)
+        self.state.metrics.snapshot(ms(1000)).summaries().remove(name)
     }
 
     fn counts(&self, name: &str) -> (u64, u64, u64) {
@@ -156,4 +205,84 @@ fn objects_of_others_stop_a_plan() {
     assert!(fixture.plan(2).unwrap().err().unwrap().to_string().contains("ns/web-1 exists and is not a member"));
     fixture.apply(Fact::Seen(Observed { run: Some("other".into()), ..pod(1, States::NONE) }), 0);
     assert!(fixture.plan(0).unwrap().err().unwrap().to_string().contains("this run did not make"));
+}
+
+#[test]
+fn a_write_that_leaves_no_state_gives_no_sample() {
+    let mut fixture = Fixture::with_ready_pods(1);
+    fixture.patch(2, 10);
+    assert_eq!(fixture.state.open_clocks(), 1, "its result is not known yet");
+
+    fixture.show(2, 1, States::READY | open(), 12);
+    fixture.show(3, 1, States::NONE, 20);
+    fixture.show(4, 1, States::READY | open(), 30);
+    assert_eq!([fixture.counts("pod.ready"), fixture.counts("pod.open")], [(1, 0, 0); 2]);
+    assert_eq!(fixture.state.open_clocks(), 0);
+}
+
+#[test]
+fn a_write_to_an_object_that_is_not_ready_yet_starts_no_second_clock() {
+    let mut fixture = Fixture::new();
+    fixture.send(1, 0);
+    fixture.answer(0, true, 1);
+    fixture.show(1, 1, States::NONE, 2);
+    fixture.patch(2, 10);
+    fixture.show(2, 1, States::NONE, 12);
+    fixture.show(3, 1, States::READY, 50);
+    assert_eq!(fixture.counts("pod.ready"), (1, 0, 0));
+    assert_eq!(fixture.metric("pod.ready").unwrap().max_ms, Some(50.0));
+}
+
+#[test]
+fn each_new_generation_is_timed_though_the_one_before_was_not_ready() {
+    let mut fixture = Fixture::with(States::READY).and_ready_pods(1);
+    for (version, at) in [(2, 10), (3, 20)] {
+        fixture.patch(version, at);
+        fixture.show(version, version as i64, States::NONE, at + 2);
+    }
+    fixture.show(4, 3, States::READY, 100);
+
+    let ready = fixture.metric("pod.ready").unwrap();
+    assert_eq!((ready.count, ready.p50_ms.map(f64::round), ready.max_ms), (3, Some(80.0), Some(90.0)));
+}
+
+#[test]
+fn a_defined_state_is_timed_if_the_controllers_first_reaction_ends_it() {
+    let mut fixture = Fixture::with_ready_pods(1);
+    fixture.patch(2, 10);
+    fixture.show(2, 2, open(), 12);
+    fixture.show(3, 2, States::NONE, 15);
+    fixture.show(4, 2, open(), 40);
+    assert_eq!(fixture.metric("pod.open").unwrap().max_ms, Some(30.0));
+}
+
+#[test]
+fn a_write_whose_answer_was_lost_is_timed_from_its_own_version() {
+    let mut fixture = Fixture::with(States::READY).and_ready_pods(1);
+    fixture.send_one(Verb::Scale, &pod(0, States::NONE).key, 10);
+    fixture.show(2, 2, States::NONE, 12);
+    fixture.show(3, 2, States::READY, 30);
+    fixture.answer_with(0, Outcome::Stored(Stored { version: 3, follows_lost_answer: true }), 200);
+    assert_eq!(fixture.metric("pod.ready").unwrap().max_ms, Some(20.0));
+}
+
+#[test]
+fn a_member_that_someone_else_begins_to_delete_has_failed() {
+    let mut fixture = Fixture::new();
+    fixture.send(1, 0);
+    fixture.answer(0, true, 1);
+    fixture.show(1, 1, States::TERMINATING, 2);
+    assert_eq!(fixture.counts("pod.ready"), (0, 1, 0));
+
+    let history = fixture.state.history(fixture.table, &GroupKey::new("ns", "web"));
+    assert!(history.lost == 1 && history.lost_before.has(States::READY));
+}
+
+#[test]
+fn a_pod_that_turns_out_not_to_restart_is_timed_until_done() {
+    let mut fixture = Fixture::new();
+    fixture.send(1, 0);
+    fixture.apply(Fact::Seen(Observed { lacks: States::NONE, ..pod(0, States::NONE) }), 2);
+    fixture.apply(Fact::Seen(Observed { lacks: States::NONE, ..pod(0, States::DONE) }), 9);
+    assert_eq!(fixture.metric("pod.done").unwrap().max_ms, Some(9.0));
 }

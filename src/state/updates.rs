@@ -1,130 +1,176 @@
-//! Changes to objects that exist. Each has clocks of its own, which no state from before it can stop.
+//! Writes to objects that exist. A write starts a clock only for the states that it makes the object leave.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{
-    Lifecycle, Observed, State, States, TableId,
-    lifecycle::{Clocks, End},
-};
-use crate::{
-    api::Key,
-    metrics::{Cause, Metrics, Scope},
-};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Outage {
-    /// The kubelet reports Ready=False, and goes on renewing its lease.
-    NotReady,
-    /// The kubelet says nothing more.
-    Silent,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct UpdateId(u32);
+use super::{Lifecycle, Observed, RequestId, States, Stored, lifecycle::Clocks};
+use crate::metrics::{Cause, End, Metrics};
 
 /// An object's version and states at one time.
 #[derive(Clone, Copy)]
 struct Sight {
     version: u64,
+    generation: i64,
     holds: States,
     missed: States,
     at: Duration,
 }
 
-pub(super) struct Update {
-    id: UpdateId,
-    clocks: Option<Box<Clocks>>,
-    version_before: u64,
-    /// The version that the write made, once it is answered.
-    version: Option<u64>,
-    /// What the watch showed before the answer, which may or may not be the write's result.
-    early: Vec<Sight>,
+impl Sight {
+    fn of(seen: &Observed, at: Duration) -> Self {
+        Self { version: seen.version, generation: seen.generation, holds: seen.holds, missed: seen.missed, at }
+    }
+}
+
+enum Stage {
+    /// With what the watch has shown meanwhile, which may or may not be the write's result.
+    Unanswered { request: RequestId, sights: Vec<Sight> },
+    /// The watch has yet to show the write's result, which is one of these versions.
+    Answered { earliest: u64, latest: u64 },
+    /// The write made a new generation, and a controller's first reaction may end more states.
+    AwaitingReaction,
+    /// It is known which states the object left.
+    Timing,
+}
+
+struct Update {
+    stage: Stage,
+    clocks: Clocks,
+    of_a_generation: States,
+    /// The last sight that was taken into account.
+    previous: Sight,
 }
 
 impl Update {
-    pub fn observe(&mut self, seen: &Observed, at: Duration, metrics: &mut Metrics) -> u64 {
-        self.take(Sight { version: seen.version, holds: seen.holds, missed: seen.missed, at }, metrics)
-    }
-
+    /// Returns how many samples the sight gave.
     fn take(&mut self, sight: Sight, metrics: &mut Metrics) -> u64 {
-        match self.version {
-            None => self.early.push(sight),
-            Some(version) if sight.version >= version => {
-                Clocks::end(&mut self.clocks, |state| sight.missed.has(state), End::Failed(sight.at), metrics);
-                return Clocks::end(&mut self.clocks, |state| sight.holds.has(state), End::Reached(sight.at), metrics);
+        let left = self.previous.holds.without(sight.holds);
+        let is_new_generation = sight.generation > self.previous.generation;
+
+        match &mut self.stage {
+            Stage::Unanswered { sights, .. } => {
+                sights.push(sight);
+                return 0;
             }
-            Some(_) => {}
+            Stage::Answered { earliest, .. } if sight.version < *earliest => {}
+            Stage::Answered { latest, .. } => {
+                let is_result = sight.version >= *latest || is_new_generation || left != States::NONE;
+                if is_result {
+                    self.start_clocks(sight, left, is_new_generation, metrics);
+                }
+            }
+            Stage::AwaitingReaction if sight.version == self.previous.version => {}
+            Stage::AwaitingReaction => {
+                // With yet another generation, the later write has the reaction.
+                self.clocks.confirm(left.when(!is_new_generation), metrics);
+                self.clocks.rule_out(States::ALL);
+                self.stage = Stage::Timing;
+            }
+            Stage::Timing => {}
         }
-        0
+
+        self.previous = sight;
+        self.clocks.end(sight.missed, End::Failed(sight.at), metrics);
+        self.clocks.end(sight.holds, End::Reached(sight.at), metrics)
     }
 
-    pub fn is_seen_in(&self, seen: &Observed) -> bool {
-        self.version.is_some_and(|version| seen.version >= version)
+    /// `result` is the object as the write left it.
+    fn start_clocks(&mut self, result: Sight, left: States, is_new_generation: bool, metrics: &mut Metrics) {
+        let to_reach_anew = self.of_a_generation.when(is_new_generation).without(result.holds);
+        self.clocks.confirm(left | to_reach_anew, metrics);
+
+        // A state such as `.status.phase == "Ready"` holds until a controller has seen the new generation.
+        let may_yet_leave = (result.holds & States::DEFINED).when(is_new_generation);
+        self.clocks.rule_out(States::ALL.without(may_yet_leave));
+        self.stage = if may_yet_leave == States::NONE { Stage::Timing } else { Stage::AwaitingReaction };
     }
 
-    pub fn is_over(&self, seen: &Observed) -> bool {
-        self.clocks.is_none() && self.is_seen_in(seen)
+    fn is_ahead_of_watch(&self) -> bool {
+        matches!(self.stage, Stage::Unanswered { .. } | Stage::Answered { .. })
     }
 }
 
-impl State {
-    /// A write to `key` goes out now.
-    pub fn update_sent(&mut self, table: TableId, key: &Key, lifecycle: &Arc<Lifecycle>, cause: Cause) -> UpdateId {
-        self.take_as_root(table, key, Some(cause.scope));
-        self.calls += 1;
-        let (id, metrics) = (UpdateId(self.calls), &mut self.metrics);
-        self.tables[table.0].update(key, |record| {
-            let Some(seen) = &record.seen else { return };
-            let clocks = Clocks::start(
-                lifecycle,
-                |state| !(States::REMOVAL | seen.lacks | seen.missed).has(state),
-                cause,
-                metrics,
-            );
-            record.updates.push(Update { id, clocks, version_before: seen.version, version: None, early: Vec::new() });
-        });
-        id
-    }
+/// The writes to one object whose results are still to come.
+#[derive(Default)]
+pub(super) struct Updates {
+    open: Vec<Update>,
+    /// The version that the last answer gave.
+    last_written: u64,
+}
 
-    /// `version` is the object's after the write, or `None` if that failed.
-    pub fn update_answered(&mut self, table: TableId, key: &Key, id: UpdateId, version: Option<u64>, at: Duration) {
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| {
-            let Some(update) = record.updates.iter_mut().find(|update| update.id == id) else { return };
-            Clocks::end(&mut update.clocks, |_| version.is_none(), End::Failed(at), metrics);
-            // A write that changed nothing caused nothing.
-            Clocks::end(&mut update.clocks, |_| version == Some(update.version_before), End::Withdrawn, metrics);
-            update.version = Some(version.unwrap_or_default());
-            std::mem::take(&mut update.early).into_iter().for_each(|sight| _ = update.take(sight, metrics));
-            record.updates.retain(|update| record.seen.as_ref().is_some_and(|seen| !update.is_over(seen)));
+impl Updates {
+    /// A write goes out now, to an object that was last seen as `seen`.
+    pub fn sent(&mut self, request: RequestId, seen: &Observed, lifecycle: &Arc<Lifecycle>, cause: Cause) {
+        self.open.push(Update {
+            stage: Stage::Unanswered { request, sights: Vec::new() },
+            clocks: Clocks::possible(lifecycle, States::ARRIVAL.without(seen.lacks), cause),
+            of_a_generation: lifecycle.of_a_generation,
+            previous: Sight::of(seen, cause.start),
         });
     }
 
-    pub fn outage(&self, nodes: TableId, key: &Key) -> Option<Outage> {
-        self.tables[nodes.0].records.get(key)?.outage
-    }
+    pub fn stored(&mut self, request: RequestId, stored: Stored, metrics: &mut Metrics) {
+        let Some(mut update) = self.take_unanswered(request) else { return };
 
-    /// Tells the kubelet to fail these nodes, or with `None` to bring them back. The latter is timed until `ready`.
-    pub fn set_outage(
-        &mut self,
-        nodes: TableId,
-        keys: &HashSet<Key>,
-        outage: Option<Outage>,
-        lifecycle: &Arc<Lifecycle>,
-        scope: Scope,
-        at: Duration,
-    ) {
-        self.rescope_pods_on(|node| keys.contains(node), scope);
-        for key in keys {
-            let unready =
-                self.object(nodes, key).filter(|node| !node.holds.has(States::READY)).map(|node| node.version);
-            if let (Some(version), None, Some(_)) = (unready, outage, self.outage(nodes, key)) {
-                let cause = self.metrics.about(key, Cause { scope, start: at, ..Cause::default() });
-                let id = self.update_sent(nodes, key, lifecycle, cause);
-                self.update_answered(nodes, key, id, Some(version + 1), at);
-            }
-            self.tables[nodes.0].update(key, |record| record.outage = outage);
-            self.dirty(nodes).mark(key, at);
+        // The server answers a write that changes nothing with the version that the object had.
+        let earlier_write = std::mem::replace(&mut self.last_written, stored.version);
+        if stored.version <= update.previous.version || stored.version == earlier_write {
+            return;
         }
+
+        // After a lost answer, the write may have been stored long before the version that its retry was given.
+        let earliest = if stored.follows_lost_answer { update.previous.version + 1 } else { stored.version };
+        let answered = Stage::Answered { earliest, latest: stored.version };
+        if let Stage::Unanswered { sights, .. } = std::mem::replace(&mut update.stage, answered) {
+            for sight in sights {
+                update.take(sight, metrics);
+            }
+        }
+
+        self.open.push(update);
+        self.forget_finished();
+    }
+
+    /// With `is_new_generation`, the write was sure to make one, so the states of a generation have failed too.
+    pub fn failed(&mut self, request: RequestId, is_new_generation: bool, at: Duration, metrics: &mut Metrics) {
+        let Some(mut update) = self.take_unanswered(request) else { return };
+        update.clocks.confirm(update.of_a_generation.when(is_new_generation), metrics);
+        update.clocks.end_all(End::Failed(at), metrics);
+    }
+
+    /// Adds the clocks of a change that the run makes without a write of the script's.
+    pub fn time(&mut self, clocks: Clocks, seen: &Observed, at: Duration) {
+        let previous = Sight::of(seen, at);
+        self.open.push(Update { stage: Stage::Timing, clocks, of_a_generation: States::NONE, previous });
+    }
+
+    /// Returns how many samples the sight gave.
+    pub fn observe(&mut self, seen: &Observed, at: Duration, metrics: &mut Metrics) -> u64 {
+        let samples = self.open.iter_mut().map(|update| update.take(Sight::of(seen, at), metrics)).sum();
+        self.forget_finished();
+        samples
+    }
+
+    pub fn end_clocks(&mut self, end: End, metrics: &mut Metrics) {
+        self.clocks().for_each(|clocks| clocks.end_all(end, metrics));
+    }
+
+    pub fn clocks(&mut self) -> impl Iterator<Item = &mut Clocks> {
+        self.open.iter_mut().map(|update| &mut update.clocks)
+    }
+
+    /// How many of the writes the watch has yet to show.
+    pub fn ahead_of_watch(&self) -> usize {
+        self.open.iter().filter(|update| update.is_ahead_of_watch()).count()
+    }
+
+    fn take_unanswered(&mut self, wanted: RequestId) -> Option<Update> {
+        let is_wanted =
+            |update: &Update| matches!(update.stage, Stage::Unanswered { request, .. } if request == wanted);
+        let position = self.open.iter().position(is_wanted)?;
+        Some(self.open.remove(position))
+    }
+
+    fn forget_finished(&mut self) {
+        self.open.retain(|update| update.is_ahead_of_watch() || !update.clocks.are_over());
     }
 }

@@ -1,0 +1,47 @@
+//! Nodes that the script has failed, and their recovery.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{Lifecycle, State, States, TableId, lifecycle::Clocks};
+use crate::{api::Key, metrics::Cause};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outage {
+    /// The kubelet reports Ready=False, and goes on renewing its lease.
+    NotReady,
+    /// The kubelet says nothing more.
+    Silent,
+}
+
+impl State {
+    pub fn outage(&self, nodes: TableId, key: &Key) -> Option<Outage> {
+        self.tables[nodes.0].records.get(key)?.outage
+    }
+
+    /// Tells the kubelet to fail these nodes, or with `None` to bring them back. The latter is timed until `ready`.
+    pub fn set_outage(
+        &mut self,
+        nodes: TableId,
+        keys: &HashSet<Key>,
+        outage: Option<Outage>,
+        lifecycle: &Arc<Lifecycle>,
+        cause: Cause,
+    ) {
+        self.blame_pods_on(|node| keys.contains(node), cause);
+
+        for key in keys {
+            let metrics = &mut self.metrics;
+            self.tables[nodes.0].update(key, |record| {
+                let is_recovering = record.outage.is_some() && outage.is_none();
+                record.outage = outage;
+
+                if is_recovering && let Some(node) = record.seen.as_ref().filter(|it| !it.holds.has(States::READY)) {
+                    let cause = metrics.about(key, cause);
+                    let clocks = Clocks::start(lifecycle, States::READY, cause, metrics);
+                    record.updates.time(clocks, node, cause.start);
+                }
+            });
+            self.dirty(nodes).mark(key, cause.start);
+        }
+    }
+}
