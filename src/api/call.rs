@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{Key, Resource};
 
 const JSON: &str = "application/json";
+const DRY_RUN: &str = "?dryRun=All";
 const USER_AGENT: &str = concat!("kwok-sim/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Clone, Copy)]
@@ -81,8 +82,22 @@ impl Call {
     }
 
     pub fn dry_run(mut self) -> Self {
-        self.path += "?dryRun=All";
+        self.path += DRY_RUN;
         self
+    }
+
+    /// The name of the object that the answer must be. A dry run stores nothing, and may be given any name.
+    pub(super) fn name_in_answer(&self) -> Option<&str> {
+        let (_, key) = self.subject.as_ref().filter(|_| !self.path.ends_with(DRY_RUN))?;
+        key.as_ref().map(Key::name)
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.method != Method::GET
+    }
+
+    pub(super) fn is_delete(&self) -> bool {
+        self.method == Method::DELETE
     }
 
     pub fn body_len(&self) -> usize {

@@ -18,7 +18,7 @@ const RETRIES_WITHOUT_PAUSE: u8 = 3;
 /// Parts of the message of a 500 that would be the same on any retry.
 const LASTING_FAULTS: [&str; 4] = ["too large", "larger than max", "does not exist", "denied the request"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Failure {
     call: String,
     /// The HTTP status, if the server answered.
@@ -28,6 +28,7 @@ pub(crate) struct Failure {
     pub message: String,
     /// An earlier attempt at the same request may have been stored.
     pub follows_lost_answer: bool,
+    is_write: bool,
     is_transient: bool,
     /// A closing connection turned the request away before the server looked at it.
     is_turned_away: bool,
@@ -42,6 +43,7 @@ impl Failure {
             reason: String::new(),
             message,
             follows_lost_answer: false,
+            is_write: call.is_write(),
             is_transient,
             is_turned_away: false,
             retry_after: None,
@@ -101,7 +103,12 @@ impl Failure {
 
     /// For a request that names a uid: the object is gone, or another has its name.
     pub fn is_gone(&self) -> bool {
-        self.is(404) || self.is(409)
+        let names_other_uid = ["UID in precondition", "UID in the precondition"];
+        self.is(404) || self.is(409) && names_other_uid.iter().any(|sign| self.message.contains(sign))
+    }
+
+    pub fn is_name_taken(&self) -> bool {
+        self.reason == "AlreadyExists"
     }
 
     /// Someone else wrote the object since it was read.
@@ -111,7 +118,7 @@ impl Failure {
 
     /// The server may have stored the write all the same.
     pub fn may_have_acted(&self) -> bool {
-        self.code.is_none_or(|code| code >= 500 || code == 408)
+        self.is_write && self.code.is_none_or(|code| code >= 500 || code == 408)
     }
 
     pub fn worth_a_retry(self) -> Self {

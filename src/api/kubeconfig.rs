@@ -79,6 +79,11 @@ impl Access {
         format!("{}://{}{port}{path}", url.scheme_str().unwrap_or("https"), url.host().unwrap_or_default())
     }
 
+    pub fn is_on_this_machine(&self) -> bool {
+        let host = self.config.cluster_url.host().unwrap_or_default();
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+
     pub fn default_namespace(&self) -> &str {
         &self.config.default_namespace
     }

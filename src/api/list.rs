@@ -30,6 +30,7 @@ pub(crate) struct Metadata {
     pub uid: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
+    pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
     pub finalizers: Vec<String>,
     pub resource_version: String,
@@ -54,6 +55,7 @@ pub(crate) struct WithMetadata {
 
 #[derive(Deserialize)]
 struct Page<'a> {
+    kind: String,
     metadata: PageMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
@@ -136,6 +138,9 @@ impl Api {
             };
             let unreadable = |error| Failure::unreadable(&call, &error);
             let page: Page<'_> = serde_json::from_slice(&body).map_err(unreadable)?;
+            if !page.kind.ends_with("List") {
+                return Err(Failure::unreadable(&call, &format!("the answer is a {:?}, and not a list", page.kind)));
+            }
             for item in page.items.unwrap_or_default() {
                 items.push(decode(item.get()).map_err(unreadable)?);
             }

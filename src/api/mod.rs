@@ -3,6 +3,7 @@
 //! kube supplies the configuration and the credentials. Its default client is not used: it retries
 //! in silence, speaks only HTTP/1.1 and has no deadline.
 
+mod answer;
 mod call;
 mod connect;
 mod discovery;
@@ -10,6 +11,7 @@ mod failure;
 mod kubeconfig;
 mod list;
 mod resource;
+mod retry;
 mod tunnel;
 
 use std::{
@@ -30,6 +32,7 @@ use http_body_util::{BodyExt, Full, combinators::BoxBody};
 pub(crate) use kubeconfig::Access;
 pub(crate) use list::{Metadata, Query, WithMetadata};
 pub(crate) use resource::{Key, Resource};
+pub(crate) use retry::{Retryable, retry};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tower::{BoxError, Service, util::BoxCloneSyncService};
@@ -49,6 +52,13 @@ pub(crate) type Transport = BoxCloneSyncService<Request<Full<Bytes>>, Response<B
 pub(crate) struct Patience {
     pub request_timeout: Duration,
     pub retry_for: Duration,
+}
+
+/// What the server sent for a request that succeeded.
+pub(crate) struct Answer {
+    pub body: Bytes,
+    /// The `resourceVersion` of the object in it, or 0.
+    pub version: u64,
 }
 
 struct Pool {
@@ -91,8 +101,10 @@ impl Api {
     }
 
     /// One attempt, within the request timeout.
-    pub async fn send(&self, call: &Call) -> Result<Bytes, Failure> {
-        self.in_time(call, async { self.collect(call, self.open(call).await?).await }).await
+    pub async fn send(&self, call: &Call) -> Result<Answer, Failure> {
+        let body = self.in_time(call, async { self.collect(call, self.open(call).await?).await }).await?;
+        let version = answer::check(call, &body)?;
+        Ok(Answer { body, version })
     }
 
     /// One attempt at a request whose answer goes on. Only its start is held to the request timeout.
@@ -102,14 +114,7 @@ impl Api {
 
     /// Tries until the answer is final. For traffic that is not measured.
     pub async fn persist(&self, call: &Call) -> Result<Bytes, Failure> {
-        let mut backoff = Backoff::new(self.patience.retry_for);
-        loop {
-            match self.send(call).await {
-                Ok(body) => return Ok(body),
-                Err(failure) => tokio::time::sleep(backoff.after(failure)?).await,
-            }
-            self.pool.audit.evidence().unmeasured_retries += 1;
-        }
+        retry(&mut Unmeasured { api: self, call }, self.patience.retry_for).await
     }
 
     pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
@@ -160,5 +165,24 @@ impl Api {
             }
         }
         Ok(whole.into())
+    }
+}
+
+struct Unmeasured<'a> {
+    api: &'a Api,
+    call: &'a Call,
+}
+
+impl Retryable for Unmeasured<'_> {
+    type Output = Bytes;
+
+    async fn attempt(&mut self, _: bool) -> Result<Bytes, Failure> {
+        Ok(self.api.send(self.call).await?.body)
+    }
+
+    async fn wait_to_retry(&mut self, pause: Duration) -> bool {
+        tokio::time::sleep(pause).await;
+        self.api.pool.audit.evidence().unmeasured_retries += 1;
+        true
     }
 }
