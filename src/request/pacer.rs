@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::Limits;
 use crate::{
     context::Clock,
-    schedule::{CatchUp, LaneId, Planner, Slot, Turn, Wanted},
+    schedule::{Backlog, CatchUp, LaneId, Planner, Slot, Turn, UsualSpeed, Wanted},
 };
 
 /// Timers are late by this much at most in a healthy run. A longer lapse is not made up in one burst.
@@ -26,15 +26,34 @@ struct Shared {
     planner: Planner,
     /// Catch-up for all lanes together, under the cap.
     overall: CatchUp,
-    slot_freed: Duration,
+    last_freed: Freed,
     /// The last slot of each pace that has just ended, so that many small calls go no faster than one large one.
     recent: HashMap<String, Slot>,
+}
+
+/// The moment at which a request gave up its slot.
+#[derive(Clone, Copy, Default)]
+struct Freed {
+    at: Duration,
+    /// The server had answered that request at its usual speed.
+    was_usual: bool,
+}
+
+/// A request's place in its schedule.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub slot: Slot,
+    /// When it could have gone, had the generator been on time.
+    pub ready: Duration,
+    /// How much of the time from due to ready is owed to the limit on requests in flight, and not to the server.
+    pub slot_wait: Duration,
 }
 
 /// The right to send one request, and to retry it.
 pub(super) struct Permit {
     /// `None` in a closed loop, which has no schedule.
-    pub plan: Option<(Slot, Duration)>,
+    pub plan: Option<Plan>,
+    granted: Duration,
     lane: Arc<Gates>,
     _slot: OwnedSemaphorePermit,
 }
@@ -44,6 +63,7 @@ pub(super) struct Permit {
 struct Gates {
     pacer: Arc<Pacer>,
     ideal_and_actual: Mutex<(CatchUp, CatchUp)>,
+    speed: Mutex<UsualSpeed>,
 }
 
 /// The requests of one call.
@@ -52,6 +72,7 @@ pub(super) struct Lane {
     gates: Arc<Gates>,
     name: String,
     previous: Option<Slot>,
+    backlog: Backlog,
 }
 
 impl Pacer {
@@ -59,7 +80,7 @@ impl Pacer {
         let shared = Shared {
             planner: Planner::new(limits.cap()),
             overall: CatchUp::new(limits.catch_up),
-            slot_freed: Duration::ZERO,
+            last_freed: Freed::default(),
             recent: HashMap::new(),
         };
         Arc::new(Self {
@@ -78,8 +99,12 @@ impl Pacer {
         let is_closed_loop = ramp.is_burst() && planner.interval().is_zero();
         let id = (!is_closed_loop).then(|| planner.open(ramp, start));
         let gate = CatchUp::new(self.catch_up);
-        let gates = Arc::new(Gates { pacer: self.clone(), ideal_and_actual: Mutex::new((gate, gate)) });
-        Lane { id, gates, name, previous: None }
+        let gates = Arc::new(Gates {
+            pacer: self.clone(),
+            ideal_and_actual: Mutex::new((gate, gate)),
+            speed: Mutex::default(),
+        });
+        Lane { id, gates, name, previous: None, backlog: Backlog::default() }
     }
 
     async fn due(&self, id: LaneId) -> Option<Slot> {
@@ -94,12 +119,12 @@ impl Pacer {
     }
 
     /// A slot, and when it came free if there was none at first.
-    async fn slot(&self) -> Option<(OwnedSemaphorePermit, Duration)> {
+    async fn slot(&self) -> Option<(OwnedSemaphorePermit, Freed)> {
         if let Ok(slot) = self.slots.clone().try_acquire_owned() {
-            return Some((slot, Duration::ZERO));
+            return Some((slot, Freed::default()));
         }
         let slot = self.slots.clone().acquire_owned().await.ok()?;
-        Some((slot, self.shared.lock().slot_freed))
+        Some((slot, self.shared.lock().last_freed))
     }
 
     /// Waits for room under the cap, and says how long that took.
@@ -124,7 +149,11 @@ impl Lane {
     /// Waits until the next request may go.
     pub async fn next(&mut self) -> Option<Permit> {
         let (pacer, lane) = (&self.gates.pacer, self.gates.clone());
-        let Some(id) = self.id else { return Some(Permit { plan: None, lane, _slot: pacer.slot().await?.0 }) };
+        let Some(id) = self.id else {
+            let (slot, _) = pacer.slot().await?;
+            return Some(Permit { plan: None, granted: pacer.clock.now(), lane, _slot: slot });
+        };
+
         let planned = pacer.due(id).await?;
         let distance = self.previous.replace(planned).map_or(Duration::ZERO, |previous| planned.due - previous.due);
         let (mut ready, mut allowed) = {
@@ -134,7 +163,7 @@ impl Lane {
         };
         pacer.clock.sleep_until(allowed).await;
         let (slot, freed) = pacer.slot().await?;
-        (ready, allowed) = (ready.max(freed), allowed.max(freed));
+        (ready, allowed) = (ready.max(freed.at), allowed.max(freed.at));
         let held = pacer.pass_cap(allowed).await;
         if ready > planned.due {
             // Part of a backlog, which the cap holds back for the server's sake and not by our lateness.
@@ -144,7 +173,10 @@ impl Lane {
         gates.0.held_until(ready);
         gates.1.held_until(allowed.max(ready));
         drop(gates);
-        Some(Permit { plan: Some((planned, ready)), lane, _slot: slot })
+
+        let slot_wait = self.backlog.advance(ready.saturating_sub(planned.due), freed.was_usual);
+        let plan = Plan { slot: planned, ready, slot_wait };
+        Some(Permit { plan: Some(plan), granted: pacer.clock.now(), lane, _slot: slot })
     }
 }
 
@@ -161,10 +193,11 @@ impl Drop for Lane {
 impl Permit {
     /// Waits until the rate has room for one more attempt. The slot stays taken, which bounds retries.
     pub async fn before_retry(&self) {
-        let (Some((planned, _)), pacer) = (self.plan, &self.lane.pacer) else { return };
+        let Some(plan) = self.plan else { return };
+        let pacer = &self.lane.pacer;
         let allowed = {
             let (ideal, actual) = &mut *self.lane.ideal_and_actual.lock();
-            let allowed = actual.admit(pacer.clock.now(), planned.gap);
+            let allowed = actual.admit(pacer.clock.now(), plan.slot.gap);
             ideal.held_until(allowed);
             allowed
         };
@@ -176,6 +209,8 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         let pacer = &self.lane.pacer;
-        pacer.shared.lock().slot_freed = pacer.clock.now();
+        let at = pacer.clock.now();
+        let was_usual = self.lane.speed.lock().judge(at - self.granted);
+        pacer.shared.lock().last_freed = Freed { at, was_usual };
     }
 }

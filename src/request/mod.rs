@@ -1,0 +1,123 @@
+//! Sends measured requests: paces them, limits how many are in flight, and retries them.
+//!
+//! It knows nothing of groups. It tells the state what happened by posting events, and on the thread that
+//! times requests it never waits for the state.
+
+mod bottleneck;
+mod dispatch;
+mod limits;
+mod pacer;
+mod revision;
+mod send;
+mod write;
+
+use std::sync::Arc;
+
+use dispatch::Dispatcher;
+pub(crate) use dispatch::Tally;
+pub(crate) use limits::Limits;
+use pacer::Pacer;
+pub(crate) use revision::Revision;
+use tokio::sync::mpsc;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub(crate) use write::{Claimed, Operation, OwnerCheck, Write};
+
+use crate::{
+    api::Api,
+    context::{Context, joined},
+    error::Result,
+    state::Tracker,
+};
+
+/// Writes cross between the threads in chunks, which saves a wake-up for each.
+const CHUNK_WRITES: usize = 32;
+const CHUNK_BYTES: usize = 256 << 10;
+const CHUNKS_AHEAD: usize = 8;
+
+pub(crate) struct Requests {
+    context: Context,
+    api: Api,
+    tracker: Arc<Tracker>,
+    limits: Limits,
+    pacer: Arc<Pacer>,
+    dispatchers: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Requests {
+    /// `api` is for measured requests alone.
+    pub fn new(context: Context, api: Api, tracker: Arc<Tracker>, limits: Limits) -> Arc<Self> {
+        let pacer = Pacer::new(&limits, context.clock);
+        Arc::new(Self {
+            context,
+            api,
+            tracker,
+            limits,
+            pacer,
+            dispatchers: TaskTracker::new(),
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// Sends every write and returns once all are answered. Dropping the future stops what is not yet sent.
+    ///
+    /// The writes are prepared on the caller's thread, and paced and sent on the I/O thread.
+    pub async fn perform(
+        self: &Arc<Self>,
+        operation: Operation,
+        writes: impl ExactSizeIterator<Item = Result<Write>>,
+    ) -> Result<Tally> {
+        if writes.len() == 0 {
+            return Ok(Tally::default());
+        }
+
+        let ramp = operation.pace.wanted(writes.len(), self.limits.default_rate())?;
+        let stop = self.stop.child_token();
+        let _stop_if_dropped = stop.clone().drop_guard();
+
+        let (chunks, receiver) = mpsc::channel(CHUNKS_AHEAD);
+        let dispatcher = Dispatcher::new(self.clone(), operation, writes.len(), stop.clone());
+        let dispatching = self.context.halt.on_panic(dispatcher.run(ramp, receiver));
+        let dispatching = self.dispatchers.spawn_on(dispatching, &self.context.io);
+
+        let prepared = self.prepare(writes, chunks).await;
+        if prepared.is_err() {
+            stop.cancel();
+        }
+        let sent = joined(dispatching).await.flatten();
+        self.tracker.fold_if_crowded();
+        prepared.and(sent)
+    }
+
+    async fn prepare(
+        &self,
+        mut writes: impl Iterator<Item = Result<Write>>,
+        chunks: mpsc::Sender<Vec<Write>>,
+    ) -> Result<()> {
+        // A closed queue means that sending has failed, and says why itself.
+        while let Ok(room) = chunks.reserve().await {
+            self.tracker.fold_if_crowded();
+
+            let mut chunk = Vec::with_capacity(CHUNK_WRITES);
+            let mut bytes = 0;
+            while chunk.len() < CHUNK_WRITES && bytes < CHUNK_BYTES {
+                let Some(write) = writes.next().transpose()? else { break };
+                bytes += write.body_len();
+                chunk.push(write);
+            }
+
+            if chunk.is_empty() {
+                break;
+            }
+            room.send(chunk);
+        }
+        Ok(())
+    }
+
+    /// Sends nothing more, and returns once every request in flight has its answer.
+    pub async fn finish(&self) {
+        self.stop.cancel();
+        self.dispatchers.close();
+        self.dispatchers.wait().await;
+    }
+}

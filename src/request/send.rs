@@ -1,0 +1,221 @@
+//! One write, from its first attempt to its final answer, and the events that it posts.
+
+use std::{task::Poll, time::Duration};
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{Claimed, Operation, Requests, Revision, Write, pacer::Permit, revision::Step, write::Content};
+use crate::{
+    api::{Call, Failure, Key, Retryable, retry},
+    context::{Context, joined},
+    error::Result,
+    metrics::{Cause, Verb},
+    state::{Answered, Attempted, Event, Outcome, RequestId, Sent, Stored},
+};
+
+/// Sends the writes of one call.
+pub(super) struct Sender<'a> {
+    pub requests: &'a Requests,
+    pub operation: &'a Operation,
+    /// Once cancelled, no attempt starts. Those in flight finish, so that their result is known.
+    pub stop: &'a CancellationToken,
+}
+
+/// What became of a write.
+pub(super) struct Delivery {
+    /// `None` if it was not sent.
+    pub cause: Option<Cause>,
+    pub result: Result<()>,
+}
+
+enum Payload {
+    Fixed(Call),
+    Revision(Revision),
+}
+
+/// A late write, once it is claimed.
+struct Resolved {
+    claimed: Option<Claimed>,
+    /// How long it had to wait for the cluster, such as for the create of the object that it deletes.
+    waited: Duration,
+}
+
+impl Sender<'_> {
+    pub async fn send(&self, write: Write, permit: &Permit) -> Delivery {
+        let Requests { context, tracker, limits, .. } = self.requests;
+        let Write { route, key, content, unlikely } = write;
+
+        let (payload, waited) = match self.unpack(content).await {
+            Ok(Some(unpacked)) => unpacked,
+            nothing_to_send => return Delivery { cause: None, result: nothing_to_send.map(drop) },
+        };
+
+        let id = tracker.next_request();
+        let verb = route.verb;
+        let cause = self.cause(permit, waited);
+        let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
+        tracker.post(Event::Sent(Sent { id, route, key: key.clone(), cause, slot_wait, unlikely }));
+
+        let last_answer = context.clock.now();
+        let mut attempts =
+            Attempts { sender: self, permit, id, verb, key: &key, payload: &payload, unanswered: None, last_answer };
+        let outcome = retry(&mut attempts, limits.retry_for).await.unwrap_or_else(|failure| Err(failure.into()));
+
+        let answered =
+            Answered { id, outcome: *outcome.as_ref().unwrap_or(&Outcome::Failed), at: attempts.last_answer };
+        tracker.post(Event::Answered(answered));
+        Delivery { cause: Some(cause), result: outcome.map(drop) }
+    }
+
+    /// What to send, and how long it waited for the cluster first.
+    async fn unpack(&self, content: Content) -> Result<Option<(Payload, Duration)>> {
+        let Resolved { claimed, waited } = match content {
+            Content::Fixed(call) => return Ok(Some((Payload::Fixed(call), Duration::ZERO))),
+            Content::Revision(revision) => return Ok(Some((Payload::Revision(revision), Duration::ZERO))),
+            Content::Claimed(claimed) => Resolved { claimed: Some(claimed), waited: Duration::ZERO },
+            Content::Late(claiming) => self.resolve(claiming).await?,
+        };
+
+        let Some(Claimed { call, claim }) = claimed else { return Ok(None) };
+        claim.use_up();
+        Ok(Some((Payload::Fixed(call), waited)))
+    }
+
+    async fn resolve(&self, mut claiming: BoxFuture<'static, Result<Option<Claimed>>>) -> Result<Resolved> {
+        let Context { clock, halt, background, .. } = self.requests.context.clone();
+        let stop = self.stop.clone();
+
+        let resolving = async move {
+            if let Poll::Ready(claimed) = futures_util::poll!(&mut claiming) {
+                return Ok(Resolved { claimed: claimed?, waited: Duration::ZERO });
+            }
+            let since = clock.now();
+            let claimed = stop.run_until_cancelled(claiming).await.transpose()?.flatten();
+            Ok(Resolved { claimed, waited: clock.now() - since })
+        };
+        joined(background.spawn(halt.on_panic(resolving))).await?
+    }
+
+    /// A request's clock starts when it was due, less the generator's own lateness, which is noted as lag.
+    fn cause(&self, permit: &Permit, waited: Duration) -> Cause {
+        let context = &self.requests.context;
+        let scope = self.operation.scope;
+        let could_go = context.clock.now() - waited;
+        let Some(plan) = permit.plan else { return Cause { scope, start: could_go, ..Cause::default() } };
+
+        let lag = could_go.saturating_sub(plan.ready);
+        context.audit.evidence().lag.record(lag);
+        Cause { scope, start: plan.slot.due + lag, gap: plan.slot.gap, object: None }
+    }
+}
+
+/// The attempts at one write.
+struct Attempts<'a> {
+    sender: &'a Sender<'a>,
+    permit: &'a Permit,
+    id: RequestId,
+    verb: Verb,
+    key: &'a Key,
+    payload: &'a Payload,
+    /// The patch of a revision that may have been stored though its answer was lost.
+    unanswered: Option<Value>,
+    last_answer: Duration,
+}
+
+impl Retryable for Attempts<'_> {
+    /// An error in here is final, and does not come from the server.
+    type Output = Result<Outcome>;
+
+    async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {
+        match self.payload {
+            Payload::Fixed(call) => self.write(call, follows_lost_answer).await,
+            Payload::Revision(revision) => self.revise(revision, follows_lost_answer).await,
+        }
+    }
+
+    async fn wait_to_retry(&mut self, pause: Duration) -> bool {
+        let context = &self.sender.requests.context;
+        let waiting = async {
+            context.clock.sleep_until(self.last_answer + pause).await;
+            self.permit.before_retry().await;
+        };
+
+        let goes_on = self.sender.stop.run_until_cancelled(waiting).await.is_some();
+        context.audit.evidence().retries += u64::from(goes_on);
+        goes_on
+    }
+}
+
+impl Attempts<'_> {
+    async fn write(&mut self, call: &Call, follows_lost_answer: bool) -> Result<Result<Outcome>, Failure> {
+        let Requests { context, tracker, api, .. } = self.sender.requests;
+
+        let sent = context.clock.now();
+        let answer = api.send(call).await;
+        self.last_answer = context.clock.now();
+        let attempted = Attempted { id: self.id, sent, answered: self.last_answer, succeeded: answer.is_ok() };
+        tracker.post(Event::Attempted(attempted));
+
+        match answer {
+            Ok(answer) => Ok(Ok(Outcome::Stored(Stored { version: answer.version, follows_lost_answer }))),
+            Err(mut failure) => {
+                failure.follows_lost_answer = follows_lost_answer;
+                self.judge(failure).await
+            }
+        }
+    }
+
+    /// Some refusals settle a request, and some are worth a retry only here.
+    async fn judge(&self, failure: Failure) -> Result<Result<Outcome>, Failure> {
+        let stored = Outcome::Stored(Stored::default());
+
+        // A 404 without a Status comes from a proxy or a wrong path, and says nothing about the object.
+        if self.verb == Verb::Delete && failure.is_gone() && !failure.reason.is_empty() {
+            return Ok(Ok(if failure.follows_lost_answer { stored } else { Outcome::AlreadyGone }));
+        }
+        if self.verb == Verb::Create
+            && may_exist(&failure)
+            && let Some(check) = &self.sender.operation.owner_check
+        {
+            return Ok(check(self.key.clone(), failure).await.map(|()| stored));
+        }
+        if failure.is_lost_race() {
+            self.sender.requests.context.audit.evidence().conflicts += 1;
+            return Err(failure.worth_a_retry());
+        }
+        Err(failure)
+    }
+
+    async fn revise(&mut self, revision: &Revision, follows_lost_answer: bool) -> Result<Result<Outcome>, Failure> {
+        let Requests { context, api, .. } = self.sender.requests;
+
+        let object = api.send(&revision.read(self.key)).await;
+        self.last_answer = context.clock.now();
+        let object = object?;
+
+        // jq may take long, and this thread must not.
+        let planner = revision.clone();
+        let unanswered = self.unanswered.clone();
+        let planning = context.halt.on_panic(async move { planner.next_step(&object.body, unanswered) });
+        let patch = match joined(context.background.spawn(planning)).await.flatten() {
+            Ok(Step::Send(patch)) => patch,
+            Ok(Step::AlreadyStored) => {
+                return Ok(Ok(Outcome::Stored(Stored { version: object.version, follows_lost_answer })));
+            }
+            Err(error) => return Ok(Err(error)),
+        };
+
+        let outcome = self.write(&revision.write(self.key, &patch), follows_lost_answer).await;
+        if outcome.as_ref().is_err_and(Failure::may_have_acted) {
+            self.unanswered = Some(patch);
+        }
+        outcome
+    }
+}
+
+/// A quota is checked before the name, so it can refuse the retry of the very create that filled it.
+fn may_exist(failure: &Failure) -> bool {
+    failure.is_name_taken() || failure.follows_lost_answer && failure.message.contains("exceeded quota")
+}

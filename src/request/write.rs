@@ -1,0 +1,88 @@
+//! What a caller hands to the request layer.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::Revision;
+use crate::{
+    api::{Call, Failure, Key},
+    error::Result,
+    metrics::Scope,
+    schedule::Pace,
+    state::{Claim, Route, States},
+};
+
+/// Asked when a create is refused though its object may exist. It gets the refusal, which says whether an earlier
+/// attempt may have been stored, and succeeds if the object is the one that this request made.
+pub(crate) type OwnerCheck = Box<dyn Fn(Key, Failure) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+/// What the writes of one call have in common.
+pub(crate) struct Operation {
+    /// For progress and warnings, such as `create pod "web"`. Calls with the same label continue each other's pace.
+    pub label: String,
+    pub pace: Pace,
+    pub scope: Scope,
+    pub owner_check: Option<OwnerCheck>,
+}
+
+/// A create or delete, with the state's claim on its key.
+pub(crate) struct Claimed {
+    pub call: Call,
+    pub claim: Claim,
+}
+
+pub(super) enum Content {
+    Fixed(Call),
+    Claimed(Claimed),
+    /// It can be claimed only once it is due. `None` means that there is nothing to send after all.
+    Late(BoxFuture<'static, Result<Option<Claimed>>>),
+    Revision(Revision),
+}
+
+pub(crate) struct Write {
+    pub(super) route: Arc<Route>,
+    pub(super) key: Key,
+    pub(super) content: Content,
+    pub(super) unlikely: States,
+}
+
+impl Write {
+    pub fn fixed(route: &Arc<Route>, key: &Key, call: Call) -> Self {
+        Self::new(route, key, Content::Fixed(call))
+    }
+
+    pub fn claimed(route: &Arc<Route>, claim: Claim, call: Call) -> Self {
+        let key = claim.key().clone();
+        Self::new(route, &key, Content::Claimed(Claimed { call, claim }))
+    }
+
+    /// `claiming` runs off the thread that times requests, so it may use the state.
+    pub fn late(
+        route: &Arc<Route>,
+        key: &Key,
+        claiming: impl Future<Output = Result<Option<Claimed>>> + Send + 'static,
+    ) -> Self {
+        Self::new(route, key, Content::Late(Box::pin(claiming)))
+    }
+
+    pub fn revising(route: &Arc<Route>, key: &Key, revision: Revision) -> Self {
+        Self::new(route, key, Content::Revision(revision))
+    }
+
+    /// Names the states that the new object is not expected to have.
+    pub fn unlikely_to_be(self, unlikely: States) -> Self {
+        Self { unlikely, ..self }
+    }
+
+    fn new(route: &Arc<Route>, key: &Key, content: Content) -> Self {
+        Self { route: route.clone(), key: key.clone(), content, unlikely: States::NONE }
+    }
+
+    pub(super) fn body_len(&self) -> usize {
+        match &self.content {
+            Content::Fixed(call) | Content::Claimed(Claimed { call, .. }) => call.body_len(),
+            Content::Late(_) | Content::Revision(_) => 0,
+        }
+    }
+}
