@@ -5,14 +5,15 @@ use std::{collections::HashSet, time::Duration};
 use serde_json::Value;
 
 use super::{
-    Machine, NodeGroup,
+    NodeGroup,
     history::{Change, Goal},
+    machine::Machine,
 };
 use crate::{
     api::Key,
     error::{Error, Result},
     input::{duration, suggest},
-    metrics::{Cause, MetricKey},
+    metrics::{Cause, End, MetricId, MetricKey, Queue},
     state::{State, States},
 };
 
@@ -31,45 +32,85 @@ impl NodeGroup {
         state.object(self.nodes.table, node).is_some()
     }
 
-    /// Times growth as `<kind>.ready` and shrinking as `<kind>.gone`, whether or not the script waits.
-    pub(super) fn time_change(&self, group: &Value, machines: &[Machine], goal: Goal, cause: Cause) {
+    /// Growth is timed as `<kind>.ready` and shrinking as `<kind>.gone`.
+    fn start_clock(&self, state: &mut State, goal: &Goal, cause: Cause) -> MetricId {
         let ending = if matches!(goal, Goal::Grown(_)) { "ready" } else { "gone" };
-        let metrics = &mut self.load.tracker.lock().metrics;
-        let metric = metrics.metric(MetricKey::state(&self.resource.kind.to_lowercase(), ending));
-        metrics.begin(metric, cause);
-        let mut history = self.history.lock();
-        history.nodes.extend(machines.iter().filter_map(Machine::node));
-        history.changes.push(Change { goal, metric, cause });
-        let (this, group) = (self.clone(), group.clone());
-        self.load.context.background.spawn(self.load.context.halt.on_panic(async move {
-            let is_settled = |state: &mut State| {
-                this.end_clocks(state, &group);
-                this.history.lock().changes.iter().all(|change| change.cause != cause).then_some(())
-            };
-            this.load.tracker.until(duration::LONGEST, is_settled).await;
-        }));
+        let metric = state.metrics.metric(MetricKey::state(&self.resource.kind.to_lowercase(), ending));
+        state.metrics.begin(metric, cause);
+        metric
+    }
+
+    /// Times a change that the server has stored, whether or not the script waits for it.
+    pub(super) fn time_change(&self, group: &Value, machines: &[Machine], goal: Goal, cause: Cause) {
+        let answered = self.load.context.clock.now();
+        let was_followed = self.load.tracker.change(|state| {
+            let metric = self.start_clock(state, &goal, cause);
+
+            let history = &mut *self.history.lock();
+            history.nodes.extend(machines.iter().filter_map(Machine::node));
+            history.changes.push(Change { goal, metric, cause, answered, controller_wait: Duration::ZERO });
+            std::mem::replace(&mut history.is_followed, true)
+        });
+
+        if !was_followed {
+            self.all.spawn(self.clone().follow(group.clone()));
+        }
+    }
+
+    /// Counts a change whose write failed as an error.
+    pub(super) fn fail_change(&self, goal: &Goal, cause: Cause) {
+        let now = self.load.context.clock.now();
+        self.load.tracker.edit(|state| {
+            let metric = self.start_clock(state, goal, cause);
+            state.metrics.end(metric, cause, End::Failed(now));
+        });
+    }
+
+    /// A change that a new size reverses stays unfinished.
+    pub(super) fn supersede(&self, from: u64, to: u64, machines: &[Machine]) {
+        let now = self.load.context.clock.now();
+        self.load.tracker.edit(|state| {
+            for Change { metric, cause, .. } in self.history.lock().supersede(from, to, machines) {
+                state.metrics.end(metric, cause, End::Abandoned(now));
+            }
+        });
+    }
+
+    /// Looks at each change in the cluster, until the group has no clock running.
+    async fn follow(self, group: Value) {
+        let is_settled = |state: &mut State| {
+            self.end_clocks(state, &group);
+
+            let history = &mut *self.history.lock();
+            history.is_followed = !history.changes.is_empty();
+            (!history.is_followed).then_some(())
+        };
+        self.all.stop.run_until_cancelled(self.load.tracker.until(duration::LONGEST, is_settled)).await;
     }
 
     /// Ends the clocks of the changes that are complete, and returns the group's Machines.
     pub(super) fn end_clocks(&self, state: &mut State, group: &Value) -> Vec<Machine> {
         let machines = self.machines_in(state, group);
         let ready = self.count_ready(state, &machines);
-        self.history.lock().changes.retain(|Change { goal, metric, cause }| {
-            let is_reached = match goal {
-                Goal::Grown(size) => ready >= *size,
-                Goal::Shrunk(size, nodes) => {
-                    machines.len().max(nodes.iter().filter(|node| self.has_node(state, node)).count()) as u64 <= *size
-                }
-                Goal::Removed(chosen) => !chosen.iter().any(|chosen| {
-                    machines.iter().any(|machine| machine.uid() == chosen.uid())
-                        || chosen.node().is_some_and(|node| self.has_node(state, &node))
-                }),
-            };
-            if is_reached {
-                state.metrics.finish(*metric, *cause, self.load.context.clock.now());
+
+        let is_reached = |change: &mut Change| match &change.goal {
+            Goal::Grown(size) => ready >= *size,
+            Goal::Shrunk(size, nodes) => {
+                machines.len().max(nodes.iter().filter(|node| self.has_node(state, node)).count()) as u64 <= *size
             }
-            !is_reached
-        });
+            Goal::Removed(chosen) => !chosen.iter().any(|chosen| {
+                machines.iter().any(|machine| machine.uid() == chosen.uid())
+                    || chosen.node().is_some_and(|node| self.has_node(state, &node))
+            }),
+        };
+        let reached: Vec<Change> = self.history.lock().changes.extract_if(.., is_reached).collect();
+
+        // The watch's own stamp, so that the time until this look is no part of a sample.
+        let seen = state.last_change(self.machines.table).max(state.last_change(self.nodes.table));
+        for Change { metric, cause, answered, controller_wait, .. } in reached {
+            state.metrics.end(metric, cause, End::Reached(seen.max(answered)));
+            state.metrics.note_wait(metric, cause, Queue::MachineController, controller_wait);
+        }
         machines
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{
-    BOUND_PREFIX, NodeGroup,
+    BOUND_PREFIX, NodeGroup, NodeGroups,
     controller::Controller,
     history::Goal,
     machine::{DEPLOYMENT_LABEL, SET_LABEL},
@@ -13,7 +13,6 @@ use super::{
 use crate::{
     api::{Key, Resource},
     error::{Error, Result},
-    load::Load,
     metrics::Scope,
     names::CLUSTER_API,
     schedule::Delay,
@@ -33,16 +32,16 @@ pub(crate) struct NodeGroupSpec {
     pub parameters: Vec<Arc<Value>>,
 }
 
-impl Load {
+impl NodeGroups {
     /// Only those that the cluster lacks.
     pub(super) async fn install_cluster_api(&self, scope: Scope) -> Result<()> {
         let mut missing = Vec::new();
         for kind in ["Machine", "MachineSet", "MachineDeployment"] {
-            if self.discovery.in_group(CLUSTER_API, kind).await?.is_none() {
+            if self.load.discovery.in_group(CLUSTER_API, kind).await?.is_none() {
                 missing.push(definition(kind));
             }
         }
-        self.apply(missing, scope).await.map(drop)
+        self.load.apply(missing, scope).await.map(drop)
     }
 }
 
@@ -135,7 +134,7 @@ impl NodeGroup {
         let set = match is_deployment {
             true => {
                 let (resource, key) = (
-                    load.cluster_api_resource("MachineSet").await?,
+                    self.all.cluster_api_resource("MachineSet").await?,
                     Key::new(self.key.namespace(), &format!("{name}-set")),
                 );
                 let owner = self

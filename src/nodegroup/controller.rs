@@ -10,14 +10,16 @@ use super::{NodeGroup, NodeGroupSpec, machine::DELETE_MARK};
 use crate::{
     api::{Call, Key, Patch, Resource},
     error::Result,
-    schedule::fractions,
-    state::{Detail, TableId},
+    load::Load,
+    schedule::{UsualSpeed, fractions},
+    state::{Detail, State, TableId},
     template::Blueprint,
 };
 
 /// The most Machines that one step acts on, so that boots and new sizes are not held up for long.
 const BATCH: usize = 32;
-const IDLE: Duration = Duration::from_millis(5);
+/// With nothing queued, it looks at the cluster at most this often.
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// A Machine that this controller made. The watch may not show it yet, so this is what counts.
 #[derive(Clone)]
@@ -41,6 +43,14 @@ pub(super) struct Controller {
     slots: BTreeMap<u64, Slot>,
     next_serial: u64,
     reported: Option<(usize, usize, usize)>,
+    server: Mutex<ServerSpeed>,
+}
+
+#[derive(Default)]
+struct ServerSpeed {
+    usual: UsualSpeed,
+    /// Of the create that was answered last, which is the slowest of its batch.
+    was_usual: bool,
 }
 
 impl Controller {
@@ -53,9 +63,10 @@ impl Controller {
         blueprint: Blueprint,
         spec: NodeGroupSpec,
     ) {
-        let (load, uid, blueprint) =
-            (group.load.clone(), own["uid"].as_str().unwrap_or_default().into(), Mutex::new(blueprint));
-        let mut controller = Self {
+        let all = group.all.clone();
+        let uid = own["uid"].as_str().unwrap_or_default().into();
+        let blueprint = Mutex::new(blueprint);
+        let controller = Self {
             group,
             table,
             uid,
@@ -66,25 +77,56 @@ impl Controller {
             slots: BTreeMap::new(),
             next_serial: 0,
             reported: None,
+            server: Mutex::default(),
         };
-        // Tracked, so that clean-up starts only once the last step is over.
-        let run = async move {
-            let load = controller.group.load.clone();
-            while !load.stop.is_cancelled() {
-                if let Err(error) = controller.step().await {
-                    return load
-                        .context
-                        .halt
-                        .raise(error.at(format!("the machine controller of {}", controller.group)));
-                }
-                tokio::time::sleep(IDLE).await;
-            }
-        };
-        load.operations.spawn_on(load.context.halt.on_panic(run), &load.context.background);
+        all.spawn(controller.run());
     }
 
-    async fn step(&mut self) -> Result<()> {
-        let Some((wanted, lost)) = self.look() else { return Ok(()) };
+    async fn run(mut self) {
+        let all = self.group.all.clone();
+        let Load { context, tracker, .. } = &*all.load;
+
+        while !all.stop.is_cancelled() {
+            let changed = tracker.changed();
+            let started = context.clock.now();
+            let has_queue = match self.step().await {
+                Ok(has_queue) => has_queue,
+                Err(error) => return context.halt.raise(error.at(format!("the machine controller of {}", self.group))),
+            };
+            if has_queue {
+                self.note_wait(context.clock.now() - started);
+                continue;
+            }
+
+            let next_boot = self.next_boot();
+            tokio::select! {
+                () = changed => context.clock.sleep_until(started + PAUSE).await,
+                () = context.clock.sleep_until(next_boot.unwrap_or_default()), if next_boot.is_some() => {}
+                () = all.stop.cancelled() => {}
+            }
+        }
+    }
+
+    /// What was left over from a step waited for it. If the server was not slowed down, that is this batch's doing.
+    fn note_wait(&self, step_time: Duration) {
+        if self.server.lock().was_usual {
+            self.group.history.lock().changes.iter_mut().for_each(|change| change.controller_wait += step_time);
+        }
+    }
+
+    fn next_boot(&self) -> Option<Duration> {
+        self.slots.values().filter(|slot| slot.node_uid.is_none()).map(|slot| slot.boots_at).min()
+    }
+
+    /// Says whether there was more to do than fits in one step.
+    async fn step(&mut self) -> Result<bool> {
+        let tracker = self.group.load.tracker.clone();
+        let Some((wanted, lost)) = tracker.read(|state| self.look(state)) else {
+            // The group is gone, or has not shown yet. Its Machines are not to boot meanwhile.
+            tokio::time::sleep(PAUSE).await;
+            return Ok(false);
+        };
+
         let now = self.group.load.context.clock.now();
         if !lost.is_empty() {
             self.retire(lost).await?;
@@ -104,12 +146,13 @@ impl Controller {
         let booting: Vec<_> = due.map(|(serial, slot)| self.boot(*serial, slot.clone())).collect();
         let booted = futures_util::future::try_join_all(booting).await?;
         self.slots.extend(booted);
-        self.report(wanted).await
+        self.report(wanted).await?;
+
+        Ok(self.slots.len() != wanted || self.next_boot().is_some_and(|boot| boot <= now))
     }
 
     /// The wanted size, and the Machines that someone else has deleted.
-    fn look(&mut self) -> Option<(usize, Vec<u64>)> {
-        let state = self.group.load.tracker.lock();
+    fn look(&mut self, state: &State) -> Option<(usize, Vec<u64>)> {
         let Detail::Whole(object) =
             &state.object(self.table, &self.group.key).filter(|seen| seen.uid == self.uid)?.detail
         else {
@@ -142,11 +185,21 @@ impl Controller {
         Ok(order.into_iter().rev().take(count.min(BATCH)).map(|(_, serial)| serial).collect())
     }
 
+    async fn make(&self, resource: &Resource, key: &Key, object: Value) -> Result<Value> {
+        let clock = self.group.load.context.clock;
+        let sent = clock.now();
+        let made = self.group.make(resource, key, object).await;
+
+        let server = &mut *self.server.lock();
+        server.was_usual = server.usual.judge(clock.now() - sent);
+        made
+    }
+
     async fn make_machine(&self, serial: u64) -> Result<(u64, Slot)> {
         let key = Key::new(self.group.key.namespace(), &self.blueprint.lock().group.member(serial));
         let mut machine = self.template.clone();
         machine["metadata"]["ownerReferences"] = json!([self.set.2]);
-        let made = self.group.make(&self.group.machines.resource, &key, machine).await?;
+        let made = self.make(&self.group.machines.resource, &key, machine).await?;
         let boots_at = self.group.load.context.clock.now()
             + self.spec.boot.at(fractions(self.group.load.stamp.seed, key.name())[0]);
         Ok((
@@ -172,7 +225,7 @@ impl Controller {
         // Without the group's label, so that `scale` never takes it for a member.
         let metadata = json!({"annotations": annotations, "labels": {crate::names::GROUP_LABEL: null}});
         json_patch::merge(&mut node, &json!({"metadata": metadata, "spec": {"providerID": id}}));
-        let made = self.group.make(&nodes.resource, &Key::new("", name), node).await?;
+        let made = self.make(&nodes.resource, &Key::new("", name), node).await?;
         let patch = |body: Value| Call::patch(&machines.resource, &slot.key, Patch::Merge, &body);
         self.unless_gone(patch(json!({"spec": {"providerID": id}}))).await?;
         self.unless_gone(
