@@ -9,9 +9,8 @@ use crate::{
     api::{Call, Key, Patch, Resource, WithMetadata},
     error::{Error, Result},
     input::duration,
-    metrics::Scope,
+    metrics::{Cause, Scope},
     names::RUN_LABEL,
-    state::GroupKey,
 };
 
 const POLL: Duration = Duration::from_millis(20);
@@ -52,8 +51,9 @@ impl Load {
         }
         let key = Key::new(&namespace, &name);
         object.as_object_mut().map(|object| self.stamp.apply(object)).transpose()?;
-        let target = self.track(&resource.kind.to_lowercase(), &[], resource.clone(), GroupKey::new("", &name)).await?;
+        let target = self.track(&resource.kind.to_lowercase(), &[], resource.clone(), key.clone()).await?;
         self.prepare_namespace(&namespace).await?;
+        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
         let uid = match self.create_unmeasured(&resource, &key, &object).await? {
             Some(made) => made.uid,
             None => self.reapply(&resource, &key, &object).await?,
@@ -62,7 +62,7 @@ impl Load {
             state.object(target.table, &key).filter(|it| *it.uid == uid).map(Chosen::of)
         };
         let chosen = self.caught_up(&target, seen).await?;
-        self.tracker.lock().take_as_root(target.table, &key, Some(scope));
+        self.tracker.edit(|state| state.take_as_root(target.table, &key, Some(cause)));
         let usable = async {
             while !self.is_usable(&resource, &key).await? {
                 tokio::time::sleep(POLL).await;

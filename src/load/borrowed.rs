@@ -12,7 +12,7 @@ use crate::{
 
 const RESTORES_AT_ONCE: usize = 32;
 
-pub(super) struct Undo {
+pub(crate) struct Undo {
     pub call: Call,
     /// For the error, if the call fails.
     pub what: String,
@@ -26,9 +26,15 @@ pub(super) struct Borrowed {
 }
 
 impl Load {
+    /// Notes how to put back the delete mark of someone else's Machine.
+    pub fn note_borrowed_mark(&self, uid: &str, undo: Undo) {
+        self.borrowed.lock().marks.entry(uid.into()).or_insert(undo);
+    }
+
     /// It tries all, and returns the first failure.
     pub async fn restore_borrowed(&self) -> Result<()> {
-        let (borrowed, mut outcomes) = (self.borrowed.lock().await, Vec::new());
+        let borrowed = std::mem::take(&mut *self.borrowed.lock());
+        let mut outcomes = Vec::new();
         // Marks last, or a shrink that is still under way would take other Machines than the chosen ones.
         for undos in [&borrowed.sizes, &borrowed.marks] {
             let restores =

@@ -2,15 +2,14 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::{
-    Load, Parameters, Scaling,
-    operation::Operation,
-    send::{Request, Verb, Write},
-};
+use super::{Load, Parameters, Scaling, Target, operation::Action, scale::unlikely_states};
 use crate::{
     api::{Call, Key},
     error::{Error, Result},
+    metrics::Verb,
+    request::{Claimed, Write},
     schedule::{Pace, Speed},
+    state::Claim,
 };
 
 impl Load {
@@ -25,26 +24,47 @@ impl Load {
             return Err(Error::input(format!("{target} has no members to replace")));
         }
         let serial_of = |key: &Key| key.name().rsplit('-').next()?.parse::<u64>().ok();
-        let removed = self.tracker.lock().removed(target.table, &target.group).iter().filter_map(serial_of).max();
+        let removed =
+            self.tracker.read(|state| state.removed(target.table, &target.group).iter().filter_map(serial_of).max());
         let mut serial = members.iter().filter_map(serial_of).chain(removed).max().unwrap_or(0);
+
+        self.note_new_definition(&target).await;
+        let deletes = self.route(Verb::Delete, &target);
+        let creates = self.route(Verb::Create, &target);
         let writes = (0..2 * replacements).map(|step| {
             if let Some(oldest) = members.pop_front_if(|_| step % 2 == 0) {
-                return Ok(Write::unclaimed(Verb::Delete, &oldest, Request::Retire));
+                return Ok(Write::late(&deletes, &oldest, self.clone().claim_delete(target.clone(), oldest.clone())));
             }
+
             serial += 1;
             let key = Key::new(target.group.namespace(), &blueprint.group.member(serial));
-            let body = blueprint.render(serial, &parameters.of(serial)?)?;
+            let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
             members.push_back(key.clone());
-            Ok(Write::unclaimed(Verb::Create, &key, Request::Ready(Call::create(&target.resource, &key, body))))
+
+            let unlikely = unlikely_states(&target, &rendered);
+            let call = Call::create(&target.resource, &key, rendered.body);
+            let claiming = self.clone().claim_create(target.clone(), key.clone(), call);
+            Ok(Write::late(&creates, &key, claiming).unlikely_to_be(unlikely))
         });
+
         let speed = match pace.speed {
             Speed::Rate(rate) => Speed::Rate(2.0 * rate),
             other => other,
         };
-        self.perform(
-            Operation { verbs: &[Verb::Delete, Verb::Create], target: &target, pace: Pace { speed, ..pace }, scope },
-            writes,
-        )
-        .await
+        self.perform(Action { name: "churn", target: &target, pace: Pace { speed, ..pace }, scope }, writes).await
+    }
+
+    /// A member that is already gone needs no delete.
+    async fn claim_delete(self: Arc<Self>, target: Target, key: Key) -> Result<Option<Claimed>> {
+        let Some(uid) = self.caught_up(&target, |state| state.claim_member(target.table, &key)).await? else {
+            return Ok(None);
+        };
+        let call = Call::delete(&target.resource, &key, &uid, false);
+        Ok(Some(Claimed { call, claim: Claim::new(&self.tracker, target.table, key) }))
+    }
+
+    async fn claim_create(self: Arc<Self>, target: Target, key: Key, call: Call) -> Result<Option<Claimed>> {
+        self.tracker.edit(|state| state.claim_name(target.table, &target.group, &key))?;
+        Ok(Some(Claimed { call, claim: Claim::new(&self.tracker, target.table, key) }))
     }
 }

@@ -1,42 +1,34 @@
-//! Turns commands into paced requests.
+//! Turns commands on groups into requests.
 
 mod apply;
 mod borrowed;
 mod churn;
 mod cleanup;
+mod collector;
 mod edit;
-mod limits;
 mod namespace;
-mod nodegroup;
 mod operation;
-mod pacer;
 mod scale;
 mod select;
-mod send;
 mod target;
 mod update;
 mod wait;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
+pub(crate) use borrowed::Undo;
 pub(crate) use cleanup::Sweeper;
-pub(crate) use limits::Limits;
 pub(crate) use namespace::Placement;
-pub(crate) use nodegroup::{NodeChoice, NodeGroup, NodeGroupSpec};
-use pacer::Pacer;
 use parking_lot::Mutex;
 pub(crate) use scale::{Parameters, Scaling};
 pub(crate) use select::Search;
-pub(crate) use target::Target;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub(crate) use target::{Chosen, Target};
+use tokio_util::task::TaskTracker;
 
 use crate::{
     api::{Api, Discovery, Resource},
     context::Context,
+    request::{Limits, Requests},
     state::{Shape, Tracker},
     template::{Addresses, Stamp},
     watch::Watches,
@@ -69,26 +61,23 @@ pub(crate) struct Setup {
 }
 
 pub(crate) struct Load {
-    context: Context,
-    api: Api,
-    control: Api,
+    pub context: Context,
+    pub requests: Arc<Requests>,
+    pub control: Api,
     pub tracker: Arc<Tracker>,
-    watches: Arc<Watches>,
-    limits: Limits,
-    stamp: Stamp,
+    pub watches: Arc<Watches>,
+    pub limits: Limits,
+    pub stamp: Stamp,
     placement: Placement,
     surroundings: Surroundings,
     is_embedded: bool,
-    borrowed: tokio::sync::Mutex<borrowed::Borrowed>,
-    /// By kind and key.
-    node_groups: Mutex<HashMap<String, Arc<Mutex<nodegroup::History>>>>,
-    discovery: Arc<Discovery>,
-    pacer: Arc<Pacer>,
-    addresses: Addresses,
+    borrowed: Mutex<borrowed::Borrowed>,
+    pub discovery: Arc<Discovery>,
+    pub addresses: Addresses,
     prepared_namespaces: tokio::sync::Mutex<HashSet<String>>,
     touched: Mutex<Vec<Resource>>,
-    operations: TaskTracker,
-    stop: CancellationToken,
+    /// Creates outside the request layer, which must be over before clean-up looks for their objects.
+    unmeasured_creates: TaskTracker,
 }
 
 impl Load {
@@ -97,18 +86,15 @@ impl Load {
     ) -> Arc<Self> {
         Arc::new(Self {
             discovery: Arc::new(Discovery::new(control.clone())),
-            pacer: Pacer::new(&limits, context.clock),
+            requests: Requests::new(context.clone(), api, tracker.clone(), limits.clone()),
             addresses: Addresses::default(),
             prepared_namespaces: Default::default(),
             surroundings,
             is_embedded,
             borrowed: Default::default(),
-            node_groups: Mutex::default(),
             touched: Mutex::default(),
-            operations: TaskTracker::new(),
-            stop: CancellationToken::new(),
+            unmeasured_creates: TaskTracker::new(),
             context,
-            api,
             control,
             tracker,
             watches,
@@ -124,7 +110,7 @@ impl Load {
     }
 
     /// Notes a resource for clean-up, before anything is created in it.
-    fn touch(&self, resource: &Resource) {
+    pub fn touch(&self, resource: &Resource) {
         // What controllers make of a pod template has the run's label too, and may outlive its owner.
         let dependents = match Shape::of(resource) {
             Shape::Node => vec![Resource::leases()],
@@ -144,9 +130,9 @@ impl Load {
 
     /// Sends nothing more, and returns once every request in flight has its answer.
     pub async fn finish(&self) {
-        self.stop.cancel();
-        self.operations.close();
-        self.operations.wait().await;
+        self.requests.finish().await;
+        self.unmeasured_creates.close();
+        self.unmeasured_creates.wait().await;
     }
 
     /// What removes the run's objects. A command without a run id has none.

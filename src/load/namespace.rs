@@ -21,7 +21,7 @@ pub(crate) struct Placement {
 
 impl Load {
     /// Where an object of `resource` is, if the user has `named` a namespace or not.
-    pub(super) fn namespace_for(&self, resource: &Resource, named: Option<String>) -> Result<Option<String>> {
+    pub fn namespace_for(&self, resource: &Resource, named: Option<String>) -> Result<Option<String>> {
         match (resource.namespaced, named.or(self.placement.forced.clone().filter(|_| resource.namespaced))) {
             (true, Some(name)) if !crate::names::is_dns_label(&name) => {
                 Err(Error::input(format!("{name:?} cannot name a namespace")))
@@ -35,7 +35,7 @@ impl Load {
     }
 
     /// Creates the namespace and its `default` ServiceAccount if they are missing. Without the account, a pod gets 403.
-    pub(super) async fn prepare_namespace(&self, namespace: &str) -> Result<()> {
+    pub async fn prepare_namespace(&self, namespace: &str) -> Result<()> {
         let mut prepared = self.prepared_namespaces.lock().await;
         if !namespace.is_empty() && !prepared.contains(namespace) {
             self.create_if_missing(&Resource::namespaces(), &Key::new("", namespace)).await?;
@@ -58,29 +58,25 @@ impl Load {
     }
 
     /// `None` if the name is taken.
-    pub(super) async fn create_unmeasured(
-        &self,
-        resource: &Resource,
-        key: &Key,
-        object: &Value,
-    ) -> Result<Option<Metadata>> {
+    pub async fn create_unmeasured(&self, resource: &Resource, key: &Key, object: &Value) -> Result<Option<Metadata>> {
         self.touch(resource);
         let (control, call) = (self.control.clone(), Call::create(resource, key, object.to_string()));
         // Tracked, so that clean-up cannot look for the object before it is there.
         let creating = self.context.halt.on_panic(async move { control.read::<WithMetadata>(&call).await });
-        match joined(self.operations.spawn_on(creating, &self.context.background)).await? {
-            Err(failure) if failure.is(409) && failure.follows_lost_answer => {
+        match joined(self.unmeasured_creates.spawn_on(creating, &self.context.background)).await? {
+            Err(failure) if failure.is_name_taken() && failure.follows_lost_answer => {
                 let found = self.control.metadata(resource, key).await?;
                 Ok(found.filter(|found| found.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref()))
             }
-            Err(failure) if failure.is(409) => Ok(None),
+            Err(failure) if failure.is_name_taken() => Ok(None),
             made => Ok(Some(made?.metadata)),
         }
     }
 
     /// Lets the namespaces that a run removed from a group finish deleting.
     pub(super) async fn release_namespaces(&self, target: &Target) -> Result<()> {
-        let removed: Vec<Key> = self.tracker.lock().removed(target.table, &target.group).iter().cloned().collect();
+        let removed: Vec<Key> =
+            self.tracker.read(|state| state.removed(target.table, &target.group).iter().cloned().collect());
         self.prepared_namespaces.lock().await.retain(|name| !removed.iter().any(|key| key.name() == name));
         match self.sweeper() {
             Some(sweeper) => sweeper.release_namespaces(&removed).await,

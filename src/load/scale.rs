@@ -4,19 +4,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    Load, Target,
-    operation::Operation,
-    send::{Claim, Verb, Write},
-};
+use super::{Load, Target, operation::Action};
 use crate::{
     api::{Call, Resource},
     error::Result,
-    metrics::Scope,
+    metrics::{Scope, Verb},
     names::GROUP_LABEL,
+    request::Write,
     schedule::Pace,
-    state::{Change, Detail, GroupKey, Lifecycle, State},
-    template::{Blueprint, GroupName, Kind},
+    state::{Change, Claim, Detail, GroupKey, Lifecycle, Shape, State, States},
+    template::{Blueprint, GroupName, Kind, Rendered},
 };
 
 /// The parameters of each member.
@@ -44,6 +41,11 @@ pub(crate) struct Scaling {
     pub scope: Scope,
 }
 
+/// A pod that restarts is never done.
+pub(super) fn unlikely_states(target: &Target, member: &Rendered) -> States {
+    States::DONE.when(Shape::of(&target.resource) == Shape::Pod && member.restarts)
+}
+
 impl Load {
     /// Returns once every request is answered.
     pub async fn scale(self: &Arc<Self>, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Target> {
@@ -54,22 +56,26 @@ impl Load {
             Change::Create(members) if members.is_empty() => {}
             Change::Create(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, serial)| (claim(key), serial)).collect();
+                let route = self.route(Verb::Create, &target);
                 let writes = claims.into_iter().map(|(claim, serial)| {
-                    let body = blueprint.render(serial, &parameters.of(serial)?)?;
-                    let call = Call::create(&target.resource, &claim.key, body);
-                    Ok(Write::claimed(Verb::Create, claim, call))
+                    let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
+                    let unlikely = unlikely_states(&target, &rendered);
+                    let call = Call::create(&target.resource, claim.key(), rendered.body);
+                    Ok(Write::claimed(&route, claim, call).unlikely_to_be(unlikely))
                 });
                 self.prepare_namespace(target.group.namespace()).await?;
                 self.touch(&target.resource);
-                self.perform(Operation { verbs: &[Verb::Create], target: &target, pace, scope }, writes).await?;
+                self.perform(Action { name: "create", target: &target, pace, scope }, writes).await?;
             }
             Change::Delete(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, uid)| (claim(key), uid)).collect();
+                self.note_new_definition(&target).await;
+                let route = self.route(Verb::Delete, &target);
                 let writes = claims.into_iter().map(|(claim, uid)| {
-                    let call = Call::delete(&target.resource, &claim.key, &uid, false);
-                    Ok(Write::claimed(Verb::Delete, claim, call))
+                    let call = Call::delete(&target.resource, claim.key(), &uid, false);
+                    Ok(Write::claimed(&route, claim, call))
                 });
-                self.perform(Operation { verbs: &[Verb::Delete], target: &target, pace, scope }, writes).await?;
+                self.perform(Action { name: "delete", target: &target, pace, scope }, writes).await?;
                 if target.resource == Resource::namespaces() {
                     self.release_namespaces(&target).await?;
                 }
@@ -132,12 +138,17 @@ impl Load {
     }
 
     /// Keeps new nodes off the addresses of those that exist.
-    pub(super) fn reserve_addresses(&self, target: &Target) {
-        for object in self.tracker.lock().objects(target.table).take_while(|_| target.resource == Resource::nodes()) {
-            let Detail::Node(node) = &object.detail else { continue };
-            let singles = node.addresses.iter().map(|address| (*address).into());
-            node.pod_ranges.iter().copied().chain(singles).for_each(|range| self.addresses.reserve(range));
+    pub fn reserve_addresses(&self, target: &Target) {
+        if target.resource != Resource::nodes() {
+            return;
         }
+        self.tracker.read(|state| {
+            for object in state.objects(target.table) {
+                let Detail::Node(node) = &object.detail else { continue };
+                let singles = node.addresses.iter().map(|address| (*address).into());
+                node.pod_ranges.iter().copied().chain(singles).for_each(|range| self.addresses.reserve(range));
+            }
+        });
     }
 
     async fn list_once(&self, kind: &str, resource: Resource, group: GroupKey, is_preview: bool) -> Result<Target> {
@@ -145,7 +156,7 @@ impl Load {
         let needs_all = is_preview || resource == Resource::nodes();
         let labels = if needs_all { String::new() } else { format!("{GROUP_LABEL}={}", group.name()) };
         let table = self.watches.list(&resource, group.namespace(), &labels).await?;
-        let lifecycle = Lifecycle::new(kind, [], &mut self.tracker.lock().metrics);
+        let lifecycle = Lifecycle::untimed(kind);
         Ok(Target { resource, table, lifecycle, group, selection: None })
     }
 }

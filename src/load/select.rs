@@ -8,7 +8,7 @@ use super::{Load, Target, target::Chosen};
 use crate::{
     api::{Key, Query, Resource},
     error::{Error, Result},
-    state::{GroupKey, Shape},
+    state::{GroupKey, Shape, State, TableId},
     template::{Blueprint, GroupName, Kind},
 };
 
@@ -38,16 +38,13 @@ impl Load {
         let namespace = self.namespace_for(&resource, search.namespace)?.unwrap_or_default();
         let states = known.as_ref().map_or(&[][..], |(kind, _)| &kind.states);
         let label = search.name.clone().unwrap_or_else(|| "selection".into());
-        let target = self.track(kind_name, states, resource, GroupKey::new("", &label)).await?;
+        let target = self.track(kind_name, states, resource, GroupKey::new(&namespace, &label)).await?;
         let mut keys = self.listed(&target, &target.resource, &namespace, &search.labels).await?;
         keys.retain(|key| search.name.as_ref().is_none_or(|name| key.name() == name));
-        let mut state = self.tracker.lock();
-        let found: Vec<_> = keys
-            .iter()
-            .filter_map(|key| state.object(target.table, key))
-            .filter(|it| !it.is_terminating())
-            .map(Chosen::of)
-            .collect();
+        let found: Vec<_> = self.tracker.read(|state| {
+            let objects = keys.iter().filter_map(|key| state.object(target.table, key));
+            objects.filter(|it| !it.is_terminating()).map(Chosen::of).collect()
+        });
         if let Some(name) = search.name.filter(|_| found.is_empty()) {
             return Err(Error::cluster(format!(
                 "there is no {} {}",
@@ -55,12 +52,12 @@ impl Load {
                 Key::new(&namespace, &name)
             )));
         }
-        found.iter().for_each(|object| state.take_as_root(target.table, &object.key, None));
+        self.tracker.edit(|state| found.iter().for_each(|object| state.take_as_root(target.table, &object.key, None)));
         Ok(target.selecting(found))
     }
 
     /// The keys of a fresh list, once the watch has shown all that is in it.
-    pub(super) async fn listed(
+    pub async fn listed(
         &self,
         target: &Target,
         resource: &Resource,
@@ -95,18 +92,20 @@ impl Load {
         {
             self.listed(target, resource, namespace, "").await?;
         }
-        let state = self.tracker.lock();
-        let members: HashSet<&Key> = target
-            .keys(&state)
-            .chain(state.removed(target.table, &target.group).iter().filter(|_| target.selection.is_none()))
-            .collect();
-        let chosen = state.objects(pods.table).filter(|pod| match shape {
-            Shape::Node => pod.node().is_some_and(|node| members.contains(node)),
-            _ if target.resource == Resource::namespaces() => members.contains(&Key::new("", pod.key.namespace())),
-            _ => state
-                .root_of(pods.table, &pod.key)
-                .is_some_and(|(table, key)| *table == target.table && members.contains(key)),
-        });
-        Ok(pods.selecting(chosen.map(Chosen::of).collect()))
+        Ok(pods.selecting(self.tracker.read(|state| pods_of(target, pods.table, state))))
     }
+}
+
+fn pods_of(target: &Target, pods: TableId, state: &State) -> Vec<Chosen> {
+    let removed = state.removed(target.table, &target.group).iter().filter(|_| target.selection.is_none());
+    let members: HashSet<&Key> = target.keys(state).chain(removed).collect();
+
+    let shape = Shape::of(&target.resource);
+    let is_namespaces = target.resource == Resource::namespaces();
+    let chosen = state.objects(pods).filter(|pod| match shape {
+        Shape::Node => pod.node().is_some_and(|node| members.contains(node)),
+        _ if is_namespaces => members.contains(&Key::new("", pod.key.namespace())),
+        _ => state.root_of(pods, &pod.key).is_some_and(|(table, key)| *table == target.table && members.contains(key)),
+    });
+    chosen.map(Chosen::of).collect()
 }

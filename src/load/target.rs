@@ -12,7 +12,7 @@ use crate::{
 
 /// One object of a selection. The uid tells it from a later one of the same name.
 #[derive(Clone)]
-pub(super) struct Chosen {
+pub(crate) struct Chosen {
     pub key: Key,
     pub uid: Arc<str>,
     pub was_terminating: bool,
@@ -27,7 +27,7 @@ impl Chosen {
 #[derive(Clone)]
 pub(crate) struct Target {
     pub resource: Resource,
-    pub(super) table: TableId,
+    pub table: TableId,
     pub(super) lifecycle: Arc<Lifecycle>,
     /// For a selection, only its name in messages.
     pub(super) group: GroupKey,
@@ -40,7 +40,17 @@ impl Target {
         self.group.name()
     }
 
-    pub(super) fn selecting(&self, mut chosen: Vec<Chosen>) -> Self {
+    /// Its kind and name, without the namespace. Scripts and the plan's hash know it by this.
+    pub fn title(&self) -> String {
+        format!("{} {:?}", self.lifecycle.kind, self.name())
+    }
+
+    /// Its name for messages, with the namespace unless that is `default`.
+    pub(super) fn full_name(&self) -> String {
+        if self.group.namespace() == "default" { self.name().to_owned() } else { self.group.to_string() }
+    }
+
+    pub fn selecting(&self, mut chosen: Vec<Chosen>) -> Self {
         chosen.sort_by(|a, b| a.key.cmp(&b.key));
         Self { selection: Some(chosen.into()), ..self.clone() }
     }
@@ -77,13 +87,13 @@ impl Target {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.lifecycle.kind, self.name())
+        write!(f, "{} {:?}", self.lifecycle.kind, self.full_name())
     }
 }
 
 impl Load {
     /// Starts to follow a resource, and all through which its objects own pods. `kind` names its metrics.
-    pub(super) async fn track(
+    pub async fn track(
         &self,
         kind: &str,
         defined: &[(String, Jq)],
@@ -92,48 +102,46 @@ impl Load {
     ) -> Result<Target> {
         let (table, shape) = (self.watches.follow(&resource).await?, Shape::of(&resource));
         let mut states = Shape::states(&resource);
-        for (name, state) in
-            defined.iter().map(|(name, _)| name.as_str()).zip(self.watches.define_states(&resource, defined).await?)
-        {
-            states.retain(|(builtin, _)| *builtin != name);
+        let mut of_a_generation = shape.states_of_a_generation();
+        for ((name, predicate), state) in defined.iter().zip(self.watches.define_states(&resource, defined).await?) {
+            states.retain(|(builtin, _)| builtin != name);
             states.push((name, state));
+            of_a_generation = of_a_generation | state.when(predicate.source().contains(".metadata.generation"));
         }
+
         if shape == Shape::Workload || resource.is_custom() {
             self.watches.follow(&Resource::pods()).await?;
-            self.tracker.lock().trace_pods_of(table);
+            self.tracker.edit(|state| state.trace_pods_of(table));
         }
         for between in resource.owners_of_its_pods() {
             match self.watches.follow(&between).await {
                 // Few custom resources have pods at all, so a role need not allow this.
                 Err(failure) if failure.is(403) && resource.is_custom() => {}
-                followed => self.tracker.lock().trace_pods_of(followed?),
+                followed => {
+                    let between = followed?;
+                    self.tracker.edit(|state| state.trace_pods_of(between));
+                }
             }
         }
-        let lifecycle = Lifecycle::new(kind, states, &mut self.tracker.lock().metrics);
+        let lifecycle = self.tracker.edit(|state| Lifecycle::new(kind, states, of_a_generation, &mut state.metrics));
         Ok(Target { resource, table, lifecycle, group, selection: None })
     }
 
     /// For a resource that has no states or pods to time.
-    pub(super) async fn track_alone(&self, kind: &str, resource: Resource, group: GroupKey) -> Result<Target> {
+    pub async fn track_alone(&self, kind: &str, resource: Resource, group: GroupKey) -> Result<Target> {
         let table = self.watches.follow(&resource).await?;
-        Ok(Target {
-            resource,
-            table,
-            lifecycle: Lifecycle::new(kind, [], &mut self.tracker.lock().metrics),
-            group,
-            selection: None,
-        })
+        Ok(Target { resource, table, lifecycle: Lifecycle::untimed(kind), group, selection: None })
     }
 
     pub fn size(&self, target: &Target) -> usize {
-        target
-            .selection
-            .as_ref()
-            .map_or_else(|| self.tracker.lock().members(target.table, &target.group).len(), |chosen| chosen.len())
+        match &target.selection {
+            Some(chosen) => chosen.len(),
+            None => self.tracker.read(|state| state.members(target.table, &target.group).len()),
+        }
     }
 
     pub fn names(&self, target: &Target) -> Vec<String> {
-        target.keys(&self.tracker.lock()).map(|key| key.name().to_owned()).collect()
+        self.tracker.read(|state| target.keys(state).map(|key| key.name().to_owned()).collect())
     }
 
     /// The members as they are now, once the watch has shown each.

@@ -11,7 +11,7 @@ use crate::{
     api::{Query, Transport},
     apiserver::ApiServer,
     error::Result,
-    metrics::{Scope, Summary},
+    metrics::{Percentile, Scope, Summary},
     schedule::{Pace, Speed},
     state::State,
     template::{Catalog, GroupName},
@@ -92,14 +92,14 @@ impl Bench {
     async fn scale(&self, name: &str, replicas: usize, speed: Speed) -> Result<Target> {
         let kind = Catalog::builtin().kind("configmap")?;
         let mut parameters = kind.parameters(&[])?;
-        let scope = Scope { span: self.load.tracker.lock().metrics.span(), ..Scope::default() };
+        let scope = Scope::default();
         let scaling =
             Scaling { kind, group: GroupName::parse(name), replicas, pace: Pace { speed, ..Pace::default() }, scope };
         self.load.scale(scaling, &mut parameters).await
     }
 
     fn metric(&self, name: &str) -> Summary {
-        self.load.tracker.lock().metrics.summaries(None).remove(name).unwrap()
+        self.load.tracker.snapshot(self.load.context.clock.now()).summaries().remove(name).unwrap()
     }
 
     fn most_in_a_second(&self) -> usize {
@@ -132,7 +132,7 @@ async fn waiting_for_the_limiter_is_not_latency() {
     bench.scale("a", 10_000, Speed::Unpaced).await.unwrap();
     let created = bench.metric("api.create.configmaps");
     assert_eq!((created.count, created.min_ms, created.max_ms, created.rate), (10_000, Some(5.0), Some(5.0), 100.0));
-    assert_eq!(bench.load.context.audit.evidence().lag.quantile_ms(1000, 0), Some(0.0));
+    assert_eq!(bench.load.context.audit.evidence().lag.percentile_ms(Percentile::MAX), Some(0.0));
     assert_eq!(bench.most_in_a_second(), 100);
 }
 
@@ -143,7 +143,7 @@ async fn a_stall_shows_in_latency_though_not_in_service_time() {
     let (created, served) = (bench.metric("api.create.configmaps"), bench.metric("service.create.configmaps"));
     assert!((9_100.0..9_300.0).contains(&created.p99_ms.unwrap()), "{created:?}");
     assert!(created.p50_ms.unwrap() < 5.01 && served.p99_ms.unwrap() < 5.01, "{served:?}");
-    assert_eq!(bench.load.context.audit.evidence().lag.quantile_ms(1000, 0), Some(0.0));
+    assert_eq!(bench.load.context.audit.evidence().lag.percentile_ms(Percentile::MAX), Some(0.0));
     assert_eq!(bench.most_in_a_second(), 200);
 }
 
@@ -188,14 +188,20 @@ async fn the_generators_own_lateness_is_lag_and_not_latency() {
             .load
             .tracker
             .until(seconds(9), |state| {
-                state.metrics.summaries(None).get("api.create.configmaps").map(|it| it.count).filter(|count| *count > 0)
+                state
+                    .metrics
+                    .snapshot(Duration::ZERO)
+                    .summaries()
+                    .get("api.create.configmaps")
+                    .map(|it| it.count)
+                    .filter(|count| *count > 0)
             })
             .await;
         tokio::time::advance(seconds(2)).await;
     };
     tokio::join!(bench.scale("a", 100, Speed::Rate(10.0)), hiccup).0.unwrap();
     assert_eq!(bench.metric("api.create.configmaps").max_ms, Some(5.0));
-    assert!(bench.load.context.audit.evidence().lag.quantile_ms(1000, 0).unwrap() > 1800.0);
+    assert!(bench.load.context.audit.evidence().lag.percentile_ms(Percentile::MAX).unwrap() > 1800.0);
     assert!(bench.most_in_a_second() <= 21);
 }
 

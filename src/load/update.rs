@@ -5,17 +5,12 @@ use std::{collections::HashSet, sync::Arc};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{
-    Load, Target,
-    borrowed::Undo,
-    operation::Operation,
-    send::{Request, Verb, Write},
-    target::Chosen,
-};
+use super::{Chosen, Load, Target, Undo, edit, operation::Action};
 use crate::{
     api::{Call, Failure, Key, Patch, Resource},
     error::{Error, Result},
-    metrics::Scope,
+    metrics::{Cause, Scope, Verb},
+    request::{Revision, Write},
     schedule::Pace,
     state::{Outage, Shape, States},
     template::Edit,
@@ -59,53 +54,68 @@ impl Load {
     pub async fn resize(self: &Arc<Self>, target: &Target, replicas: u64, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.scalable_members(target).await?;
         self.note_borrowed(target, &members).await?;
-        members.iter().for_each(|member| self.tracker.lock().mark_emptied(target.table, &member.key, replicas == 0));
-        let writes = members.iter().map(|member| {
-            Ok(Write::unclaimed(
-                Verb::Scale,
-                &member.key,
-                Request::Ready(scale_call(&target.resource, member, replicas)),
-            ))
+        self.warn_if_empty("resize", target, &members);
+        self.tracker.edit(|state| {
+            members.iter().for_each(|member| state.mark_emptied(target.table, &member.key, replicas == 0));
         });
-        self.perform(Operation { verbs: &[Verb::Scale], target, pace, scope }, writes).await
+
+        let route = self.route(Verb::Scale, target);
+        let write =
+            |member: &Chosen| Ok(Write::fixed(&route, &member.key, scale_call(&target.resource, member, replicas)));
+        self.perform(Action { name: "scale", target, pace, scope }, members.iter().map(write)).await
     }
 
     pub async fn patch(self: &Arc<Self>, target: &Target, edit: &Edit, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.members(target).await?;
+        self.warn_if_empty("patch", target, &members);
         if self.discovery.has_subresource(&target.resource, "scale").await? {
             self.note_borrowed(target, &members).await?;
         }
-        let writes = members.iter().map(|member| {
-            let request = match edit {
-                Edit::Jq(expression) => Request::Edit(expression.clone(), member.uid.clone()),
-                Edit::Merge(patch) => {
-                    let mut patch = patch.clone();
-                    json_patch::merge(&mut patch, &json!({"metadata": {"uid": &*member.uid}}));
-                    Request::Ready(Call::patch(&target.resource, &member.key, Patch::Merge, &patch))
-                }
-            };
-            Ok(Write::unclaimed(Verb::Patch, &member.key, request))
+
+        let route = self.route(Verb::Patch, target);
+        let writes = members.iter().map(|member| match edit {
+            Edit::Jq(expression) => {
+                let expression = expression.clone();
+                let uid = member.uid.clone();
+                let revision =
+                    Revision::new(&target.resource, move |object| edit::patch_for(object, &expression, &uid));
+                Ok(Write::revising(&route, &member.key, revision))
+            }
+            Edit::Merge(patch) => {
+                let mut patch = patch.clone();
+                json_patch::merge(&mut patch, &json!({"metadata": {"uid": &*member.uid}}));
+                Ok(Write::fixed(&route, &member.key, Call::patch(&target.resource, &member.key, Patch::Merge, &patch)))
+            }
         });
-        self.perform(Operation { verbs: &[Verb::Patch], target, pace, scope }, writes).await
+        self.perform(Action { name: "patch", target, pace, scope }, writes).await
+    }
+
+    fn warn_if_empty(&self, action: &str, target: &Target, members: &[Chosen]) {
+        if members.is_empty() {
+            self.context.audit.warn(format!("{target} has no members, so there was nothing to {action}"));
+        }
     }
 
     async fn note_borrowed(&self, target: &Target, members: &[Chosen]) -> Result<()> {
-        let mut borrowed = self.borrowed.lock().await;
-        for member in members {
-            let is_foreign = {
-                let state = self.tracker.lock();
-                state.object(target.table, &member.key).is_some_and(|object| !state.is_own(object))
-            };
-            if is_foreign && !borrowed.sizes.contains_key(&member.uid) {
-                let replicas = self.read_replicas(&target.resource, &member.key).await?;
-                borrowed.sizes.insert(member.uid.clone(), size_undo(&target.resource, member, replicas));
+        let foreign: Vec<&Chosen> = self.tracker.read(|state| {
+            let is_foreign = |key: &Key| state.object(target.table, key).is_some_and(|object| !state.is_own(object));
+            members.iter().filter(|member| is_foreign(&member.key)).collect()
+        });
+
+        for member in foreign {
+            if self.borrowed.lock().sizes.contains_key(&member.uid) {
+                continue;
             }
+            let replicas = self.read_replicas(&target.resource, &member.key).await?;
+            // Another branch may have noted it meanwhile, and changed it since. The first note stands.
+            let undo = size_undo(&target.resource, member, replicas);
+            self.borrowed.lock().sizes.entry(member.uid.clone()).or_insert(undo);
         }
         Ok(())
     }
 
     /// The same, for an object that has just been read.
-    pub(super) async fn note_borrowed_size(&self, resource: &Resource, key: &Key, object: &Value, replicas: u64) {
+    pub fn note_borrowed_size(&self, resource: &Resource, key: &Key, object: &Value, replicas: u64) {
         let metadata = &object["metadata"];
         if metadata["labels"][crate::names::RUN_LABEL].as_str() != self.stamp.run_id.as_deref() {
             let object = Chosen {
@@ -114,13 +124,17 @@ impl Load {
                 was_terminating: false,
             };
             let undo = size_undo(resource, &object, replicas);
-            self.borrowed.lock().await.sizes.entry(object.uid).or_insert(undo);
+            self.borrowed.lock().sizes.entry(object.uid).or_insert(undo);
         }
     }
 
     /// Fails the nodes, or with `None` brings them back.
     pub async fn set_outage(&self, target: &Target, outage: Option<Outage>, scope: Scope) -> Result<()> {
-        let keys: HashSet<Key> = self.members(target).await?.iter().map(|member| member.key.clone()).collect();
+        let members = self.members(target).await?;
+        self.warn_if_empty(if outage.is_some() { "fail" } else { "recover" }, target, &members);
+
+        let keys: HashSet<Key> = members.iter().map(|member| member.key.clone()).collect();
+        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
         self.tracker.change(|state| {
             let is_driven = |key: &Key| state.object(target.table, key).is_none_or(|node| state.is_own(node));
             if Shape::of(&target.resource) != Shape::Node
@@ -131,7 +145,7 @@ impl Load {
                     "{target} cannot fail or recover: that is for the run's own nodes, with the fake kubelet on"
                 )));
             }
-            state.set_outage(target.table, &keys, outage, &target.lifecycle, scope, self.context.clock.now());
+            state.set_outage(target.table, &keys, outage, &target.lifecycle, cause);
             Ok(())
         })?;
         // So that a wait which follows does not find them still ready.

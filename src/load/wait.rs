@@ -7,7 +7,7 @@ use crate::{
     api::Key,
     error::{Error, Result},
     input::duration,
-    state::{Detail, Observed, Shape, Standing, State, States},
+    state::{Detail, GroupHistory, Observed, Shape, Standing, State, States},
 };
 
 const REASONS_SHOWN: usize = 3;
@@ -26,13 +26,17 @@ impl Load {
         let timeout = timeout.unwrap_or(self.limits.wait_timeout);
         let activity = self.context.board.begin(format!("wait for {target} to be {state_name}"), 0);
         let (mut total, mut missing, mut next_count) = (0, Vec::<Key>::new(), Duration::ZERO);
+        let mut is_nobody_left = false;
         let look = |state: &mut State| {
             let standing = |key: &Key| state.standing(target.table, key, target.uid_of(key), wanted);
             // Between full counts only the first missing one matters, which keeps a change cheap.
             while missing.pop_if(|key| standing(key) != Standing::Pending).is_some() {}
             let now = self.context.clock.now();
             if missing.is_empty() || now >= next_count {
-                total = total.max(target.subjects(state, wanted).count());
+                let subjects = target.subjects(state, wanted).count();
+                total = total.max(subjects);
+                // Those that a wait for removal is about leave as they get there.
+                is_nobody_left = if States::REMOVAL.has(wanted) { total == 0 } else { subjects == 0 };
                 missing = target
                     .subjects(state, wanted)
                     .rev()
@@ -48,44 +52,72 @@ impl Load {
             missing.is_empty().then_some(true)
         };
         let ending = match self.tracker.until(timeout, look).await {
+            Some(true) if is_nobody_left => return self.judge_empty_wait(target, wanted, state_name),
             Some(true) => return Ok(()),
             Some(false) => format!("can no longer be {state_name}"),
             None => format!("were not {state_name} after {}", duration::show(timeout)),
         };
-        Err(self.explain(target, wanted, total, &ending))
+
+        let now = self.context.clock.now();
+        self.tracker.edit(|state| {
+            for key in target.subjects(state, wanted).cloned().collect::<Vec<_>>() {
+                state.give_up_on(target.table, &key, wanted, now);
+            }
+            Err(explain(state, target, wanted, total, &ending))
+        })
     }
 
-    fn explain(&self, target: &Target, wanted: States, total: usize, ending: &str) -> Error {
-        let state = self.tracker.lock();
-        let with = |standing: Standing| -> Vec<&Key> {
-            target
-                .subjects(&state, wanted)
-                .filter(|key| state.standing(target.table, key, target.uid_of(key), wanted) == standing)
-                .collect()
+    /// A wait for nobody is true at once, which must not pass for a result.
+    fn judge_empty_wait(&self, target: &Target, wanted: States, state_name: &str) -> Result<()> {
+        let history = self.tracker.read(|state| state.history(target.table, &target.group));
+        let is_removal = States::REMOVAL.has(wanted);
+
+        let reason = match history {
+            _ if target.selection.is_some() => "the selection matched nothing".to_owned(),
+            GroupHistory { has_shrunk: true, .. } if is_removal => return Ok(()),
+            GroupHistory { lost, lost_before, .. } if lost_before.has(wanted) => {
+                let message = format!(
+                    "{target} can no longer be {state_name}: someone else deleted {lost} of its members, and none is left"
+                );
+                return Err(Error::cluster(message));
+            }
+            GroupHistory { lost: lost @ 1.., .. } => format!("someone else deleted {lost} of its members"),
+            _ if is_removal => "the run has removed none of its members".to_owned(),
+            _ => "it has no members".to_owned(),
         };
-        let missing =
-            Some(with(Standing::Missed)).filter(|missed| !missed.is_empty()).unwrap_or_else(|| with(Standing::Pending));
-        let mut reasons: HashMap<String, usize> = HashMap::new();
-        for key in &missing {
-            let has_pods = wanted == States::GONE && state.pod_count(target.table, key) > 0;
-            let why = if has_pods {
-                "its pods are still there".into()
-            } else {
-                reason(state.object(target.table, key), wanted)
-            };
-            *reasons.entry(why).or_default() += 1;
-        }
-        let mut reasons: Vec<_> = reasons.into_iter().collect();
-        reasons.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
-        let head = format!("{} of {total} {} in {:?} {ending}", missing.len(), target.resource.plural, target.name());
-        let error = reasons
-            .iter()
-            .take(REASONS_SHOWN)
-            .fold(Error::cluster(head), |error, (reason, count)| error.detail(format!("{count} x {reason}")));
-        match reasons.first().and_then(|(reason, _)| hint(reason)) {
-            Some(hint) => error.hint(hint),
-            None => error,
-        }
+        self.context.audit.warn(format!("the wait for {target} to be {state_name} had nothing to wait for: {reason}"));
+        Ok(())
+    }
+}
+
+fn explain(state: &State, target: &Target, wanted: States, total: usize, ending: &str) -> Error {
+    let with = |standing: Standing| -> Vec<&Key> {
+        target
+            .subjects(state, wanted)
+            .filter(|key| state.standing(target.table, key, target.uid_of(key), wanted) == standing)
+            .collect()
+    };
+    let missing =
+        Some(with(Standing::Missed)).filter(|missed| !missed.is_empty()).unwrap_or_else(|| with(Standing::Pending));
+
+    let mut reasons: HashMap<String, usize> = HashMap::new();
+    for key in &missing {
+        let has_pods = wanted == States::GONE && state.pod_count(target.table, key) > 0;
+        let why =
+            if has_pods { "its pods are still there".into() } else { reason(state.object(target.table, key), wanted) };
+        *reasons.entry(why).or_default() += 1;
+    }
+    let mut reasons: Vec<_> = reasons.into_iter().collect();
+    reasons.sort_by(|a, b| b.1.cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+
+    let head = format!("{} of {total} {} in {:?} {ending}", missing.len(), target.resource.plural, target.full_name());
+    let error = reasons
+        .iter()
+        .take(REASONS_SHOWN)
+        .fold(Error::cluster(head), |error, (reason, count)| error.detail(format!("{count} x {reason}")));
+    match reasons.first().and_then(|(reason, _)| hint(reason)) {
+        Some(hint) => error.hint(hint),
+        None => error,
     }
 }
 

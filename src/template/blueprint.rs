@@ -64,6 +64,13 @@ impl GroupName {
     }
 }
 
+/// One member, ready to be sent.
+pub(crate) struct Rendered {
+    pub body: Bytes,
+    /// If it is a pod, its containers start again whenever they end.
+    pub restarts: bool,
+}
+
 pub(crate) struct Blueprint {
     pub kind: Arc<Kind>,
     pub group: GroupName,
@@ -115,6 +122,10 @@ impl Blueprint {
 
     /// The JSON of one member.
     pub fn render(&mut self, serial: u64, parameters: &Arc<Value>) -> Result<Bytes> {
+        Ok(self.render_member(serial, parameters)?.body)
+    }
+
+    pub fn render_member(&mut self, serial: u64, parameters: &Arc<Value>) -> Result<Rendered> {
         let name = self.group.member(serial);
         let mut object = match self.reusable.take() {
             Some((used, object)) if Arc::ptr_eq(&used, parameters) => object,
@@ -128,10 +139,13 @@ impl Blueprint {
                 self.kind.name
             )));
         }
+
+        let restart_policy = object.get("spec").and_then(|spec| spec["restartPolicy"].as_str());
+        let restarts = !matches!(restart_policy, Some("Never" | "OnFailure"));
         if !self.kind.varies_by_member() {
             self.reusable = Some((parameters.clone(), object));
         }
-        Ok(bytes.into())
+        Ok(Rendered { body: bytes.into(), restarts })
     }
 
     fn render_fresh(&self, name: &str, index: u64, parameters: &Value) -> Result<Map<String, Value>> {

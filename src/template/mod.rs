@@ -14,7 +14,7 @@ mod stamp;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use address::{Addresses, add_to_ip};
-pub(crate) use blueprint::{Blueprint, GroupName, MAX_REPLICAS};
+pub(crate) use blueprint::{Blueprint, GroupName, MAX_REPLICAS, Rendered};
 pub(crate) use jq::Jq;
 pub(crate) use parameters::Edit;
 use serde_json::{Value, json};

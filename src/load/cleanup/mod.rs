@@ -184,7 +184,9 @@ impl Sweeper {
             }
             Ok(())
         };
-        attempt.await.or_else(|failure: Failure| if failure.is_gone() { Ok(()) } else { Err(failure) })
+        // After a lost race, someone else is at work on the namespace, and the wait for it shows whether that ends.
+        let is_settled = |failure: &Failure| failure.is_gone() || failure.is_lost_race();
+        attempt.await.or_else(|failure: Failure| if is_settled(&failure) { Ok(()) } else { Err(failure) })
     }
 }
 

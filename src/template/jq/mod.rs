@@ -45,6 +45,10 @@ impl Jq {
         Ok(Self { code: code.into(), filter: Arc::new(filter) })
     }
 
+    pub fn source(&self) -> &str {
+        &self.code
+    }
+
     /// The expression's one result. None, several or null are a mistake in a parameter.
     pub fn transform(&self, input: &Value) -> Result<Value> {
         let fault = match self.first_results(input, 2)?.as_mut_slice() {
