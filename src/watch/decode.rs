@@ -190,7 +190,8 @@ impl Decoder {
         &mut self,
         Object { metadata, spec, status }: &Object<'_, workload::Spec, workload::Status>,
     ) -> Observed {
-        let (holds, missed, reason) = workload::judge(&self.resource.kind, metadata.generation, spec, status);
+        let workload::Judgement { holds, missed, reason } =
+            workload::judge(&self.resource.kind, metadata.generation, spec, status);
         let common = self.common(metadata, Some(&reason));
         let detail = Detail::Workload { wanted_pods: spec.replicas.unwrap_or(0).try_into().unwrap_or(0) };
         Observed { holds: common.holds | holds, missed, detail, ..common }
@@ -224,6 +225,7 @@ impl Decoder {
             key: Key::new(&metadata.namespace, &metadata.name),
             uid: Arc::from(&*metadata.uid),
             version: metadata.resource_version.parse().unwrap_or_default(),
+            generation: metadata.generation,
             owner: metadata
                 .owner_references
                 .iter()
@@ -268,7 +270,8 @@ impl Decoder {
                 | States::SCHEDULED.when(is_bound)
                 | States::READY.when(is_ready)
                 | States::DONE.when(is_done),
-            missed: (States::SCHEDULED.when(!is_bound) | States::READY.when(!is_ready)).when(is_done),
+            missed: (States::SCHEDULED.when(!is_bound) | States::READY.when(!is_ready)).when(is_done)
+                | States::DONE.when(status.phase == "Failed"),
             lacks: States::DONE.when(shared.restarts),
             detail: Detail::Pod(PodDetail {
                 node: is_bound.then(|| Key::from(self.shared(spec.node_name))),

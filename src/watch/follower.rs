@@ -44,7 +44,8 @@ pub(super) struct Follower {
 
 impl Follower {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
-        let (table, decoder) = (tracker.lock().table(&resource), Decoder::new(resource.clone(), predicates));
+        let table = tracker.edit(|state| state.table(&resource));
+        let decoder = Decoder::new(resource.clone(), predicates);
         Self { api, context, tracker, resource, table, decoder, in_touch: Duration::ZERO }
     }
 

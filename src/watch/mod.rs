@@ -104,7 +104,7 @@ impl Watches {
         api.patience.retry_for = Duration::ZERO;
         for (resource, (table, _)) in self.running.lock().await.iter() {
             let known: Vec<_> =
-                self.tracker.lock().objects(*table).map(|it| (it.key.clone(), it.uid.clone())).collect();
+                self.tracker.read(|state| state.objects(*table).map(|it| (it.key.clone(), it.uid.clone())).collect());
             let fault = match api.list_metadata(Query::all(resource)).await {
                 Ok(listed) if self.catches_up(*table, known, &listed).await => continue,
                 Ok(_) => "was behind the cluster",
