@@ -9,7 +9,7 @@ rules:
   - { apiGroups: [""], resources: [nodes, pods], verbs: [create, delete, get, list, watch] }
   # The fake kubelet. It patches a node to take the not-ready taint off.
   - { apiGroups: [""], resources: [nodes, nodes/status, pods/status], verbs: [patch] }
-  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, delete, list, patch] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, delete, get, list, patch] }
   # Only for a namespace or a default ServiceAccount that is missing.
   - { apiGroups: [""], resources: [namespaces, serviceaccounts], verbs: [create, delete, get, list] }
 ---

@@ -1,6 +1,9 @@
 //! The run's evidence about itself, from which its health is judged.
 
-use std::sync::Arc;
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -21,6 +24,8 @@ pub(crate) struct Evidence {
     pub kubelet_backlog: Latencies,
     /// The longest that one of the run's own threads stood still.
     pub longest_pause: std::time::Duration,
+    /// The most that a script's `sleep` took longer than it was to.
+    pub longest_oversleep: std::time::Duration,
     /// When a connection to the server last failed.
     pub last_out_of_reach: Option<tokio::time::Instant>,
     pub retries: u64,
@@ -34,6 +39,10 @@ pub(crate) struct Evidence {
     /// Errors that the script caught or asked to pass over.
     pub tolerated_errors: u64,
     pub closed_loop: bool,
+    /// The kinds of which members with pods were deleted before the garbage collector need have known the kind.
+    pub deleted_under_new_definition: BTreeSet<String>,
+    /// Those of which one instance has been shown.
+    topics: HashSet<String>,
 }
 
 pub(crate) struct Audit {
@@ -55,21 +64,43 @@ impl Audit {
         self.record(warning.into(), MAX_WARNINGS);
     }
 
+    /// For what the figures of the whole run show. Earlier warnings cannot crowd it out.
+    pub fn conclude(&self, warning: impl Into<String>) {
+        self.record(warning.into(), 2 * MAX_WARNINGS);
+    }
+
     pub fn doubt(&self, warning: impl Into<String>) {
         self.evidence().is_in_doubt = true;
         // Never crowded out: it is the reason for the verdict.
-        self.record(warning.into(), 2 * MAX_WARNINGS);
+        self.record(warning.into(), 3 * MAX_WARNINGS);
+    }
+
+    /// Shows the first instance of each `topic`.
+    pub fn doubt_once(&self, topic: &str, instance: impl FnOnce() -> String) {
+        if self.is_new_topic(topic) {
+            self.doubt(format!("{topic}: {}", instance()));
+        }
     }
 
     /// Counts an error that does not end the run, and shows the first of each `topic`.
     pub fn tolerate(&self, topic: &str, error: &dyn std::fmt::Display) {
-        let mut evidence = self.evidence();
-        evidence.tolerated_errors += 1;
-        let is_shown = evidence.warnings.iter().any(|warning| warning.starts_with(topic));
-        drop(evidence);
-        if !is_shown {
+        self.evidence().tolerated_errors += 1;
+        if self.is_new_topic(topic) {
             self.warn(format!("{topic}: {error}"));
         }
+    }
+
+    fn is_new_topic(&self, topic: &str) -> bool {
+        let topics = &mut self.evidence().topics;
+        if topics.contains(topic) {
+            return false;
+        }
+
+        // Beyond this, no more warnings are shown anyway.
+        if topics.len() < 3 * MAX_WARNINGS {
+            topics.insert(topic.to_owned());
+        }
+        true
     }
 
     fn record(&self, warning: String, limit: usize) {

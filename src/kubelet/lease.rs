@@ -119,7 +119,9 @@ impl Leases {
                 false => Call::create(&self.resource, key, lease.to_string()),
             };
             match self.api.read::<crate::api::WithMetadata>(&call).await {
-                Err(failure) if failure.is_gone() && switches.next().is_some() => exists = !exists,
+                Err(failure) if (failure.is(404) || failure.is_name_taken()) && switches.next().is_some() => {
+                    exists = !exists
+                }
                 written => return Ok(written?.metadata.uid),
             }
         }

@@ -7,6 +7,8 @@ mod behaviour;
 mod lease;
 mod node;
 mod pod;
+mod presence;
+mod queue;
 mod status;
 
 use std::{
@@ -29,7 +31,7 @@ use crate::{
 
 /// Status writes in flight. Leases have a budget of their own.
 pub(crate) const CONCURRENCY: usize = 64;
-/// Keys to look at for each hold of the state's lock, which sending also needs.
+/// Keys to look at for each hold of the state's lock, which the watches also need.
 const KEYS_A_TURN: usize = 16;
 
 pub(crate) struct Setup {
@@ -39,8 +41,10 @@ pub(crate) struct Setup {
     pub tracker: Arc<Tracker>,
     pub nodes: TableId,
     pub pods: TableId,
-    /// With one, only that run's nodes are driven. Without, every fake node.
+    /// With one, only that run's nodes are driven. Without, every fake node that no run drives.
     pub run_id: Option<String>,
+    /// Someone else runs the cluster, so it may have a kubelet of its own.
+    pub is_on_shared_cluster: bool,
     pub behaviour: Behaviour,
     pub seed: u64,
 }
@@ -48,12 +52,24 @@ pub(crate) struct Setup {
 pub(crate) struct Kubelet {
     stop: CancellationToken,
     task: JoinHandle<Result<()>>,
+    tracker: Arc<Tracker>,
+    tables: [TableId; 2],
 }
 
 impl Kubelet {
-    pub fn start(setup: Setup) -> Self {
+    pub async fn start(setup: Setup) -> Self {
         let stop = CancellationToken::new();
         let context = setup.context.clone();
+        let tracker = setup.tracker.clone();
+        let tables = [setup.nodes, setup.pods];
+
+        let renewals = TaskTracker::new();
+        if let Some(run_id) = setup.run_id.as_ref().filter(|_| setup.is_on_shared_cluster)
+            && let Some(presence) = presence::Presence::announce(&setup.lease_api, run_id).await
+        {
+            renewals.spawn_on(context.halt.on_panic(presence.keep(context.clone(), stop.clone())), &context.background);
+        }
+
         let driver = Driver {
             leases: Arc::new(lease::Leases::new(&setup)),
             setup,
@@ -63,10 +79,18 @@ impl Kubelet {
             spare_addresses: addresses::Pool::spare(),
             alarms: BinaryHeap::new(),
             writes: JoinSet::new(),
-            renewals: TaskTracker::new(),
+            queue: queue::QueueAccount::default(),
+            other_runs: HashMap::new(),
+            ending_runs: JoinSet::new(),
+            renewals,
             stop: stop.clone(),
         };
-        Self { stop, task: context.background.spawn(context.halt.on_panic(driver.run())) }
+        Self { stop, task: context.background.spawn(context.halt.on_panic(driver.run())), tracker, tables }
+    }
+
+    /// Since when the object that has waited longest for a look has done so.
+    pub fn oldest_queued(&self) -> Option<Duration> {
+        self.tracker.edit(|state| self.tables.into_iter().filter_map(|table| state.dirty(table).oldest()).min())
     }
 
     /// Returns once no request is in flight, so that no lease appears after clean-up has looked.
@@ -83,6 +107,20 @@ struct Write {
     call: Call,
 }
 
+/// A write that is over.
+struct Written {
+    write: Write,
+    outcome: Result<(), Failure>,
+    took: Duration,
+}
+
+/// What the kubelet of `serve` knows of a run whose nodes it has seen.
+#[derive(Clone, Copy, PartialEq)]
+enum OtherRun {
+    MayDriveItsNodes,
+    Absent,
+}
+
 struct Driver {
     setup: Setup,
     nodes: HashMap<Key, node::Driven>,
@@ -92,7 +130,11 @@ struct Driver {
     spare_addresses: addresses::Pool,
     /// Pods to look at again at a time.
     alarms: BinaryHeap<Reverse<(Duration, Key)>>,
-    writes: JoinSet<Result<(Write, Result<(), Failure>)>>,
+    writes: JoinSet<Result<Written>>,
+    queue: queue::QueueAccount,
+    other_runs: HashMap<Arc<str>, OtherRun>,
+    /// Each gives the id of another run once that is absent.
+    ending_runs: JoinSet<Result<Arc<str>>>,
     leases: Arc<lease::Leases>,
     renewals: TaskTracker,
     stop: CancellationToken,
@@ -103,7 +145,7 @@ impl Driver {
         let (tracker, clock, stop) = (self.setup.tracker.clone(), self.setup.context.clock, self.stop.clone());
         while !stop.is_cancelled() {
             let changed = tracker.changed();
-            let has_more = self.take_turn(&mut tracker.lock());
+            let has_more = tracker.edit(|state| self.take_turn(state));
             if has_more {
                 tokio::task::yield_now().await;
                 continue;
@@ -113,8 +155,13 @@ impl Driver {
                 biased;
                 Some(joined) = self.writes.join_next() => {
                     // A write that panicked has halted the run.
-                    if let Ok(Ok((write, outcome))) = joined {
-                        self.conclude(write, outcome);
+                    if let Ok(Ok(written)) = joined {
+                        self.conclude(written);
+                    }
+                }
+                Some(joined) = self.ending_runs.join_next() => {
+                    if let Ok(Ok(run_id)) = joined {
+                        tracker.edit(|state| self.take_over_from(state, run_id));
                     }
                 }
                 () = changed => {}
@@ -147,20 +194,31 @@ impl Driver {
             };
             if let Some(write) = write {
                 let api = self.setup.api.clone();
+                let clock = self.setup.context.clock;
                 self.writes.spawn(self.setup.context.halt.on_panic(async move {
                     let outcome = api.persist(&write.call).await.map(drop);
-                    (write, outcome)
+                    Written { write, outcome, took: clock.now() - now }
                 }));
             }
         }
         true
     }
 
-    fn conclude(&mut self, Write { table, key, .. }: Write, outcome: Result<(), Failure>) {
+    /// Books the time since a write was due on the clocks of its object, as far as the kubelet is to blame.
+    fn book_wait(&mut self, state: &mut State, table: TableId, key: &Key, due: Duration) {
+        let wait = self.setup.context.clock.now().saturating_sub(due);
+        state.add_kubelet_wait(table, key, self.queue.own_part(wait));
+    }
+
+    fn conclude(&mut self, Written { write: Write { table, key, .. }, outcome, took }: Written) {
+        self.queue.note_write(took, self.writes.len() + 1 >= CONCURRENCY);
+
         let is_node = table == self.setup.nodes;
         // The object has changed or gone, and the watch will say how.
         let is_outdated = |failure: &Failure| {
-            failure.is_gone() || failure.is(422) && (is_node || failure.message.contains("metadata.uid"))
+            failure.is_gone()
+                || failure.is_lost_race()
+                || failure.is(422) && (is_node || failure.message.contains("metadata.uid"))
         };
         if let Err(failure) = outcome
             && !is_outdated(&failure)
@@ -172,6 +230,6 @@ impl Driver {
             false => self.pods.get_mut(&key).map(|pod| &mut pod.is_busy),
         };
         is_busy.into_iter().for_each(|is_busy| *is_busy = false);
-        self.setup.tracker.lock().dirty(table).mark(&key, self.setup.context.clock.now());
+        self.setup.tracker.edit(|state| state.dirty(table).mark(&key, self.setup.context.clock.now()));
     }
 }

@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Driver, addresses::Pool, status};
+use super::{Driver, OtherRun, addresses::Pool, presence, status};
 use crate::{
     api::{Call, Key, Patch, Resource},
     names::NOT_READY_TAINT,
@@ -32,6 +32,10 @@ enum Step {
 
 impl Driver {
     pub(super) fn look_at_node(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
+        if let Some(run_id) = state.object(self.setup.nodes, key).and_then(|node| node.run.as_ref()) {
+            self.meet_run(run_id);
+        }
+
         let uid = self.node_to_drive(state, key).map(|(object, _)| object.uid.clone());
         let (outage, is_same) =
             (state.outage(self.setup.nodes, key), self.nodes.get(key).map(|driven| &driven.uid) == uid.as_ref());
@@ -79,13 +83,39 @@ impl Driver {
         }
         let call = call_for(step?, key, &object.uid);
         driven.is_busy = true;
+        self.book_wait(state, self.setup.nodes, key, since);
         Some(call)
+    }
+
+    /// Under `serve`, a run's nodes are left alone until the run is found to be absent.
+    fn meet_run(&mut self, run_id: &Arc<str>) {
+        if self.setup.run_id.is_some() || self.other_runs.contains_key(run_id) {
+            return;
+        }
+        self.other_runs.insert(run_id.clone(), OtherRun::MayDriveItsNodes);
+
+        let run_id = run_id.clone();
+        let api = self.setup.lease_api.clone();
+        let context = self.setup.context.clone();
+        self.ending_runs.spawn(self.setup.context.halt.on_panic(async move {
+            presence::absence_of(&run_id, &api, &context).await;
+            run_id
+        }));
+    }
+
+    pub(super) fn take_over_from(&mut self, state: &mut State, run_id: Arc<str>) {
+        let its_nodes = state.objects(self.setup.nodes).filter(|node| node.run.as_ref() == Some(&run_id));
+        for node in its_nodes.map(|node| node.key.clone()).collect::<Vec<_>>() {
+            state.dirty(self.setup.nodes).mark(&node, self.setup.context.clock.now());
+        }
+        self.other_runs.insert(run_id, OtherRun::Absent);
     }
 
     fn node_to_drive<'a>(&self, state: &'a State, key: &Key) -> Option<(&'a Observed, &'a NodeDetail)> {
         let object = state.object(self.setup.nodes, key)?;
         let Detail::Node(node) = &object.detail else { return None };
-        (node.is_fake && state.is_own(object)).then_some((object, node))
+        let its_run = object.run.as_ref().and_then(|run_id| self.other_runs.get(run_id));
+        (node.is_fake && state.is_own(object) && its_run != Some(&OtherRun::MayDriveItsNodes)).then_some((object, node))
     }
 }
 

@@ -28,8 +28,29 @@ pub(super) struct Hosted {
     healed: u64,
 }
 
+/// A write that a pod needs.
+struct Step {
+    call: Call,
+    due: Duration,
+    is_start: bool,
+}
+
 impl Driver {
-    pub(super) fn look_at_pod(&mut self, state: &State, key: &Key, since: Duration) -> Option<Call> {
+    pub(super) fn look_at_pod(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
+        let Step { call, due, is_start } = self.next_step(state, key, since)?;
+        if !is_start {
+            self.book_wait(state, self.setup.pods, key, due);
+            return Some(call);
+        }
+
+        // Real kubelets start their pods side by side, so all of this wait is ours, however slow the server is.
+        let wait = self.setup.context.clock.now().saturating_sub(due);
+        self.setup.context.audit.evidence().kubelet_backlog.record(wait);
+        state.add_kubelet_wait(self.setup.pods, key, wait);
+        Some(call)
+    }
+
+    fn next_step(&mut self, state: &State, key: &Key, since: Duration) -> Option<Step> {
         let bound = state.object(self.setup.pods, key).and_then(|object| match &object.detail {
             Detail::Pod(pod) => Some((object, pod, pod.node.as_ref()?)),
             _ => None,
@@ -56,25 +77,41 @@ impl Driver {
             return None;
         }
         let is_driven = self.nodes.get(node).is_some_and(|node| node.outage.is_none());
-        let call = if object.is_terminating() {
+        let step = if object.is_terminating() {
             // A pod of the run whose node has gone would otherwise wait for a controller-manager.
             let is_stranded = (self.setup.run_id.is_some() || object.group.is_some())
                 && state.is_own(object)
                 && state.object(self.setup.nodes, node).is_none();
             hosted.is_deleted = (is_driven || is_stranded) && !pod.is_released;
-            hosted.is_deleted.then(|| Call::delete(&Resource::pods(), key, &object.uid, true))?
+            let call = hosted.is_deleted.then(|| Call::delete(&Resource::pods(), key, &object.uid, true))?;
+            Step { call, due: since, is_start: false }
         } else if is_driven {
             self.advance(object, pod, since)?
         } else {
             hosted.due = None;
+            self.check_node_is_own(state, object, node);
             return None;
         };
         self.pods.get_mut(key)?.is_busy = true;
-        Some(call)
+        Some(step)
+    }
+
+    fn check_node_is_own(&self, state: &State, pod: &Observed, node: &Key) {
+        let is_foreign = state.object(self.setup.nodes, node).is_some_and(|node| !state.is_own(node));
+        if is_foreign && state.is_own(pod) {
+            let topic = "pods of this run are on nodes that it did not make";
+            self.setup.context.audit.doubt_once(topic, || {
+                format!(
+                    "their states are up to another kubelet, as with {} on {node}; \
+                     hold them to the run's nodes with a nodeSelector, or use --kubelet off",
+                    pod.key
+                )
+            });
+        }
     }
 
     /// The status that takes the pod to its next phase, if that is due.
-    fn advance(&mut self, object: &Observed, pod: &PodDetail, since: Duration) -> Option<Call> {
+    fn advance(&mut self, object: &Observed, pod: &PodDetail, since: Duration) -> Option<Step> {
         let (fate, now) = (self.fate(object, pod), self.setup.context.clock.now());
         let hosted = self.pods.get_mut(&object.key)?;
         let node = self.nodes.get_mut(&hosted.node)?;
@@ -83,6 +120,11 @@ impl Driver {
         {
             node.pools.iter_mut().chain([&mut self.spare_addresses]).for_each(|pool| pool.keep(address));
             hosted.addresses.push(address);
+        }
+        if (hosted.phase, pod.phase) == (PodPhase::Pending, PodPhase::Running) && self.setup.run_id.is_some() {
+            self.setup.context.audit.doubt_once("another kubelet starts pods on this run's nodes", || {
+                format!("it started {}; stop it, or use --kubelet off", object.key)
+            });
         }
         if pod.phase > hosted.phase {
             (hosted.phase, hosted.due) = (pod.phase, None);
@@ -93,7 +135,8 @@ impl Driver {
             && hosted.healed != object.version
         {
             hosted.healed = object.version;
-            return Some(status_call(object, &status::pod(&pod.spec, Outcome::Running, false, &[], None)));
+            let call = status_call(object, &status::pod(&pod.spec, Outcome::Running, false, &[], None));
+            return Some(Step { call, due: since, is_start: false });
         }
         let (delay, outcome) = match hosted.phase {
             PodPhase::Pending => (fate.start, if fate.fails { Outcome::Failed } else { Outcome::Running }),
@@ -105,9 +148,6 @@ impl Driver {
         if due > now {
             self.alarms.extend(is_new.then(|| Reverse((due, object.key.clone()))));
             return None;
-        }
-        if hosted.phase == PodPhase::Pending {
-            self.setup.context.audit.evidence().kubelet_backlog.record(now - due);
         }
         if hosted.addresses.is_empty() {
             hosted.addresses = match node.address.filter(|_| pod.spec.host_network) {
@@ -122,7 +162,8 @@ impl Driver {
         let is_starting = hosted.phase == PodPhase::Pending;
         (hosted.phase, hosted.due) =
             (if outcome == Outcome::Running { PodPhase::Running } else { PodPhase::Finished }, None);
-        Some(status_call(object, &status::pod(&pod.spec, outcome, is_starting, &hosted.addresses, node.address)))
+        let call = status_call(object, &status::pod(&pod.spec, outcome, is_starting, &hosted.addresses, node.address));
+        Some(Step { call, due, is_start: is_starting })
     }
 
     fn fate(&self, object: &Observed, pod: &PodDetail) -> Fate {
