@@ -14,8 +14,9 @@ use crate::{
     api::{Discovery, Query, Resource},
     error::{Error, Result},
     input::suggest,
-    load::{Limits, Sweeper},
+    load::Sweeper,
     names::RUN_LABEL,
+    request::Limits,
     run::{Connection, Stage},
 };
 

@@ -83,7 +83,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         outcome.map_err(|error| if counts.is_empty() { error } else { error.detail(format!("so far: {counts}")) })?;
     let size = load.size(&target);
     console.result(&format!(
-        "{target} has {size} members: {}\n",
+        "{} has {size} members: {}\n",
+        target.title(),
         if counts.is_empty() { "nothing to do" } else { &counts }
     ));
     if size != replicas {
@@ -94,7 +95,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
 
 /// Prints the table, and returns the counts in words.
 fn show_figures(load: &Arc<Load>, console: &Console) -> String {
-    let mut metrics = load.tracker.lock().metrics.summaries(None);
+    let mut metrics = load.tracker.snapshot(load.context.clock.now()).summaries();
     metrics.retain(|name, _| matches!(name.key(), MetricKey::Api { .. }));
     if !metrics.is_empty() {
         console.result(&text::table(&text::COLUMNS, metrics.iter().map(|(name, summary)| text::row(name, summary))));

@@ -19,7 +19,7 @@ use crate::{
     credentials::CONTEXT_NAME,
     error::{Error, Result},
     kubelet::Behaviour,
-    load::Limits,
+    request::Limits,
     run::{Connection, Stage, watch_over},
     schedule::Delay,
 };

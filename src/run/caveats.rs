@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::{
+    cluster::Programs,
     context::Audit,
     metrics::{MetricKey, MetricName, Summaries, Verb},
-    report::text::latency,
 };
 
 /// With fewer samples, a rate says too little.
@@ -13,13 +13,21 @@ const ENOUGH: u64 = 50;
 /// The program behind a metric, and the rate and burst of its client when nobody has raised them.
 const CLIENT_LIMITS: [(&str, f64, f64); 2] = [("kube-scheduler", 50.0, 100.0), ("kube-controller-manager", 20.0, 30.0)];
 
-pub(super) fn explain_throughput(metrics: &Summaries, has_real_scheduler: bool, audit: &Audit) {
+/// A deletion that takes no longer did not wait for the garbage collector's discovery.
+const PROMPTLY_GONE_MS: f64 = 1000.0;
+
+/// `programs` are those that kwok-sim started, or `None` on a cluster that someone else runs.
+pub(super) fn explain_throughput(metrics: &Summaries, programs: Option<&Programs>, audit: &Audit) {
+    // A program that kwok-sim starts has had its limit raised.
+    let has_foreign_scheduler = programs.is_none();
+    let has_foreign_controllers = programs.is_none_or(|programs| programs.controllers.is_none());
+
     // A phase says more than the whole run, which mixes warm-up with what is measured.
     let in_phases: HashSet<&MetricKey> =
         metrics.keys().filter(|name| name.phase().is_some()).map(MetricName::key).collect();
     let chosen = metrics.iter().filter(|(name, summary)| {
         summary.count >= ENOUGH
-            && summary.unfinished == 0
+            && summary.count == summary.total()
             && (name.phase().is_some() || !in_phases.contains(name.key()))
     });
     let mut keeping_up = Vec::new();
@@ -40,7 +48,7 @@ pub(super) fn explain_throughput(metrics: &Summaries, has_real_scheduler: bool, 
         let is_by_controller = !metrics.contains_key(&MetricName::new(name.phase(), creates));
         let suspects = CLIENT_LIMITS
             .iter()
-            .zip([has_real_scheduler, is_by_controller])
+            .zip([has_foreign_scheduler, has_foreign_controllers && is_by_controller])
             .filter(|(_, applies)| *applies)
             .map(|(limit, _)| limit);
         if let Some((program, rate, _)) = suspects.filter(|_| is_scheduling && !keeps_up).find(is_limit) {
@@ -56,33 +64,41 @@ pub(super) fn explain_throughput(metrics: &Summaries, has_real_scheduler: bool, 
     }
 }
 
-pub(super) fn explain_kubelet(metrics: &Summaries, audit: &Audit) {
-    let backlog = audit.evidence().kubelet_backlog.quantile_ms(990, 0);
-    let (Some(backlog), Some(ready)) =
-        (backlog, metrics.get("pod.ready").and_then(|ready| ready.p99_ms.or(ready.at_least_ms)))
-    else {
-        return;
-    };
-    let warning = format!(
-        "pods waited for the fake kubelet (p99 {}), which is a real part of pod.ready (p99 {})",
-        latency(backlog),
-        latency(ready)
-    );
-    if backlog > 250.0 && backlog > ready / 2.0 {
-        audit.doubt(warning);
-    } else if backlog > 20.0 && backlog > ready / 10.0 {
-        audit.warn(warning);
+/// Errors leave the upper percentiles unknown, which a reader of the lower ones must be told.
+pub(super) fn explain_errors(metrics: &Summaries, audit: &Audit) {
+    // An attempt that failed may have been retried with success.
+    let finals =
+        metrics.iter().filter(|(name, _)| name.phase().is_none() && !matches!(name.key(), MetricKey::Service { .. }));
+    let failures: Vec<String> = finals
+        .filter(|(_, summary)| summary.errors > 0)
+        .map(|(name, summary)| format!("{} of {} in {name}", summary.errors, summary.total()))
+        .collect();
+
+    if !failures.is_empty() {
+        audit.conclude(format!("some failed, and rank above all that finished: {}", failures.join(", ")));
+    }
+}
+
+pub(super) fn explain_garbage_collector(metrics: &Summaries, audit: &Audit) {
+    let kinds = std::mem::take(&mut audit.evidence().deleted_under_new_definition);
+    for name in kinds.iter().map(|kind| MetricName::new(None, MetricKey::state(kind, "gone"))) {
+        if metrics.get(&name).is_some_and(|gone| gone.max_ms.is_none_or(|max| max > PROMPTLY_GONE_MS)) {
+            audit.conclude(format!(
+                "{name} may include up to 40 s in which the garbage collector had not discovered the new CRD: \
+                 install the CRD that much earlier"
+            ));
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::{sync::Arc, time::Duration};
+    use std::sync::Arc;
 
     use super::*;
     use crate::metrics::Summary;
 
-    fn warnings(rate: f64, offered_rate: Option<f64>, is_created_by_run: bool) -> String {
+    fn warnings(rate: f64, offered_rate: Option<f64>, is_created_by_run: bool, programs: Option<&Programs>) -> String {
         let (audit, summary) =
             (Audit::new(Arc::new(|_| {})), Summary { count: 1000, rate, offered_rate, ..Summary::default() });
         let names = [
@@ -90,29 +106,22 @@ mod tests {
             "load/pod.scheduled",
             if is_created_by_run { "load/api.create.pods" } else { "api.scale.deployments" },
         ];
-        explain_throughput(&names.map(|name| (name.to_owned().into(), summary.clone())).into(), true, &audit);
+        explain_throughput(&names.map(|name| (name.to_owned().into(), summary.clone())).into(), programs, &audit);
         audit.evidence().warnings.join("\n")
     }
 
     #[test]
     fn a_rate_that_is_no_capacity_says_so() {
-        assert!(warnings(199.0, Some(200.0), true).ends_with("no capacity: load/pod.scheduled (199/s)"));
-        assert!(warnings(55.0, Some(200.0), true).contains("default client limit of kube-scheduler"));
-        assert!(warnings(20.5, None, false).contains("default client limit of kube-controller-manager"));
-        assert_eq!(warnings(120.0, Some(200.0), true) + &warnings(20.5, None, true), "");
+        assert!(warnings(199.0, Some(200.0), true, None).ends_with("no capacity: load/pod.scheduled (199/s)"));
+        assert!(warnings(55.0, Some(200.0), true, None).contains("default client limit of kube-scheduler"));
+        assert!(warnings(20.5, None, false, None).contains("default client limit of kube-controller-manager"));
+        assert_eq!(warnings(120.0, Some(200.0), true, None) + &warnings(20.5, None, true, None), "");
     }
 
     #[test]
-    fn the_kubelets_backlog_is_judged_against_the_latency_that_holds_it() {
-        for (backlog, has_warning, is_in_doubt) in [(30, false, false), (200, true, false), (900, true, true)] {
-            let audit = Audit::new(Arc::new(|_| {}));
-            audit.evidence().kubelet_backlog.record(Duration::from_millis(backlog));
-            explain_kubelet(
-                &[("pod.ready".to_owned().into(), Summary { p99_ms: Some(1000.0), ..Summary::default() })].into(),
-                &audit,
-            );
-            let evidence = audit.evidence();
-            assert_eq!((!evidence.warnings.is_empty(), evidence.is_in_doubt), (has_warning, is_in_doubt));
-        }
+    fn a_limit_that_was_raised_at_the_start_is_not_blamed() {
+        let own = Programs::both();
+        assert_eq!(warnings(55.0, Some(200.0), true, Some(&own)), "");
+        assert_eq!(warnings(20.5, None, false, Some(&own)), "");
     }
 }

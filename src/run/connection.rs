@@ -8,9 +8,10 @@ use crate::{
     context::Context,
     error::{Error, Result},
     kubelet::{self, Behaviour, Kubelet},
-    load::{self, Limits, Load, Placement, Surroundings},
+    load::{self, Load, Placement, Surroundings},
     names::EMBEDDED_BUILD,
-    state::{Detail, State, Tracker},
+    request::Limits,
+    state::{Detail, Observed, State, Tracker},
     template::Stamp,
     watch::Watches,
 };
@@ -25,6 +26,8 @@ pub(crate) struct Connection {
     pub control: Api,
     default_namespace: String,
     stamp: Stamp,
+    /// Someone else runs the cluster.
+    is_shared: bool,
     pub version: String,
     pub tracker: Arc<Tracker>,
     pub watches: Arc<Watches>,
@@ -61,6 +64,7 @@ impl Connection {
             control,
             default_namespace,
             stamp,
+            is_shared: cluster.programs().is_none(),
             version,
             tracker,
             watches,
@@ -79,12 +83,11 @@ impl Connection {
             }
             table => table?,
         };
-        let state = self.tracker.lock();
         // A group's node is no real one, even if its template leaves the annotation out.
-        let real = state
-            .objects(table)
-            .filter(|object| matches!(&object.detail, Detail::Node(node) if !node.is_fake && object.group.is_none()));
-        let real: HashSet<String> = real.map(|node| node.key.name().to_owned()).collect();
+        let is_real = |object: &&Observed| matches!(&object.detail, Detail::Node(node) if !node.is_fake && object.group.is_none());
+        let real: HashSet<String> = self
+            .tracker
+            .read(|state| state.objects(table).filter(is_real).map(|node| node.key.name().to_owned()).collect());
         match real.iter().min() {
             _ if allow_real_nodes => Ok(Some(real)),
             None => Ok(None),
@@ -120,17 +123,18 @@ impl Connection {
         tokio::try_join!(api.warm_up(), lease_api.warm_up())?;
         let (nodes, pods) =
             (self.watches.follow(&Resource::nodes()).await?, self.watches.follow(&Resource::pods()).await?);
-        let (context, tracker, run_id) = (self.context.clone(), self.tracker.clone(), self.stamp.run_id.clone());
-        Ok(Kubelet::start(kubelet::Setup {
-            context,
+        let setup = kubelet::Setup {
+            context: context.clone(),
             api,
             lease_api,
-            tracker,
+            tracker: self.tracker.clone(),
             nodes,
             pods,
-            run_id,
+            run_id: self.stamp.run_id.clone(),
+            is_on_shared_cluster: self.is_shared,
             behaviour,
             seed: self.stamp.seed,
-        }))
+        };
+        Ok(Kubelet::start(setup).await)
     }
 }

@@ -9,32 +9,38 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Simulation,
     connection::Connection,
+    contention::Contention,
     processes::{Guests, Meter, watch_over},
 };
 use crate::{
     cluster::{Child, Cluster, Programs},
     context::Context,
     error::{Error, Result},
+    input::duration,
     kubelet::Kubelet,
     load::{Load, Surroundings},
+    nodegroup::NodeGroups,
     script::Options,
-    state::Tracker,
+    state::{State, Tracker},
 };
 
 const PULSE: Duration = Duration::from_millis(50);
 /// At the script's end, states that are still arriving get this long between two, and this long in all.
 const SETTLING: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(2));
+const TOLERATED_LAST_BACKLOG: Duration = Duration::from_millis(250);
 
 /// What is looked at once a second.
 #[derive(Default)]
 pub(super) struct Samples {
     pub meter: Meter,
+    pub contention: Contention,
     pub objects: BTreeMap<String, Vec<(f64, usize)>>,
 }
 
 pub(super) struct Engine {
     pub connection: Connection,
     pub load: Arc<Load>,
+    pub node_groups: Arc<NodeGroups>,
     kubelet: Option<Kubelet>,
     slowest_start: Duration,
     sampler: Arc<Sampler>,
@@ -75,7 +81,7 @@ impl Engine {
         )
         .await?;
         if simulation.keeps_timings {
-            connection.tracker.lock().metrics.keep_timings();
+            connection.tracker.edit(|state| state.metrics.keep_timings());
         }
         let behaviour = options.kubelet();
         let load = connection
@@ -102,6 +108,7 @@ impl Engine {
         let monitors = pulses.into_iter().chain([AbortOnDropHandle::new(watching)]).collect();
         Ok(Self {
             connection,
+            node_groups: NodeGroups::new(load.clone()),
             load,
             kubelet,
             slowest_start: behaviour.map_or(Duration::ZERO, |it| it.start.most),
@@ -112,12 +119,13 @@ impl Engine {
 
     /// A script need not wait for a state to have it timed. A program that has died by now fails the run.
     pub async fn settle(&self) -> Result<()> {
-        let (tracker, quiet) = (&self.connection.tracker, SETTLING.0 + self.slowest_start);
+        let tracker = &self.connection.tracker;
+        let quiet = SETTLING.0 + self.slowest_start.max(self.node_groups.slowest_boot());
         let settling = async {
-            let mut open = tracker.lock().metrics.unfinished();
+            let mut open = tracker.read(State::open_clocks);
             while open > 0
                 && let Some(now) =
-                    tracker.until(quiet, |state| Some(state.metrics.unfinished()).filter(|now| *now != open)).await
+                    tracker.until(quiet, |state| Some(state.open_clocks()).filter(|now| *now != open)).await
             {
                 open = now;
             }
@@ -127,6 +135,24 @@ impl Engine {
         // One that fails at once must not pass because the scenario was quicker still.
         context.clock.sleep_until(if guests.children.is_empty() { Duration::ZERO } else { SETTLING.0 }).await;
         cluster.check(&context.audit).and_then(|()| guests.children.iter().try_for_each(Child::check))
+    }
+
+    /// Makes sure that the clocks which still run are waiting for the cluster, and not for the run itself.
+    pub async fn check_unfinished(&self) {
+        if self.connection.tracker.read(State::open_clocks) == 0 {
+            return;
+        }
+
+        let Context { clock, audit, .. } = &self.sampler.context;
+        let backlog =
+            self.kubelet.as_ref().and_then(Kubelet::oldest_queued).map(|since| clock.now().saturating_sub(since));
+        if let Some(backlog) = backlog.filter(|backlog| *backlog > TOLERATED_LAST_BACKLOG) {
+            audit.doubt(format!(
+                "the fake kubelet was {} behind at the end, so what counts as unfinished may be its own doing",
+                duration::show(backlog)
+            ));
+        }
+        self.connection.watches.check_current().await;
     }
 
     /// Stops looking, and gives what was seen.
@@ -168,12 +194,16 @@ impl Engine {
 
 impl Sampler {
     fn sample(&self) {
-        let (seconds, Samples { meter, objects }) =
-            (self.context.clock.now().as_millis() as f64 / 1e3, &mut *self.samples.lock());
+        let seconds = self.context.clock.now().as_millis() as f64 / 1e3;
+        let Samples { meter, contention, objects } = &mut *self.samples.lock();
+
         meter.sample(seconds, self.cluster.children().iter().chain(&self.guests.children));
-        for (resource, size) in self.tracker.lock().sizes() {
-            objects.entry(resource.plural.to_string()).or_default().push((seconds, size));
-        }
+        contention.sample(meter.processes.values().map(|process| process.cpu_seconds).sum());
+        self.tracker.read(|state| {
+            for (resource, size) in state.sizes() {
+                objects.entry(resource.plural.to_string()).or_default().push((seconds, size));
+            }
+        });
     }
 
     async fn watch(self: Arc<Self>) {

@@ -2,17 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{
-    Simulation, caveats,
-    connection::Connection,
-    engine::{Samples, surroundings},
-    host,
-};
+use super::{Simulation, caveats, connection::Connection, engine::Samples, host, queues};
 use crate::{
     cluster::Cluster,
     context::Context,
     error::{Error, ErrorKind},
-    metrics::{Second, Summaries, Timing},
+    metrics::{Percentile, Second, Summaries, Timing},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -49,17 +44,28 @@ impl<'a> Findings<'a> {
 
     /// Takes the figures, before clean-up can touch them.
     pub fn measure(&mut self, connection: &Connection, context: &Context, samples: Samples) {
-        let state = connection.tracker.lock();
-        (self.version, self.ended, self.samples) = (Some(connection.version.clone()), context.clock.now(), samples);
-        (self.metrics, self.series) = (state.metrics.all_summaries(), state.metrics.timelines());
-        self.timings = state.metrics.timings();
-        let lost = state.lost_members;
-        drop(state);
+        self.version = Some(connection.version.clone());
+        self.ended = context.clock.now();
+        self.samples = samples;
+
+        let (snapshot, lost) = connection.tracker.read(|state| {
+            self.series = state.metrics.timelines();
+            self.timings = state.metrics.timings();
+            (state.metrics.snapshot(self.ended), state.lost_members)
+        });
+        self.metrics = snapshot.summaries();
+
+        let audit = &context.audit;
         if lost > 0 {
-            context.audit.warn(format!("{lost} members of the run's groups were deleted by someone else"));
+            audit.conclude(format!("{lost} members of the run's groups were deleted by someone else"));
         }
-        caveats::explain_throughput(&self.metrics, surroundings(self.cluster).has_scheduler, &context.audit);
-        caveats::explain_kubelet(&self.metrics, &context.audit);
+        caveats::explain_errors(&self.metrics, audit);
+        caveats::explain_throughput(&self.metrics, self.cluster.programs(), audit);
+        caveats::explain_garbage_collector(&self.metrics, audit);
+        queues::explain(&snapshot, audit);
+
+        let is_neighbour = self.cluster.programs().is_none() && self.cluster.access().is_on_this_machine();
+        self.samples.contention.explain(is_neighbour, audit);
     }
 
     fn programs(&self) -> BTreeMap<String, String> {
@@ -76,7 +82,11 @@ impl<'a> Findings<'a> {
     pub fn into_report(self, transcript: &Transcript, context: &Context, error: Option<Error>) -> Report {
         let Simulation { scenario, seed, options, .. } = self.simulation;
         let checks: Vec<_> =
-            transcript.expectations.iter().map(|expectation| expectation.judge(&self.metrics)).collect();
+            transcript.expectations.iter().flat_map(|expectation| expectation.judge(&self.metrics)).collect();
+        if self.metrics.is_empty() && error.is_none() {
+            context.audit.conclude("the scenario measured nothing: it sent no load");
+        }
+
         let programs = self.programs();
         let phases = transcript.phases.iter().map(|phase| schema::Phase {
             name: phase.name.clone(),
@@ -86,6 +96,7 @@ impl<'a> Findings<'a> {
         let is_synthetic = self.cluster.is_synthetic();
         let data = Data {
             schema: schema::SCHEMA,
+            definitions: Some(schema::DEFINITIONS),
             status: match error.as_ref().map(Error::kind) {
                 Some(ErrorKind::Interrupted) => Status::Interrupted,
                 Some(_) => Status::Error,
@@ -156,9 +167,9 @@ fn health(context: &Context) -> schema::Health {
     let mut health = schema::Health {
         trusted: true,
         warnings: Vec::new(),
-        lag_p99_ms: evidence.lag.quantile_ms(990, 0),
-        lag_max_ms: evidence.lag.quantile_ms(1000, 0),
-        kubelet_backlog_p99_ms: evidence.kubelet_backlog.quantile_ms(990, 0),
+        lag_p99_ms: evidence.lag.percentile_ms(Percentile::P99),
+        lag_max_ms: evidence.lag.percentile_ms(Percentile::MAX),
+        kubelet_backlog_p99_ms: evidence.kubelet_backlog.percentile_ms(Percentile::P99),
         longest_pause_ms: evidence.longest_pause.as_micros() as f64 / 1e3,
         retries: evidence.retries + evidence.unmeasured_retries,
         conflicts: evidence.conflicts,
@@ -168,7 +179,9 @@ fn health(context: &Context) -> schema::Health {
         closed_loop: evidence.closed_loop,
     };
     let unmeasured_retries = evidence.unmeasured_retries;
+    let oversleep_ms = evidence.longest_oversleep.as_secs_f64() * 1e3;
     drop(evidence);
+
     if let (Some(p99), Some(max)) = (health.lag_p99_ms, health.lag_max_ms)
         && (p99 > TOLERATED_LAG_P99_MS || max > TOLERATED_LAG_MAX_MS)
     {
@@ -182,6 +195,12 @@ fn health(context: &Context) -> schema::Health {
         audit.doubt(format!(
             "the generator stood still for {}, and that time is in the latencies of whatever was under way",
             latency(health.longest_pause_ms)
+        ));
+    }
+    if oversleep_ms > TOLERATED_LAG_MAX_MS && health.longest_pause_ms <= TOLERATED_LAG_MAX_MS {
+        audit.doubt(format!(
+            "a sleep ended {} late, since another branch kept the script busy, so the load after it came late",
+            latency(oversleep_ms)
         ));
     }
     if health.upper_bounds > 0 {

@@ -37,6 +37,41 @@ pub(super) fn facts() -> Host {
     }
 }
 
+/// The time of the CPUs that this process may use, added up since the machine started.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CpuTime {
+    pub cores: usize,
+    pub total_seconds: f64,
+    pub idle_seconds: f64,
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn cpu_time() -> Option<CpuTime> {
+    let allowed = rustix::thread::sched_getaffinity(None).ok()?;
+    let ticks_a_second = rustix::param::clock_ticks_per_second() as f64;
+    let mut time = CpuTime::default();
+
+    for line in read("/proc/stat").lines() {
+        let mut fields = line.split_whitespace();
+        let core = fields.next().and_then(|name| name.strip_prefix("cpu")?.parse::<usize>().ok());
+        if !core.is_some_and(|core| core < rustix::thread::CpuSet::MAX_CPU && allowed.is_set(core)) {
+            continue;
+        }
+
+        // The fourth and fifth are idle time and waits for I/O. Those after the eighth repeat parts of the first two.
+        let seconds: Vec<f64> = fields.take(8).map(|ticks| ticks.parse().unwrap_or(0.0) / ticks_a_second).collect();
+        time.cores += 1;
+        time.total_seconds += seconds.iter().sum::<f64>();
+        time.idle_seconds += seconds.iter().skip(3).take(2).sum::<f64>();
+    }
+    (time.cores > 0).then_some(time)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn cpu_time() -> Option<CpuTime> {
+    None
+}
+
 pub(super) fn this_process() -> Reading {
     let (cpu, status) = (clock_gettime(ClockId::ProcessCPUTime), read("/proc/self/status"));
     Reading {

@@ -2,10 +2,12 @@
 
 mod caveats;
 mod connection;
+mod contention;
 mod engine;
 mod findings;
 mod host;
 mod processes;
+mod queues;
 mod simulation;
 mod stage;
 mod supervisor;

@@ -15,9 +15,9 @@ use crate::{
     cluster::Cluster,
     context::{Context, spawn_thread},
     error::{Error, ErrorKind, Result},
-    load::{Load, Surroundings},
+    load::Surroundings,
     report::Report,
-    script::{self, Options, Starter, Transcript},
+    script::{self, Connected, Options, Starter, Transcript},
 };
 
 /// A script inside a C function, such as a pattern match, cannot be stopped. It is left behind after this.
@@ -59,9 +59,9 @@ impl Supervisor {
             if outcome.is_ok() {
                 outcome = self.context.halt.guard(engine.settle()).await;
             }
-            if engine.connection.tracker.lock().metrics.unfinished() > 0 {
-                _ = self.context.halt.guard(engine.connection.watches.check_current().map(Ok)).await;
-            }
+            engine.node_groups.stop().await;
+            _ = self.context.halt.guard(engine.check_unfinished().map(Ok)).await;
+
             let samples = engine.take_samples().await;
             findings.measure(&engine.connection, &self.context, samples);
             let cleaned = engine.clean_up(self.simulation.keep).await;
@@ -82,7 +82,7 @@ impl Supervisor {
         )
     }
 
-    async fn start_engine(self, from_script: Options) -> Result<Arc<Load>> {
+    async fn start_engine(self, from_script: Options) -> Result<Connected> {
         let Self { simulation, cluster, context, run_id, .. } = &self;
         let options = simulation.options.or(from_script);
         (simulation.on_log)(&format!(
@@ -91,7 +91,9 @@ impl Supervisor {
             options.limits().describe_rate()
         ));
         let engine = Engine::start(simulation, cluster, context, run_id, options).await?;
-        Ok(self.engine.lock().insert(engine).load.clone())
+        let connected = Connected { load: engine.load.clone(), node_groups: engine.node_groups.clone() };
+        *self.engine.lock() = Some(engine);
+        Ok(connected)
     }
 }
 

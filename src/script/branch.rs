@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::ticks::Tickers;
 use crate::{
     error::{Error, Result},
-    metrics::{PhaseId, SpanId},
+    metrics::Scope,
 };
 
 /// Each level is a Lua thread that is polled from Rust, and so takes stack.
@@ -33,9 +33,12 @@ struct Strand {
 pub(super) struct Branch {
     strand: Rc<Strand>,
     depth: usize,
-    pub phase: PhaseId,
-    /// Set where calls count as one stretch of load.
-    pub span: Option<SpanId>,
+    /// The phase around this line, or the stretch in which its `every` began.
+    pub container: Option<Scope>,
+    /// Where calls belong that are in no container. A phase ends one stretch, and the next begins after it.
+    pub stretch: Rc<Cell<Scope>>,
+    /// It is called by `every`.
+    pub is_repeated: bool,
     pub tickers: Rc<Tickers>,
     pub is_in_plan: bool,
 }
@@ -53,8 +56,9 @@ impl Branch {
         Self {
             strand: strand(String::new()),
             depth: 0,
-            phase: PhaseId::default(),
-            span: None,
+            container: None,
+            stretch: Rc::default(),
+            is_repeated: false,
             tickers: Rc::default(),
             is_in_plan: true,
         }
@@ -78,6 +82,21 @@ impl Branch {
         Self { tickers: tickers.clone(), ..self }.run(tickers.beside(work)).await
     }
 
+    /// Where the samples of a call that starts now belong.
+    pub fn scope(&self) -> Scope {
+        self.container.unwrap_or(self.stretch.get())
+    }
+
+    /// The branch of a phase's body.
+    pub fn inside(&self, phase: Scope) -> Self {
+        Self { container: Some(phase), ..self.clone() }
+    }
+
+    /// The branch of what `every` calls.
+    pub fn repeated(self) -> Self {
+        Self { container: Some(self.scope()), is_repeated: true, ..self }
+    }
+
     /// Names this branch's next call, the same in every run.
     pub fn next_step(&self) -> String {
         self.strand.steps.update(|steps| steps + 1);
@@ -86,7 +105,8 @@ impl Branch {
 
     /// Branch `number` of the call at `step`.
     pub fn fork(&self, seed: u64, step: &str, number: u64) -> Self {
-        let fork = Self { strand: strand(format!("{step}.{number}")), ..self.clone() };
+        let stretch = Rc::new(Cell::new(self.stretch.get()));
+        let fork = Self { strand: strand(format!("{step}.{number}")), stretch, ..self.clone() };
         fork.reseed(&seed.to_string());
         fork
     }

@@ -45,7 +45,7 @@ impl UserData for Group {
 
 impl std::fmt::Display for Group {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.targets.iter().map(Target::to_string).collect::<Vec<_>>().join(", "))
+        f.write_str(&self.targets.iter().map(Target::title).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -115,7 +115,7 @@ impl Session {
         let (group, (replicas, pace)) = (receiver::<Group>(&this, "resize")?, replicas_and_pace(&replicas)?);
         self.note_call(&json!(["resize", group.to_string(), replicas, pace]));
         for target in &group.targets {
-            group.load.resize(target, replicas as u64, pace, self.scope(&group.load)).await?;
+            group.load.resize(target, replicas as u64, pace, self.scope()).await?;
         }
         Ok(this)
     }
@@ -140,7 +140,7 @@ impl Session {
         };
         self.note_call(&json!(["patch", group.to_string(), described, pace]));
         for target in &group.targets {
-            group.load.patch(target, &edit, pace, self.scope(&group.load)).await?;
+            group.load.patch(target, &edit, pace, self.scope()).await?;
         }
         Ok(this)
     }
@@ -197,7 +197,7 @@ impl Session {
         let group: Group = receiver(&this, method)?;
         self.note_call(&json!([method, group.to_string(), format!("{outage:?}")]));
         for target in &group.targets {
-            group.load.set_outage(target, outage, self.scope(&group.load)).await?;
+            group.load.set_outage(target, outage, self.scope()).await?;
         }
         Ok(this)
     }

@@ -37,13 +37,20 @@ use crate::{
     error::{Error, Result},
     load::{Load, Surroundings},
     metrics::Scope,
+    nodegroup::NodeGroups,
     template::{Catalog, Jq},
 };
 
 const MAX_COMPILED_EXPRESSIONS: usize = 1000;
 
 /// Connects to the cluster, once the script's options are known.
-pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<Arc<Load>>> + Send>;
+pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<Connected>> + Send>;
+
+/// What a script's commands go to.
+pub(crate) struct Connected {
+    pub load: Arc<Load>,
+    pub node_groups: Arc<NodeGroups>,
+}
 
 pub(crate) type HostFunction = Arc<dyn Fn(serde_json::Value) -> Result<serde_json::Value, String> + Send + Sync>;
 
@@ -65,7 +72,7 @@ pub(crate) struct Setup {
 struct Session {
     setup: Setup,
     catalog: RefCell<Catalog>,
-    load: tokio::sync::OnceCell<Arc<Load>>,
+    connected: tokio::sync::OnceCell<Connected>,
     compiled: RefCell<HashMap<String, Jq>>,
     caught: RefCell<Caught>,
     may_wait: Cell<bool>,
@@ -93,7 +100,7 @@ pub(crate) async fn run(setup: Setup, report: impl FnOnce(Result<()>)) {
     let session = Rc::new(Session {
         catalog: RefCell::new(setup.catalog.clone()),
         setup,
-        load: Default::default(),
+        connected: Default::default(),
         compiled: Default::default(),
         caught: Default::default(),
         may_wait: Cell::new(true),
@@ -199,7 +206,7 @@ impl Session {
     fn options(&self, _: &Lua, given: Values) -> Result<()> {
         let [table] = given.at_most("options")?;
         let options = Options::from_lua(&table)?;
-        if self.load.initialized() {
+        if self.connected.initialized() {
             return Err(Error::input("options must come before the first phase, scale or sleep"));
         }
         let transcript = &mut self.transcript();
@@ -207,20 +214,23 @@ impl Session {
         Ok(())
     }
 
-    /// The first call that needs the cluster connects to it. A failure to do so is not the script's to catch.
     async fn load(&self) -> Result<&Arc<Load>> {
+        Ok(&self.connect().await?.load)
+    }
+
+    /// The first call that needs the cluster connects to it. A failure to do so is not the script's to catch.
+    async fn connect(&self) -> Result<&Connected> {
         let start = async || {
             self.check_all_arguments_are_declared()?;
             let options = self.transcript().options;
             (self.setup.start)(options).await
         };
-        self.load.get_or_try_init(start).await.inspect_err(|error| self.setup.context.halt.raise(error.clone()))
+        self.connected.get_or_try_init(start).await.inspect_err(|error| self.setup.context.halt.raise(error.clone()))
     }
 
     /// Where the samples of a call that starts now belong.
-    fn scope(&self, load: &Load) -> Scope {
-        let branch = Branch::current();
-        Scope { phase: branch.phase, span: branch.span.unwrap_or_else(|| load.tracker.lock().metrics.span()) }
+    fn scope(&self) -> Scope {
+        Branch::current().scope()
     }
 
     /// Adds a call to the plan's hash, under its place in its own branch.

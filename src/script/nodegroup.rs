@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    load::{NodeChoice, NodeGroup, NodeGroupSpec, Parameters},
+    load::Parameters,
+    nodegroup::{NodeChoice, NodeGroup, NodeGroupSpec},
     template::{GroupName, MAX_REPLICAS},
 };
 
@@ -69,14 +70,14 @@ impl Session {
         )?;
         let name = value::text("a node group's name", &name)?;
         let spec = (!spec.is_nil()).then(|| self.node_group_spec(&name, &spec)).transpose()?;
-        let load = self.load().await?;
+        let node_groups = &self.connect().await?.node_groups;
         self.note_call(&json!([
             "nodegroup",
             kind,
             name,
             spec.as_ref().map(|it| (it.min, it.max, it.replicas, it.boot.least, it.boot.most, &it.parameters))
         ]));
-        load.node_group(kind, GroupName::parse(&name), spec, self.scope(load)).await
+        node_groups.open(kind, GroupName::parse(&name), spec, self.scope()).await
     }
 
     fn node_group_spec(&self, name: &str, given: &Value) -> Result<NodeGroupSpec> {
@@ -110,7 +111,7 @@ impl Session {
         let [this, wanted] = given.at_most("resize")?;
         let (group, wanted) = (receiver::<NodeGroup>(&this, "resize")?, size("a node group's size", &wanted)?);
         self.note_call(&json!(["resize node group", wanted]));
-        group.resize(wanted, self.scope(self.load().await?)).await.map(|()| this)
+        group.resize(wanted, self.scope()).await.map(|()| this)
     }
 
     async fn wait_for_group(self: Rc<Self>, _: Lua, given: Values) -> Result<Value> {
@@ -133,8 +134,8 @@ impl Session {
         };
         self.note_call(&json!([action]));
         match action {
-            "remove" => group.remove(choice, self.scope(self.load().await?)).await?,
-            _ => group.mark(&choice, action == "mark").await?,
+            "remove" => group.remove(choice, self.scope()).await?,
+            _ => group.mark(&choice, action == "mark", self.scope()).await?,
         }
         Ok(this)
     }

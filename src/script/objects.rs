@@ -42,7 +42,7 @@ impl Session {
         }
         let load = self.load().await?;
         self.note_call(&json!(["apply", objects]));
-        let targets = load.apply(objects, self.scope(load)).await?;
+        let targets = load.apply(objects, self.scope()).await?;
         Ok(Group { targets, load: load.clone(), recipe: None })
     }
 

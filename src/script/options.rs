@@ -8,7 +8,7 @@ use super::value::{self, Fields};
 use crate::{
     error::{Error, Result},
     kubelet::Behaviour,
-    load::Limits,
+    request::Limits,
     schedule::Delay,
 };
 

@@ -44,7 +44,7 @@ impl Session {
         let constant = parameters.constant.as_deref();
         self.note_call(&json!(["scale", kind.name, kind.source, name, replicas, pace, constant]));
         let scaling =
-            Scaling { kind: kind.clone(), group: GroupName::parse(&name), replicas, pace, scope: self.scope(load) };
+            Scaling { kind: kind.clone(), group: GroupName::parse(&name), replicas, pace, scope: self.scope() };
         let targets = vec![load.scale(scaling, &mut parameters).await?];
         Ok(Group {
             targets,
@@ -74,7 +74,7 @@ impl Session {
             group: GroupName::parse(&name),
             replicas: replicas as usize,
             pace,
-            scope: self.scope(&load),
+            scope: self.scope(),
         };
         load.churn(scaling, &mut parameters).await?;
         Ok(this)

@@ -60,9 +60,10 @@ impl Session {
         if interval < SHORTEST_INTERVAL {
             return Err(Error::input("an interval must be at least 1ms"));
         }
-        let mut branch = Branch::current();
-        // One span for all calls, so that the time between them counts in their rate.
-        branch.span = Some(self.scope(self.load().await?).span);
+        self.load().await?;
+
+        // One scope for all calls, so that the time between them counts in their rate.
+        let branch = Branch::current().repeated();
         self.note_call(&serde_json::json!(["every", interval]));
         let (tickers, step, start) = (branch.tickers.clone(), branch.next_step(), self.setup.context.clock.now());
         let ticker = async move {
