@@ -43,7 +43,7 @@ pub(super) fn exceeded() -> Option<&'static str> {
     EXCEEDED.get()
 }
 
-fn spend(steps: usize) -> Result<(), &'static str> {
+pub(super) fn spend(steps: usize) -> Result<(), &'static str> {
     if STACK_BASE.get().abs_diff(stack_position()) > STACK_BYTES {
         return Err("it recurses deeper than the limit");
     }
@@ -70,7 +70,8 @@ pub(super) fn weigh(value: &Val) -> Result<(), &'static str> {
     visit(value, 0)
 }
 
-fn outcome<'a>(result: Result<Val, &'static str>) -> ValXs<'a, Val> {
+/// The value, or a halt that names the limit.
+pub(super) fn outcome<'a>(result: Result<Val, &'static str>) -> ValXs<'a, Val> {
     Box::new(std::iter::once(result.map_err(|limit| {
         EXCEEDED.set(Some(limit));
         Exn::halt(1)
@@ -87,7 +88,7 @@ fn as_in_jq(value: Val) -> Val {
 }
 
 /// Multiplying a string repeats it, which must be refused before it is done.
-fn check_product(left: &Val, right: &Val) -> Result<(), &'static str> {
+pub(super) fn check_product(left: &Val, right: &Val) -> Result<(), &'static str> {
     match (left, right) {
         (Val::TStr(text) | Val::BStr(text), Val::Num(times)) | (Val::Num(times), Val::TStr(text) | Val::BStr(text)) => {
             let times = times.to_string().parse().unwrap_or(f64::INFINITY);
@@ -97,16 +98,9 @@ fn check_product(left: &Val, right: &Val) -> Result<(), &'static str> {
     }
 }
 
-pub(super) fn natives() -> [Fun<Data>; 3] {
+pub(super) fn natives() -> [Fun<Data>; 2] {
     [
         run::<Data>(("_tick", v(0), |(_, value)| outcome(spend(STEPS_A_TICK).map(|()| value)))),
         run::<Data>(("_weigh", v(0), |(_, value)| outcome(weigh(&value).map(|()| as_in_jq(value))))),
-        run::<Data>(("_times", v(2), |(mut context, _)| {
-            let (right, left) = (context.pop_var(), context.pop_var());
-            match check_product(&left, &right) {
-                Ok(()) => jaq_core::native::bome(left * right),
-                Err(limit) => outcome(Err(limit)),
-            }
-        })),
     ]
 }

@@ -1,12 +1,18 @@
 # Paths as jq treats them. jaq updates values in place instead, so it cannot assign through null or
 # past the end of a list, and deleting one item shifts the next one to delete.
 
+def _at($key): .[_key($key)];
+def _slice($from; $to):
+  .[_key({start: ($from | if isnumber then floor end), end: ($to | if isnumber then ceil end)})];
+
 def _parts($path): if ($path | isarray) then $path else error("a path must be a list") end;
+def getpath($path): reduce _parts($path)[] as $key (.; .[_key($key)]);
 def _set($path; $value):
   if $path == [] then $value
-  else $path[0] as $key
+  else _key($path[0]) as $key
     | (.[$key] | _set($path[1:]; $value)) as $new
     | if ($key | isstring) then (. // {}) | .[$key] = $new
+      elif isstring then error("cannot assign to a slice of a string")
       elif ($key | isobject) then (. // []) | .[$key.start:$key.end] = $new
       elif $key < -length then error("out of bounds negative array index")
       else (. // []) + [range(length; $key + 1) | null] | .[$key] = $new
@@ -18,15 +24,16 @@ def setpath($path; $value): _set(_parts($path); $value);
 def _existing($path):
   if $path == [] then []
   elif . == null then empty
-  else $path[0] as $key
+  elif isstring then error("cannot delete from a string")
+  else _key($path[0]) as $key
     | if ($key | isstring) then (.[$key] as $_ | select(has($key)) | $key)
       else (.[$key] as $_ | [range(length)][$key] | if isarray then .[] else values end)
       end as $step
     | [$step] + (.[$step] | _existing($path[1:]))
   end;
 def delpaths($paths):
-  reduce ([_existing(_parts($paths[]))] | unique | reverse[]) as $path
-    (.; if $path == [] then null else getpath($path) |= empty end);
+  reduce ([_existing(_parts(_parts($paths)[]))] | unique | reverse[]) as $path
+    (.; if $path == [] then null else getpath($path[:-1]) |= _without($path[-1]) end);
 def del(paths): delpaths([path(paths)]);
 
 def _assign(paths; $value): reduce path(paths) as $path (.; setpath($path; $value));
@@ -42,20 +49,3 @@ def _modify(paths; update):
     from(0; []);
 
 def pick(paths): . as $whole | reduce path(paths) as $path (null; setpath($path; $whole | getpath($path)));
-def leaf_paths: paths(scalars);
-def from_entries:
-  reduce .[] as $entry ({};
-    ($entry | .key // .k // .name // .Name // .K // .Key | tostring) as $key
-    | . + {($key): ($entry | if has("value") then .value elif has("Value") then .Value else .v end)});
-def with_entries(f): to_entries | map(f) | from_entries;
-def join($separator): [.[] | if . == null then "" else tostring end] | if . == [] then "" else reduce .[1:][] as $item (.[0]; . + $separator + $item) end;
-def IN(source): any(source == .; .);
-def IN(source; other): any(source == other; .);
-def INDEX(source; key): reduce source as $row ({}; . + {($row | key | tostring): $row});
-def INDEX(key): INDEX(.[]; key);
-def @csv: map(if isstring then "\"\(gsub("\""; "\"\""))\"" end) | join(",");
-def @tsv: map(if isstring then gsub("\\\\"; "\\\\") | gsub("\t"; "\\t") | gsub("\n"; "\\n") | gsub("\r"; "\\r") end) | join("\t");
-def _remainder($left; $right): ($left | trunc | _weigh) % ($right | trunc | _weigh);
-def ltrimstr($prefix): if isstring and ($prefix | isstring) and startswith($prefix) then .[($prefix | length):] end;
-def rtrimstr($suffix): if isstring and ($suffix | isstring) and endswith($suffix) then .[:length - ($suffix | length)] end;
-def reverse: if isstring then explode | reverse | implode else [.[length - 1 - range(length)]] end;

@@ -2,6 +2,9 @@
 
 mod budget;
 mod convert;
+mod matching;
+mod natives;
+mod precedence;
 mod rewrite;
 
 use std::sync::{Arc, LazyLock};
@@ -27,9 +30,10 @@ const MAX_CODE_OUTSIDE_STRINGS: usize = 4096;
 const IMPURE: [&str; 3] = ["env", "input", "inputs"];
 
 static PRELUDE: LazyLock<Vec<Def<&'static str>>> = LazyLock::new(|| {
-    let compat = jaq_core::load::parse(include_str!("compat.jq"), |parser| parser.defs());
     let mut definitions: Vec<_> = jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()).collect();
-    definitions.extend(compat.expect("compat.jq parses"));
+    for source in [include_str!("compat.jq"), include_str!("builtins.jq")] {
+        definitions.extend(jaq_core::load::parse(source, |parser| parser.defs()).expect("the library parses"));
+    }
     definitions.into_iter().map(|definition| rewrite::Rewrite::LIBRARY.definition(definition)).collect()
 });
 
@@ -100,6 +104,7 @@ fn compile(code: &str) -> Result<jaq_core::Filter<Data>> {
         .load(&arena, File { code: "_expression", path: () })
         .map_err(|_| Error::input("it cannot be loaded"))?;
     let natives = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs()).chain(budget::natives());
+    let natives = natives.chain(natives::natives()).chain([matching::native()]);
     Compiler::default().with_funs(natives.filter(|(name, ..)| !IMPURE.contains(name))).compile(modules).map_err(
         |errors| match errors.iter().flat_map(|(_, errors)| errors).next() {
             Some((name, jaq_core::compile::Undefined::Filter(0))) => quoting_hint(format!("{name} is not defined")),
@@ -114,7 +119,9 @@ fn parse(code: &str) -> Result<Term<&str>> {
         "" => quoting_hint(format!("expected {what} at the end")),
         _ => quoting_hint(format!("expected {what} at `{}`", excerpt(found, 20))),
     };
-    let tokens = Lexer::new(code).lex().map_err(|errors| expected(errors[0].0.as_str(), errors[0].1))?;
+    let mut tokens = Lexer::new(code).lex().map_err(|errors| expected(errors[0].0.as_str(), errors[0].1))?;
+    tokens.iter_mut().for_each(precedence::keep_parentheses);
+
     Parser::new(&tokens)
         .parse(|parser| parser.term())
         .map_err(|errors| expected(errors[0].0.as_str(), Token::opt_as_str(errors[0].1, code)))
@@ -181,7 +188,7 @@ mod tests {
             ("(.list[] | select(. < 2)) |= empty | .list", json!([2, 3])),
             ("del(.map.b) | .map", json!({"a": 1})),
             (".list[.n / 4]", json!(2)),
-            ("[5.5 % 2, (1e3 | tostring), (.no | ltrimstr(\"a\"), reverse)]", json!([1, "1000", null, []])),
+            ("[5.5 % 2, (1e3 | tostring), (.no | reverse)]", json!([1, "1000", []])),
             ("[.n / 2, .n / 16, 1e3]", json!([4, 0.5, 1000])),
             ("[{name: \"k\", value: false}] | from_entries", json!({"k": false})),
             ("pick(.list[1], .map.a)", json!({"list": [null, 1], "map": {"a": 1}})),
@@ -192,6 +199,80 @@ mod tests {
         ];
         for (code, expected) in cases {
             assert_eq!(run(code), Ok(expected), "{code}");
+        }
+    }
+
+    /// Each row holds all the results of jq 1.8.2.
+    #[test]
+    fn agrees_with_jq_where_jaq_does_not() {
+        let cases = [
+            (r#"("500m" | tonumber?) // 0"#, "[0]"),
+            (r#""32Gi", "8", " 1", "1 2", "", ".5", "007" | tonumber?"#, "[8,0.5,7]"),
+            (r#""1 2", "", "{1:2}", "[1] x", "[1]" | fromjson?"#, "[[1]]"),
+            (r#""true false", " true", "true" | toboolean?"#, "[true]"),
+            ("2, 0 | (4 / .)?, (5 % .)?", "[2,1]"),
+            (r#""ab" * (0, 1.5, -1)"#, r#"["","ab",null]"#),
+            ("pow(2; 10), (16 | sqrt), ([0.5, 0.5] | add) | tostring", r#"["1024","4","1"]"#),
+            ("(1, 2) + (10, 20)", "[11,12,21,22]"),
+            ("2 * 3 % 4, 2 * (3 % 4), 12 / 5 % 3", "[2,6,2]"),
+            (".a = null // 2 | .a", "[null]"),
+            (".a = (null // 2) | .a", "[2]"),
+            (r#""\(.a = (null // 2) | .a)""#, r#"["2"]"#),
+            (".n // .b = 2", "[8]"),
+            ("(.x // .b) = 2 | .b", "[2]"),
+            (".list[1.5], .list[0.5:1.5], .no[1:], .map[0]?", "[1,[0,1],null]"),
+            ("[[1, 2], [3, 4]] | .[0, 1][0, 1]", "[1,3,2,4]"),
+            (".no[1:] = [9] | .no", "[[9]]"),
+            (".list | has(-1), has(1.5)", "[false,true]"),
+            (r#".no | index("a"), has("a")"#, "[null,false]"),
+            ("{a: 1, b: 2, c: 3} | del(.a) | .[]", "[2,3]"),
+            ("reduce (1, 2, 3) as $x (0; select($x != 2) | . + $x)", "[3]"),
+            ("reduce (1, 2) as $x (0; . + $x, 10)", "[10]"),
+            ("foreach (1, 2) as $x (0; . + $x, 10)", "[1,10,12,10]"),
+            ("foreach (1, 2, 3) as $x (0; select($x != 2) | . + $x; -.)", "[-1,-3]"),
+            ("[] | flatten(1)", "[[]]"),
+            ("[1] | map_values(., 2)", "[[1]]"),
+            ("range(0; 3; 0), nth(0.5; 1, 2)", "[1]"),
+            (r#"[{Key: "a", name: "b", Value: 1}] | from_entries"#, r#"[{"a":1}]"#),
+            (r#""YQ" | @base64d"#, r#"["a"]"#),
+            ("1.5 | todate | ., fromdate", r#"["1970-01-01T00:00:01Z",1]"#),
+            (r#""abc" | scan("(x)?(b)"), capture("(?<x>x)?(?<b>b)")"#, r#"[[null,"b"],{"x":null,"b":"b"}]"#),
+            (r#""ba" | test("((a)|(b))+")"#, "[true]"),
+            (r#""é1É" | match("é"; "gi").offset"#, "[0,2]"),
+            (r#""abc" | gsub("b*"; "-"), sub("b"; empty), gsub("[ac]"; "1", "2")"#, r#"["-a--c-","abc","1b1","2b2"]"#),
+            (r#""a, b" | split(", *"; null)"#, r#"[["a","b"]]"#),
+        ];
+        for (code, expected) in cases {
+            assert_eq!(run(&format!("[{code}]")), Ok(serde_json::from_str(expected).unwrap()), "{code}");
+        }
+    }
+
+    #[test]
+    fn raises_the_errors_of_jq() {
+        let cases = [
+            "1 / 0",
+            ".n /= 0",
+            ".map[0]",
+            ".map[null]",
+            ".map | first",
+            ".map | has(0)",
+            "del(.map[0])",
+            r#"getpath(["map", 0])"#,
+            r#""ab" | .[1:] = "x""#,
+            "{(.n): 2}",
+            "[{key: 1}] | from_entries",
+            r#".n | ltrimstr("a")"#,
+            ".n | flatten",
+            r#""ab" | reverse"#,
+            r#""a" | contains(1)"#,
+            r#"[[1]] | join(",")"#,
+            "[[1]] | @csv",
+            "limit(-1; 1)",
+            "range(null)",
+            r#""2020-01-02T03:04:05+01:00" | fromdate"#,
+        ];
+        for code in cases {
+            assert_eq!(run(&format!(r#"try [{code}] catch "raised""#)), Ok(json!("raised")), "{code}");
         }
     }
 
@@ -208,6 +289,8 @@ mod tests {
             (".list[-9] = 1", "out of bounds"),
             ("env", "not defined"),
             ("halt", "halted"),
+            (r#""ab" | test("a(?=b)")? // false"#, "look-around"),
+            (r#""ab" | test("a"; "s")"#, "flags"),
             (".n = infinite", "JSON"),
         ];
         for (code, fault) in cases {
