@@ -53,7 +53,7 @@ impl Error {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }
 
-    fn from_panic(payload: &(dyn Any + Send)) -> Self {
+    pub(crate) fn from_panic(payload: &(dyn Any + Send)) -> Self {
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
         let literal = payload.downcast_ref::<&str>().copied();
         let message = formatted.or(literal).unwrap_or("a panic without a message");

@@ -1,6 +1,9 @@
 //! Ends a run from outside its script: an interrupt, a failure in the background, or a panic.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::TryFutureExt;
 use tokio_util::sync::CancellationToken;
@@ -50,10 +53,18 @@ impl Halt {
     /// Wraps the body of a task, so that its panic halts the run even if nobody awaits the task.
     pub fn on_panic<F: Future>(&self, work: F) -> impl Future<Output = Result<F::Output>> + use<F> {
         let halt = self.clone();
-        catch_panic(work).inspect_err(move |panic| {
-            halt.0.first_panic.get_or_init(|| panic.clone());
-            halt.raise(panic.clone());
-        })
+        catch_panic(work).inspect_err(move |panic| halt.raise_panic(panic))
+    }
+
+    /// The same, for a function whose caller might catch its panic.
+    pub fn call<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
+        outcome.map_err(|payload| Error::from_panic(&*payload)).inspect_err(|panic| self.raise_panic(panic))
+    }
+
+    fn raise_panic(&self, panic: &Error) {
+        self.0.first_panic.get_or_init(|| panic.clone());
+        self.raise(panic.clone());
     }
 }
 

@@ -166,7 +166,9 @@ impl Session {
     ) -> mlua::Result<Function> {
         let session = self.clone();
         lua.create_function(move |lua, given: Variadic<Value>| {
-            body(&session, lua, Values(given.into())).map_err(|error| Place::here(lua).mark(error))
+            // A panic is a bug, and halts the run so that `pcall` cannot pass over it.
+            let outcome = session.setup.context.halt.call(|| body(&session, lua, Values(given.into())));
+            outcome.flatten().map_err(|error| Place::here(lua).mark(error))
         })
     }
 
@@ -183,10 +185,10 @@ impl Session {
         let session = self.clone();
         lua.create_async_function(move |lua, given: Variadic<Value>| {
             let (place, may_wait) = (Place::here(&lua), session.may_wait.get());
-            let work = body(session.clone(), lua, Values(given.into()));
+            let work = session.setup.context.halt.on_panic(body(session.clone(), lua, Values(given.into())));
             async move {
                 let refusal = Error::input("a params function only computes values: it cannot wait or send requests");
-                if may_wait { work.await } else { Err(refusal) }.map_err(|error| place.mark(error))
+                if may_wait { work.await.flatten() } else { Err(refusal) }.map_err(|error| place.mark(error))
             }
         })
     }

@@ -24,8 +24,7 @@ pub(super) fn compile(lua: &Lua, file_name: &str, source: &str) -> Result<Functi
 impl Session {
     pub(super) fn new_lua(self: &Rc<Self>) -> mlua::Result<Lua> {
         let libraries = StdLib::TABLE | StdLib::STRING | StdLib::UTF8 | StdLib::MATH | StdLib::COROUTINE | StdLib::OS;
-        // A panic is a bug, which `pcall` must not pass over.
-        let lua = Lua::new_with(libraries, LuaOptions::default().catch_rust_panics(false))?;
+        let lua = Lua::new_with(libraries, LuaOptions::default())?;
         lua.set_memory_limit(MEMORY_LIMIT)?;
         let halt = self.setup.context.halt.clone();
         // Only the global hook reaches the coroutines in which everything runs.
