@@ -124,6 +124,10 @@ impl Load {
         let named = group.namespace.clone();
         group.namespace = named.clone().or(self.placement.forced.clone());
         let mut blueprint = Blueprint::new(kind.clone(), group, sample)?;
+        if let Some(warning) = &blueprint.warning {
+            self.context.audit.warn(warning);
+        }
+
         let resource = self.discovery.resource(&blueprint.api_version, &blueprint.object_kind).await?;
         blueprint.group.namespace =
             self.namespace_for(&resource, if resource.namespaced { blueprint.group.namespace.take() } else { named })?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::{Map, Value};
 
-use super::{Addresses, Kind, Member, Stamp, stamp::map_at};
+use super::{Addresses, Kind, Member, Rendering, Stamp, stamp::map_at};
 use crate::{
     error::{Error, Result},
     input::{MAX_DEPTH, MAX_OBJECT_BYTES, type_of},
@@ -78,6 +78,10 @@ pub(crate) struct Blueprint {
     pub object_kind: String,
     pub stamp: Stamp,
     pub addresses: Addresses,
+    /// Says which of the template's own fields are replaced, if any.
+    pub warning: Option<String>,
+    /// What the template gave the first member.
+    first_namespace: String,
     /// The last object, kept while only the name differs from one member to the next.
     reusable: Option<(Arc<Value>, Map<String, Value>)>,
 }
@@ -87,20 +91,25 @@ impl Blueprint {
     pub fn new(kind: Arc<Kind>, mut group: GroupName, parameters: &Value) -> Result<Self> {
         group.check()?;
         let namespace = group.namespace.as_deref().unwrap_or_default();
-        let member =
-            Member { name: &group.name, namespace, index: 0, seed: 0, parameters, addresses: &Addresses::default() };
-        let sample = render_object(&kind, &member)?;
+        let name = group.member(0);
+        let member = Member { name: &name, namespace, index: 0, seed: 0, parameters, addresses: &Addresses::default() };
+        let (sample, _) = render_object(&kind, &member)?;
+
         let text_at = |field: &str| match sample.get(field).and_then(Value::as_str) {
             Some(text) if !text.is_empty() => Ok(text.to_owned()),
             _ => Err(Error::input(format!("the template of {} makes an object without {field}", kind.name))),
         };
         let (api_version, object_kind) = (text_at("apiVersion")?, text_at("kind")?);
-        if group.namespace.is_none() {
-            let own = sample.get("metadata").and_then(|metadata| metadata["namespace"].as_str());
-            group.namespace = own.filter(|own| !own.is_empty()).map(str::to_owned);
+
+        let first_namespace = namespace_of(&sample).to_owned();
+        if group.namespace.is_none() && !first_namespace.is_empty() {
+            group.namespace = Some(first_namespace.clone());
             group.check()?;
         }
+
         Ok(Self {
+            warning: warn_of_replaced_fields(&kind, &group, &sample),
+            first_namespace,
             kind,
             group,
             api_version,
@@ -112,10 +121,16 @@ impl Blueprint {
     }
 
     /// Fails if any of these members would, so that a template's error leaves nothing half done.
-    pub fn rehearse(&mut self, serials: impl Iterator<Item = u64>, parameters: &Arc<Value>) -> Result<()> {
-        let (addresses, count) =
-            (std::mem::take(&mut self.addresses), if self.kind.varies_by_member() { usize::MAX } else { 1 });
-        let outcome = serials.take(count).try_for_each(|serial| self.render(serial, parameters).map(drop));
+    pub fn rehearse(&mut self, mut serials: impl Iterator<Item = u64>, parameters: &Arc<Value>) -> Result<()> {
+        let addresses = std::mem::take(&mut self.addresses);
+
+        // A rendering that can be reused stands for all the others.
+        let mut outcome = Ok(());
+        while outcome.is_ok() && self.reusable.is_none() {
+            let Some(serial) = serials.next() else { break };
+            outcome = self.render(serial, parameters).map(drop);
+        }
+
         self.addresses = addresses;
         outcome
     }
@@ -127,8 +142,8 @@ impl Blueprint {
 
     pub fn render_member(&mut self, serial: u64, parameters: &Arc<Value>) -> Result<Rendered> {
         let name = self.group.member(serial);
-        let mut object = match self.reusable.take() {
-            Some((used, object)) if Arc::ptr_eq(&used, parameters) => object,
+        let (mut object, may_vary) = match self.reusable.take() {
+            Some((used, object)) if Arc::ptr_eq(&used, parameters) => (object, false),
             _ => self.render_fresh(&name, serial, parameters)?,
         };
         map_at(&mut object, "metadata")?.insert("name".into(), name.into());
@@ -142,18 +157,18 @@ impl Blueprint {
 
         let restart_policy = object.get("spec").and_then(|spec| spec["restartPolicy"].as_str());
         let restarts = !matches!(restart_policy, Some("Never" | "OnFailure"));
-        if !self.kind.varies_by_member() {
+        if !may_vary {
             self.reusable = Some((parameters.clone(), object));
         }
         Ok(Rendered { body: bytes.into(), restarts })
     }
 
-    fn render_fresh(&self, name: &str, index: u64, parameters: &Value) -> Result<Map<String, Value>> {
+    fn render_fresh(&self, name: &str, index: u64, parameters: &Value) -> Result<(Map<String, Value>, bool)> {
         let namespace = self.group.namespace.as_deref().unwrap_or_default();
         let member = Member { name, namespace, index, seed: self.stamp.seed, parameters, addresses: &self.addresses };
-        let mut object = render_object(&self.kind, &member)?;
+        let (mut object, may_vary) = render_object(&self.kind, &member)?;
         self.finish(&mut object).map_err(|error| error.at(place(&self.kind, index)))?;
-        Ok(object)
+        Ok((object, may_vary))
     }
 
     fn finish(&self, object: &mut Map<String, Value>) -> Result<()> {
@@ -164,6 +179,8 @@ impl Blueprint {
         if object.values().any(|value| nests_deeper(value, MAX_DEPTH - 2)) {
             return Err(Error::input(format!("the object nests as deep as the limit of {MAX_DEPTH}")));
         }
+        self.check_namespace(namespace_of(object))?;
+
         let metadata = map_at(object, "metadata")?;
         match &self.group.namespace {
             Some(namespace) => metadata.insert("namespace".into(), namespace.as_str().into()),
@@ -172,6 +189,44 @@ impl Blueprint {
         map_at(metadata, "labels")?.insert(GROUP_LABEL.into(), self.group.name.as_str().into());
         self.stamp.apply(object)
     }
+
+    /// A group is in one namespace, so a member that asks for another cannot have its way.
+    fn check_namespace(&self, asked: &str) -> Result<()> {
+        if asked == self.first_namespace || self.group.namespace.as_ref().is_none_or(|actual| actual == asked) {
+            return Ok(());
+        }
+
+        let error = Error::input(format!(
+            "its namespace is {asked:?} and the first member's is {:?}, but a group is in one namespace",
+            self.first_namespace
+        ));
+        Err(error.hint(r#"scale one group for each, as in scale(kind, "team-" .. i .. "/name", n)"#))
+    }
+}
+
+fn namespace_of(object: &Map<String, Value>) -> &str {
+    object.get("metadata").and_then(|metadata| metadata["namespace"].as_str()).unwrap_or_default()
+}
+
+/// A member's name and group label are the group's to give.
+fn warn_of_replaced_fields(kind: &Kind, group: &GroupName, first: &Map<String, Value>) -> Option<String> {
+    let metadata = first.get("metadata")?;
+    let name = group.member(0);
+    let fields = [
+        ("metadata.name", &metadata["name"], name.as_str()),
+        ("metadata.generateName", &metadata["generateName"], ""),
+        (GROUP_LABEL, &metadata["labels"][GROUP_LABEL], group.name.as_str()),
+    ];
+
+    let replaced = fields.into_iter().filter(|(_, given, actual)| !given.is_null() && *given != actual);
+    let replaced: Vec<&str> = replaced.map(|(field, ..)| field).collect();
+    (!replaced.is_empty()).then(|| {
+        format!(
+            "{} sets {}, which has no effect: members are named and labelled after their group",
+            kind.name,
+            replaced.join(" and ")
+        )
+    })
 }
 
 fn nests_deeper(value: &Value, depth: usize) -> bool {
@@ -186,10 +241,11 @@ fn place(kind: &Kind, index: u64) -> String {
     format!("{} at index {index}", kind.name)
 }
 
-fn render_object(kind: &Kind, member: &Member<'_>) -> Result<Map<String, Value>> {
+/// The object, and whether another member might get a different one.
+fn render_object(kind: &Kind, member: &Member<'_>) -> Result<(Map<String, Value>, bool)> {
     match kind.render(member) {
-        Ok(Value::Object(object)) => Ok(object),
-        Ok(other) => Err(Error::input(format!("the template makes {}, not an object", type_of(&other)))),
+        Ok(Rendering { value: Value::Object(object), may_vary }) => Ok((object, may_vary)),
+        Ok(other) => Err(Error::input(format!("the template makes {}, not an object", type_of(&other.value)))),
         Err(error) => Err(error),
     }
     .map_err(|error| error.at(place(kind, member.index)))
@@ -211,6 +267,66 @@ mod tests {
             (0..2).map(|serial| Ok(serde_json::from_slice(&blueprint.render(serial, &parameters)?).unwrap())).collect()
         };
         render().map_err(|error| error.to_string())
+    }
+
+    fn custom(source: &str, group: &str) -> (Blueprint, Arc<Value>) {
+        let source = format!("apiVersion: v1\nkind: ConfigMap\n{source}");
+        let kind = Arc::new(Kind::from_jinja("note", "note", &source).unwrap());
+        let parameters = Arc::new(json!({}));
+        (Blueprint::new(kind, GroupName::parse(group), &parameters).unwrap(), parameters)
+    }
+
+    #[test]
+    fn a_rendering_is_reused_only_if_it_read_nothing_of_its_member() {
+        let sources = [
+            "v: {{ name[-3:] }}",
+            "v: {{ 'abc'[index:] }}",
+            "{% macro m() %}{{ name[1:] }}{% endmacro %}v: {{ m() }}",
+            "{% set name = name ~ '!' %}v: {{ name }}",
+            "{% for index in [index] %}v: {{ index }}{% endfor %}",
+            "{% if false %}{% set index = 7 %}{% endif %}v: {{ index }}",
+            "v: {{ Name()[-1:] }}",
+            "v: {{ randAlpha(9)[:8] }}",
+        ];
+        for source in sources {
+            let (mut blueprint, parameters) = custom(source, "a");
+            let [first, second] = [0, 1].map(|serial| {
+                serde_json::from_slice::<Value>(&blueprint.render(serial, &parameters).unwrap()).unwrap()["v"].take()
+            });
+            assert_ne!(first, second, "{source}");
+        }
+
+        let (mut blueprint, parameters) = custom("v: {{ namespace }}", "a");
+        blueprint.render(0, &parameters).unwrap();
+        assert!(blueprint.reusable.is_some());
+    }
+
+    #[test]
+    fn a_namespace_that_varies_by_member_is_refused() {
+        let varying = ["ns-{{ index }}", "{{ name }}", "{{ 'first' if index == 0 else '' }}"];
+        for (namespace, group) in varying.into_iter().flat_map(|it| [(it, "a"), (it, "team/a")]) {
+            let (mut blueprint, parameters) = custom(&format!("metadata:\n  namespace: {namespace}"), group);
+            let error = blueprint.rehearse(0..2, &parameters).unwrap_err().to_string();
+            assert!(error.contains("a group is in one namespace"), "{namespace}: {error}");
+        }
+
+        let (mut blueprint, parameters) = custom("metadata:\n  namespace: {{ namespace }}\n  name: {{ name }}", "a");
+        blueprint.group.namespace = Some("default".into());
+        assert!(blueprint.rehearse(0..2, &parameters).is_ok() && blueprint.warning.is_none());
+    }
+
+    #[test]
+    fn a_name_of_the_templates_own_is_warned_of() {
+        let (blueprint, _) = custom("metadata:\n  name: cm-{{ index }}", "a");
+        assert!(blueprint.warning.unwrap().starts_with("note sets metadata.name, which has no effect"));
+    }
+
+    #[test]
+    fn a_workloads_pods_keep_a_label_that_the_selector_uses_too() {
+        let labels = json!({"app.kubernetes.io/instance": "shop"});
+        let spec = render("deployment", Stamp::default(), json!({"labels": labels})).unwrap().remove(0)["spec"].take();
+        let expected = json!({"app.kubernetes.io/instance": "shop", "app.kubernetes.io/component": "deployment"});
+        assert_eq!([&spec["selector"]["matchLabels"], &spec["template"]["metadata"]["labels"]], [&expected; 2]);
     }
 
     #[test]

@@ -32,6 +32,13 @@ struct Member<'a> {
     addresses: &'a Addresses,
 }
 
+/// What a template made for one member.
+struct Rendering {
+    value: Value,
+    /// Another member with the same parameters might get something else.
+    may_vary: bool,
+}
+
 enum Engine {
     Jinja(Box<jinja::Template>),
     Go(go::Template),
@@ -71,18 +78,10 @@ impl Kind {
         Ok(Arc::new(parameters))
     }
 
-    /// If not, members with the same parameters differ only in their name.
-    fn varies_by_member(&self) -> bool {
-        match &self.template {
-            Engine::Jinja(template) => template.varies_by_member,
-            Engine::Go(_) => true,
-        }
-    }
-
-    fn render(&self, member: &Member<'_>) -> Result<Value> {
+    fn render(&self, member: &Member<'_>) -> Result<Rendering> {
         match &self.template {
             Engine::Jinja(template) => template.render(member),
-            Engine::Go(template) => template.render(member),
+            Engine::Go(template) => Ok(Rendering { value: template.render(member)?, may_vary: true }),
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU64, Ordering},
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use minijinja::{
     Environment, Error, State, Value,
-    value::{Object, Rest},
+    value::{Enumerator, Object, Rest},
 };
 
 use super::convert::{from_json, invalid, size, to_json};
@@ -42,22 +42,51 @@ impl std::fmt::Debug for Current {
 
 impl Object for Current {}
 
-pub(super) fn context(&Member { name, namespace, index, seed, parameters, addresses }: &Member<'_>) -> Value {
-    let current = Current {
-        name: name.into(),
-        namespace: namespace.into(),
-        index,
-        seed,
-        addresses: addresses.clone(),
-        calls: 0.into(),
-    };
-    Value::from_pairs([
-        ("name", Value::from(name)),
-        ("namespace", namespace.into()),
-        ("index", index.into()),
-        ("params", from_json(parameters)),
-        (MEMBER, Value::from_object(current)),
-    ])
+/// A template's variables. It notes whether the template has read one that differs from member to member.
+#[derive(Debug)]
+pub(super) struct Variables {
+    current: Arc<Current>,
+    parameters: Value,
+    was_member_read: AtomicBool,
+}
+
+impl Variables {
+    pub fn of(&Member { name, namespace, index, seed, parameters, addresses }: &Member<'_>) -> Arc<Self> {
+        let current = Current {
+            name: name.into(),
+            namespace: namespace.into(),
+            index,
+            seed,
+            addresses: addresses.clone(),
+            calls: 0.into(),
+        };
+        Arc::new(Self { current: Arc::new(current), parameters: from_json(parameters), was_member_read: false.into() })
+    }
+
+    pub fn was_member_read(&self) -> bool {
+        self.was_member_read.load(Ordering::Relaxed)
+    }
+}
+
+impl Object for Variables {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let of_member = match key.as_str()? {
+            "params" => return Some(self.parameters.clone()),
+            "namespace" => return Some(self.current.namespace.as_str().into()),
+            "name" => self.current.name.as_str().into(),
+            "index" => self.current.index.into(),
+            // Every helper asks for this, those that read the clock or draw a random number too.
+            MEMBER => Value::from_dyn_object(self.current.clone()),
+            _ => return None,
+        };
+
+        self.was_member_read.store(true, Ordering::Relaxed);
+        Some(of_member)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["name", "namespace", "index", "params"])
+    }
 }
 
 fn current(state: &State) -> Result<Arc<Current>, Error> {

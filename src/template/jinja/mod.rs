@@ -14,7 +14,7 @@ use minijinja::{
 };
 use serde_json::Value;
 
-use super::Member;
+use super::{Member, Rendering};
 use crate::{
     error::{Error, Result},
     input::MAX_OBJECT_BYTES,
@@ -24,13 +24,10 @@ use crate::{
 const MARKER: [char; 2] = ['\u{E000}', '\u{E001}'];
 const FUEL: u64 = 2_000_000;
 const TOO_LARGE: &str = "the output is larger than the limit of 3 MiB";
-/// With none of these, every member gets the same object.
-const VARYING: [&str; 6] = ["name", "index", "Name", "Index", "Now", "shuffle"];
 
 pub(super) struct Template {
     environment: Environment<'static>,
     place: String,
-    pub varies_by_member: bool,
 }
 
 #[derive(Default)]
@@ -54,26 +51,25 @@ impl Template {
         environment.set_formatter(print);
         helpers::add_to(&mut environment);
         environment.add_template_owned(place.to_owned(), source.to_owned()).map_err(|error| explain(place, &error))?;
-        let variables =
-            environment.get_template(place).map_err(|error| explain(place, &error))?.undeclared_variables(false);
-        let varies_by_member =
-            variables.iter().any(|name| VARYING.contains(&name.as_str()) || name.starts_with("rand"))
-                || source.contains("allocate_");
-        Ok(Self { environment, place: place.to_owned(), varies_by_member })
+        Ok(Self { environment, place: place.to_owned() })
     }
 
-    pub fn render(&self, member: &Member<'_>) -> Result<Value> {
+    pub fn render(&self, member: &Member<'_>) -> Result<Rendering> {
         let explain = |error| explain(&self.place, &error);
         let mut output = Bounded(Vec::new());
         let template = self.environment.get_template(&self.place).map_err(explain)?;
-        let captured = template.render_captured_to(helpers::context(member), &mut output).map_err(explain)?;
+        let variables = helpers::Variables::of(member);
+        let context = minijinja::Value::from_dyn_object(variables.clone());
+        let captured = template.render_captured_to(context, &mut output).map_err(explain)?;
+
         let printed = captured.state().get_extension::<Printed>().map_or(&[][..], |printed| &printed.values);
         let mut filler = Filler { printed, room: 2 * MAX_OBJECT_BYTES };
         let readable = |line: &str| Filler { printed, room: MAX_OBJECT_BYTES }.text(line).unwrap_or_default();
-        super::output::parse(&String::from_utf8_lossy(&output.0), readable)
+        let value = super::output::parse(&String::from_utf8_lossy(&output.0), readable)
             .map_err(|(error, _)| error)
             .and_then(|skeleton| filler.value(skeleton))
-            .map_err(|error| error.at(&self.place))
+            .map_err(|error| error.at(&self.place))?;
+        Ok(Rendering { value, may_vary: variables.was_member_read() })
     }
 }
 
@@ -188,7 +184,8 @@ mod tests {
             parameters,
             addresses: &Addresses::default(),
         };
-        Template::new("t.j2", source).and_then(|template| template.render(&member)).map_err(|error| error.to_string())
+        let rendering = Template::new("t.j2", source).and_then(|template| template.render(&member));
+        rendering.map(|rendering| rendering.value).map_err(|error| error.to_string())
     }
 
     #[test]
