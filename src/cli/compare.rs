@@ -69,7 +69,7 @@ fn judge(
     console.result(&comparison.to_text());
     out.map(|folder| comparison.write_to(folder, &base, &new)).transpose()?;
     Ok(match comparison.verdict {
-        Verdict::Regressed | Verdict::Missing => Exit::Failed,
+        Verdict::Regressed | Verdict::Failed | Verdict::Missing => Exit::Failed,
         verdict if is_strict && (verdict == Verdict::Inconclusive || !comparison.trusted) => Exit::Doubtful,
         _ => Exit::Passed,
     })
@@ -100,11 +100,12 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
     let Some(scenario) = flags.common.scenario_unless_help("ab", console)? else { return Ok(Exit::Passed) };
     let sides = [("base", side("base", flags.base.as_deref())?), ("new", side("new", flags.new.as_deref())?)];
     let (signals, folder) = (Signals::install(console)?, flags.common.folder(&scenario.name)?);
-    let (rounds, mut worst) = (flags.common.repeat.unwrap_or(RUNS_A_SIDE), Exit::Passed);
+    let rounds = flags.common.repeat.unwrap_or(RUNS_A_SIDE);
     sides.iter().try_for_each(|(name, _)| report::remove_earlier(&folder.join(name)))?;
     report::remove_comparison(&folder)?;
     let warm_up = |side: &str| folder.join("warm-up").join(side);
     for round in 0..=rounds {
+        let mut has_broken_off = false;
         // Each side goes first in turn, so that a drift of the machine favours neither.
         for (name, side) in [&sides[round % 2], &sides[1 - round % 2]] {
             console.log(&if round == 0 {
@@ -113,11 +114,15 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
                 format!("{name}: run {round} of {rounds}")
             });
             let out = if round == 0 { warm_up(name) } else { run::numbered(&folder.join(name), round) };
-            let exit = side.run_once(&scenario, &out, &signals, console, false)?;
-            if exit > Exit::Failed {
-                return Ok(exit);
+            match side.run_once(&scenario, &out, &signals, console, false)? {
+                Exit::Passed | Exit::Doubtful | Exit::Failed => {}
+                Exit::Cluster if round > 0 => has_broken_off = true,
+                exit => return Ok(exit),
             }
-            worst = worst.max(if round == 0 { Exit::Passed } else { exit });
+        }
+        // The comparison fails without that run, so more rounds could change nothing.
+        if has_broken_off {
+            break;
         }
         if round == 0 {
             // So that a wrong --metric, or sides that cannot be compared, cost no further runs.
@@ -128,8 +133,10 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
             )?;
         }
     }
-    let exit =
-        judge(&folder.join("base"), &folder.join("new"), &flags.gates, Some(&folder), flags.common.strict, console)?;
+
+    // The exit code is that of `compare` for these reports, so that a fix of a failing base passes.
+    let is_strict = sides.iter().any(|(_, side)| side.strict);
+    let exit = judge(&folder.join("base"), &folder.join("new"), &flags.gates, Some(&folder), is_strict, console)?;
     console.log(&format!("comparison: {}", folder.join("compare.html").display()));
-    Ok(worst.max(exit))
+    Ok(exit)
 }

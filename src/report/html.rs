@@ -174,7 +174,7 @@ impl Comparison {
         let tone = match self.verdict {
             Verdict::Passed => "good",
             Verdict::Inconclusive => "doubt",
-            Verdict::Missing | Verdict::Regressed => "bad",
+            Verdict::Missing | Verdict::Failed | Verdict::Regressed => "bad",
         };
         page(&self.headline(), tone, &self.notes, &body)
     }

@@ -35,7 +35,7 @@ pub(super) fn choose(asked: &[String], all: &[&Data]) -> Result<Vec<Gate>> {
 }
 
 pub(super) fn has_samples_for_p99(all: &[&Data], metric: &str) -> bool {
-    all.iter().all(|run| run.metrics.get(metric).is_some_and(|summary| summary.count >= SAMPLES_FOR_P99))
+    all.iter().all(|run| run.metrics.get(metric).is_some_and(|summary| summary.total() >= SAMPLES_FOR_P99))
 }
 
 fn summaries<'a>(all: &'a [&Data], metric: &'a str) -> impl Iterator<Item = &'a Summary> {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    metrics::{Figure, Statistic},
+    metrics::{Figure, Statistic, Summary},
 };
 
 const ALPHA: f64 = 0.05;
@@ -25,6 +25,9 @@ const FEWEST_RUNS: usize = 5;
 /// The exact test takes time with the fourth power of this.
 pub(crate) const MOST_RUNS: usize = 100;
 
+const DEFINITIONS_DIFFER: &str = "rate is defined differently in some of the runs, so no rate can be judged: \
+    in reports of an earlier version it leaves out the time between calls, and percentiles leave out errors";
+
 pub(super) const COLUMNS: [&str; 7] = ["metric", "base", "new", "ratio", "interval", "p", "verdict"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -33,6 +36,8 @@ pub(crate) enum Verdict {
     Passed,
     Inconclusive,
     Missing,
+    /// A new run has failed its own expectations.
+    Failed,
     Regressed,
 }
 
@@ -67,16 +72,23 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     let mut notes = check_comparable(&all, base.len())?;
     let gates = gates::choose(gates, &all)?;
     let alpha = ALPHA / gates.len().max(1) as f64;
+
+    let differ_in_definitions = all.iter().any(|run| run.definitions != all[0].definitions);
+    if differ_in_definitions {
+        notes.push(DEFINITIONS_DIFFER.to_owned());
+    }
+
     let mut rows = Vec::new();
     for (metric, statistic) in gates {
-        let is_whole = |run: &&Data| matches!(run.status, Status::Passed | Status::Failed);
-        let values = |runs: &[Data]| -> Vec<f64> {
-            runs.iter().filter(is_whole).filter_map(|run| statistic.of(run.metrics.get(metric.as_str())?)).collect()
-        };
-        let mut row = judge(metric.clone(), &statistic, values(base), values(new), alpha);
+        let base_values = summaries(base, &metric).filter_map(|summary| value_in_base(&statistic, summary)).collect();
+        let new_values = summaries(new, &metric).filter_map(|summary| statistic.of(summary)).collect();
+        let mut row = judge(metric.clone(), &statistic, base_values, new_values, alpha);
+
         if row.base.len() + row.new.len() < all.len() {
             notes.push(format!("{metric}:{statistic} is missing from some runs, or they did not finish"));
             row.verdict = Verdict::Missing;
+        } else if statistic.figure == Figure::Rate && differ_in_definitions {
+            row.verdict = Verdict::Inconclusive;
         } else if statistic.is_in_far_tail() && !has_samples_for_p99(&all, &metric) {
             notes.push(format!("{metric}:{statistic} cannot be judged from under {SAMPLES_FOR_P99} samples a run"));
             row.verdict = Verdict::Inconclusive;
@@ -96,7 +108,7 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     if failed_base + failed_new > 0 {
         notes.push(format!("{failed_base} runs of base and {failed_new} of new failed their own expectations"));
     }
-    let at_best = if failed_new > 0 { Verdict::Inconclusive } else { Verdict::Passed };
+    let at_best = if failed_new > 0 { Verdict::Failed } else { Verdict::Passed };
     let verdict = rows.iter().map(|row| row.verdict).max().unwrap_or(Verdict::Missing).max(at_best);
     Ok(Comparison {
         schema: 1,
@@ -106,6 +118,18 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
         notes,
         rows,
     })
+}
+
+/// Those of the runs that reached their end.
+fn summaries<'a>(runs: &'a [Data], metric: &'a str) -> impl Iterator<Item = &'a Summary> {
+    let whole = runs.iter().filter(|run| matches!(run.status, Status::Passed | Status::Failed));
+    whole.filter_map(move |run| run.metrics.get(metric))
+}
+
+/// A figure that a base run lacks because its objects failed is the worst there is, so that a fix can pass.
+fn value_in_base(statistic: &Statistic, summary: &Summary) -> Option<f64> {
+    let worst = if statistic.is_latency() { f64::INFINITY } else { 0.0 };
+    statistic.of(summary).or((summary.count < summary.total()).then_some(worst))
 }
 
 /// Refuses runs of different things, and lists the differences that are allowed.
@@ -231,6 +255,7 @@ impl Comparison {
             Verdict::Passed => "no regression",
             Verdict::Inconclusive => "cannot judge",
             Verdict::Missing => "failed, since data is missing",
+            Verdict::Failed => "failed, since new runs fail their own expectations",
             Verdict::Regressed => "regressed",
         };
         format!("{}: {verdict}", self.scenario)
