@@ -40,7 +40,8 @@ function standard.warm_up(count, params, name)
   local pods
   phase("warm-up", function()
     local burst = { to = count, rate = math.huge }
-    pods = scale("pod", name or "warm-up", burst, { standard.pod, params or {} }):wait "ready"
+    pods = scale("pod", name or "warm-up", burst, { standard.pod, params or {} })
+    if count > 0 then pods:wait "ready" end
   end)
   return pods
 end
