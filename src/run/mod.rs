@@ -104,3 +104,6 @@ impl Drop for Run {
         }
     }
 }
+
+#[cfg(test)]
+mod model_tests;

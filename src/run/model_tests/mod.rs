@@ -1,0 +1,119 @@
+//! Random scripts against a model server on the paused clock. Every figure must equal that of a naive calculation
+//! from the server's own log.
+
+mod oracle;
+mod scripts;
+mod server;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use scripts::Script;
+use server::{Log, Model};
+
+use crate::{
+    Scenario,
+    api::Api,
+    context::Context,
+    load::{self, Load, Placement, Surroundings},
+    metrics::{Statistic, Summaries},
+    nodegroup::NodeGroups,
+    request::Limits,
+    script::{self, Connected, HostFunction},
+    state::{State, Tracker},
+    template::{Catalog, Stamp},
+    watch::Watches,
+};
+
+const METRICS: [&str; 5] = ["api.create.pods", "api.patch.pods", "api.delete.pods", "pod.ready", "pod.gone"];
+const STATISTICS: [&str; 10] = ["count", "errors", "unfinished", "rate", "min", "mean", "p50", "p75", "p99", "max"];
+
+fn load_on(model: &Arc<Model>, context: &Context, concurrency: usize) -> Arc<Load> {
+    let limits = Limits { concurrency, continue_on_error: true, ..Limits::default() };
+    let api = Api::new(vec![model.transport()], "the model".into(), limits.patience(), context.audit.clone());
+    let tracker = Arc::new(Tracker::new(State::new(Some("run"))));
+
+    Load::new(load::Setup {
+        watches: Arc::new(Watches::new(api.clone(), context.clone(), tracker.clone())),
+        control: api.clone(),
+        stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
+        placement: Placement { forced: None, fallback: "default".into() },
+        surroundings: Surroundings::default(),
+        is_embedded: true,
+        context: context.clone(),
+        api,
+        tracker,
+        limits,
+    })
+}
+
+async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> (Summaries, Log) {
+    let context = Context::on_this_runtime();
+    let model = Model::new(context.clock, seed, stall);
+    let load = load_on(&model, &context, script.concurrency());
+
+    let listener = model.clone();
+    let note: HostFunction = Arc::new(move |note| {
+        listener.note(serde_json::from_value(note).unwrap());
+        Ok(serde_json::Value::Null)
+    });
+    let connected = load.clone();
+    let setup = script::Setup {
+        scenario: Scenario::from_source("random", &script.to_lua()),
+        arguments: BTreeMap::new(),
+        seed,
+        catalog: Catalog::builtin(),
+        functions: [("note".to_owned(), note)].into(),
+        surroundings: Surroundings::default(),
+        context: context.clone(),
+        print: Arc::new(|_| {}),
+        transcript: Arc::default(),
+        start: Box::new(move |_| {
+            let load = connected.clone();
+            Box::pin(async { Ok(Connected { node_groups: NodeGroups::new(load.clone()), load }) })
+        }),
+    };
+    script::run(setup, |outcome| outcome.unwrap()).await;
+
+    // The watch gets a moment to show the model's last changes.
+    model.freeze();
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    (load.tracker.snapshot(context.clock.now()).summaries(), model.finish())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn every_figure_equals_a_naive_one_from_the_servers_log(
+        script in scripts::any_script(),
+        seed in any::<u32>(),
+        stall_start in 0..3000u64,
+        stall_length in 0..1500u64,
+    ) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let (reported, log) = runtime.block_on(run(&script, seed.into(), stall_start..stall_start + stall_length));
+
+        for phase in [None, Some("a"), Some("b")] {
+            for metric in METRICS {
+                let name = phase.map_or(metric.to_owned(), |phase| format!("{phase}/{metric}"));
+                let expected = oracle::figures(&log, metric, phase);
+                prop_assert_eq!(reported.contains_key(&*name), expected.is_some(), "{}", name);
+                let Some(expected) = expected else { continue };
+
+                for statistic in STATISTICS {
+                    let found = statistic.parse::<Statistic>().unwrap().of(&reported[&*name]);
+                    // Latencies are kept to three digits, and rates are rounded to at least as many.
+                    let tolerance = if statistic == "rate" { 0.005 } else { 0.001 };
+                    let agrees = match (found, expected[statistic]) {
+                        (Some(found), Some(expected)) => (found - expected).abs() <= expected * tolerance,
+                        (found, expected) => found == expected,
+                    };
+                    prop_assert!(agrees, "{name} {statistic}: {found:?}, not {:?}\n{}", expected[statistic], script.to_lua());
+                }
+            }
+        }
+    }
+}
