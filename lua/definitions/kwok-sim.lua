@@ -163,7 +163,7 @@ function parallel(...) end
 ---@param duration Duration
 function sleep(duration) end
 
----A gate, judged at the end: "p99 < 1s", "rate >= 100", "errors == 0".
+---A gate, judged at the end: "p99 < 1s", "rate >= 100", "errors == 0". The metric may have a `*`.
 ---@param metric string
 ---@param ... string
 function expect(metric, ...) end
