@@ -71,7 +71,8 @@ fn after_kill_9_clean_removes_all_that_runs_made_and_nothing_else() {
         done.stderr.split("(run ").nth(1).unwrap().split(')').next().unwrap().to_owned()
     });
     let clean = |flags: &[&str]| folder.kwok_sim(&plane.flags(&[&["clean"], flags].concat()));
-    clean(&[]).exits(0).prints(&ids[0]).prints("2 leases").prints("9 pods");
+    // Each node has a lease, and so has the run.
+    clean(&[]).exits(0).prints(&ids[0]).prints("3 leases").prints("9 pods");
     clean(&["--run", "nope"]).exits(2).says("unknown run");
     clean(&["--run", &ids[1]]).exits(0);
     assert_eq!((kubectl.names("deployments").len(), kubectl.names("nodes").len()), (2, 2));

@@ -1,6 +1,7 @@
 //! The product as its users meet it. Tests that need Kubernetes' own programs are ignored unless
 //! asked for; `tests/run` finds the programs and asks.
 
+mod blame;
 mod clean;
 mod contract;
 mod groups;
@@ -18,3 +19,4 @@ mod script;
 mod serve;
 mod support;
 mod survival;
+mod verdicts;

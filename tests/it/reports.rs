@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use serde_json::json;
 
-use crate::support::{Folder, read_json, repository};
+use crate::support::{Finished, Folder, read_json, repository};
 
 const HOSTILE: &str = r#"
     local name = "=1+1<img src=x onerror=alert(1)>|`a`]]>\1"
@@ -77,11 +77,45 @@ fn faults_in_the_new_runs_never_pass() {
     compare(0, "", json!(null)).exits(0).prints("no regression");
     compare(10, "/metrics/pod.ready/unfinished", json!(80)).exits(1).prints("inf");
     compare(2, "/metrics/pod.ready/errors", json!(150)).exits(4).prints("errors is higher in 2 of the new runs");
-    compare(1, "/status", json!("failed")).exits(4).prints("1 of new failed their own expectations");
+    compare(1, "/status", json!("failed")).exits(1).prints("1 of new failed their own expectations");
 
     folder.write("s.lua", "scale('secret', 's', 1)");
     folder.kwok_sim(&["ab", "s.lua", "--base=", "--new=", "--metric", "typo:p50", "--out", "out"]).exits(2);
     assert!(!folder.path("out/compare.md").exists() && !folder.path("out/base/run-001").exists());
+}
+
+/// Compares five copies of the stored report with five more, each side with a JSON merge patch of its own.
+fn compare_variants(base: &serde_json::Value, new: &serde_json::Value, gate: &str) -> Finished {
+    let folder = Folder::new();
+    for (side, patch) in [("base", base), ("new", new)] {
+        for run in 0..5 {
+            let mut report = read_json(repository("tests/cases/report-schema-1.json").as_ref());
+            json_patch::merge(&mut report, patch);
+            report["run_id"] = json!(format!("{side}{run}"));
+            folder.write(&format!("{side}/{run}/report.json"), report.to_string());
+        }
+    }
+    folder.kwok_sim(&["compare", "base", "new", "--strict", "--metric", gate])
+}
+
+#[test]
+fn a_fix_passes_though_base_has_no_figure_for_its_failures() {
+    let broken = json!({"status": "failed", "metrics": {"pod.ready": {"errors": 9000, "p50_ms": null}}});
+    compare_variants(&broken, &json!({}), "pod.ready:p50").exits(0).prints("no regression");
+    compare_variants(&json!({}), &broken, "pod.ready:p50").exits(1);
+}
+
+#[test]
+fn rates_of_different_definitions_are_not_judged() {
+    let slower = json!({"definitions": 2, "metrics": {"pod.ready": {"rate": 0.5}}});
+    compare_variants(&json!({}), &slower, "pod.ready:rate").exits(4).prints("rate is defined differently");
+    compare_variants(&json!({"definitions": 2}), &slower, "pod.ready:rate").exits(1);
+}
+
+#[test]
+fn a_wildcard_gates_any_percentile_of_each_match() {
+    let done = compare_variants(&json!({}), &json!({}), "api.create.*:p95");
+    done.exits(0).prints("api.create.nodes:p95").prints("api.create.pods:p95");
 }
 
 #[test]

@@ -22,6 +22,8 @@ type Body = UnsyncBoxBody<Bytes, BoxError>;
 pub enum Fault {
     /// Answers with this status and plain text.
     Refuse(u16, &'static str),
+    /// The cluster is this far away, and has no limit of capacity.
+    Delay(Duration),
     ResetStream,
     ResetConnection,
     GoAway,
@@ -135,6 +137,7 @@ async fn answer(
         Some(Fault::Refuse(code, text)) => {
             return Ok(Response::builder().status(code).body(Full::from(text).map_err(Into::into).boxed_unsync())?);
         }
+        Some(Fault::Delay(delay)) => tokio::time::sleep(delay).await,
         Some(Fault::ResetStream) => return Err("reset".into()),
         Some(Fault::NeverAnswer) => pending().await,
         Some(Fault::Swallow(delay)) => return after(delay, ""),

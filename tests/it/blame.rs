@@ -1,0 +1,100 @@
+//! A run whose figures were limited by something other than the cluster says by what, and is not trusted.
+
+use std::time::Duration;
+
+use crate::support::{Fault, Finished, Folder, Proxy, Served, eventually, run};
+
+/// Runs `script` against a server whose answers to writes take 300 ms, however many there are.
+fn run_far_away(script: &str) -> Finished {
+    let served = Served::start(&["--kubelet", "off"]);
+    let far = |line: &str, _| (!line.starts_with("GET")).then_some(Fault::Delay(Duration::from_millis(300)));
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, far);
+    run(script, &["--kubeconfig", &proxy.kubeconfig, "--keep", "--strict"])
+}
+
+#[test]
+fn a_pace_that_needs_more_slots_names_concurrency() {
+    run_far_away(r#"options { concurrency = 2 } scale("configmap", "c", { to = 20, rate = 50 })"#)
+        .exits(4)
+        .says("requests waited for the limit of concurrency")
+        .says("a concurrency of 2 was too low for the offered rate");
+}
+
+#[test]
+fn a_burst_that_never_loads_the_server_names_concurrency() {
+    run_far_away(r#"options { concurrency = 2 } scale("configmap", "c", { to = 20, rate = math.huge })"#)
+        .exits(4)
+        .says("the burst's rate is that of 2 requests in flight");
+}
+
+#[test]
+fn nodes_that_queue_in_the_kubelet_are_its_doing() {
+    run_far_away(r#"options { concurrency = 200 } scale("node", "n", { to = 400, rate = 400 }):wait "ready""#)
+        .says("nodes waited for the fake kubelet");
+}
+
+#[test]
+fn a_burst_that_waits_for_its_params_names_the_script() {
+    let script = r#"
+        scale("configmap", "c", { to = 200, rate = math.huge }, function()
+          local done = os.clock() + 0.01
+          repeat until os.clock() > done
+          return {}
+        end)
+    "#;
+    run(script, &["--strict"]).exits(4).says("for the script to make its objects");
+}
+
+#[test]
+fn a_sleep_that_another_branch_holds_up_is_not_trusted() {
+    let script = r#"
+        parallel(function() sleep(0.2) scale("configmap", "c", 1) end, function()
+          sleep(0.05)
+          local done = os.clock() + 1.5
+          repeat until os.clock() > done
+        end)
+    "#;
+    assert_eq!(run(script, &[]).exits(0).report["health"]["trusted"], false);
+}
+
+const SLOW_PODS: &str = r#"
+    options { kubelet = { start = "1s" } }
+    scale("node", "n", 1):wait "ready"
+    print "ready"
+    scale("pod", "p", 5):wait "ready"
+"#;
+
+#[test]
+#[ignore = "needs kubectl"]
+fn serve_leaves_a_runs_nodes_alone_until_the_run_has_ended() {
+    let served = Served::start(&[]);
+    let done = run(SLOW_PODS, &["--kubeconfig", &served.kubectl.kubeconfig, "--keep"]).exits(0);
+    assert!(done.figure("pod.ready", "min_ms") >= 1000.0 && !done.stderr.contains("another kubelet"));
+
+    served.kubectl.run("delete pods --all --wait=false");
+    eventually("serve has finished the deletions", || served.kubectl.names("pods").is_empty());
+}
+
+#[test]
+fn another_kubelet_on_the_runs_nodes_is_noticed() {
+    // Without its Lease, the run is to `serve` what it is to kwok.
+    let served = Served::start(&[]);
+    let is_first_lease = |line: &str, before| line.starts_with("POST") && line.contains("/leases") && before == 0;
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, before| {
+        is_first_lease(line, before).then_some(Fault::Refuse(403, "no"))
+    });
+
+    let script = SLOW_PODS.replace("1s", "1m");
+    run(&script, &["--kubeconfig", &proxy.kubeconfig, "--strict"]).exits(4).says("another kubelet starts pods");
+}
+
+#[test]
+fn pods_on_the_nodes_of_another_run_are_noticed() {
+    let served = Served::start(&["--kubelet", "off"]);
+    let flags = ["--kubeconfig", &served.kubectl.kubeconfig, "--strict"];
+    let folder = Folder::new();
+    let mut other = folder.start(&format!(r#"{SLOW_PODS} sleep "1h""#), &flags);
+    other.until_it_says("ready\n");
+
+    run(r#"scale("pod", "mine", 2):wait "ready""#, &flags).exits(4).says("are on nodes that it did not make");
+}
