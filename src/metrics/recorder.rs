@@ -62,19 +62,17 @@ impl Metrics {
     pub fn end(&mut self, id: MetricId, cause: Cause, end: End) {
         self.running -= 1;
 
-        let (End::Reached(at) | End::Failed(at) | End::Abandoned(at)) = end;
         if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
-            window.open -= 1;
-            window.include(at);
+            window.stop_clock(end);
         }
 
         match end {
-            End::Reached(_) => {
+            End::Reached(at) => {
                 let latency = at.saturating_sub(cause.start);
                 self.series(id, cause.scope).latencies.record(latency);
                 self.metrics[id.0].timeline.finish(at, latency);
             }
-            End::Failed(_) => {
+            End::Failed(at) => {
                 self.series(id, cause.scope).errors += 1;
                 self.metrics[id.0].timeline.at(at).errors += 1;
             }

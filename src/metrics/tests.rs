@@ -73,6 +73,26 @@ fn a_rate_goes_on_to_the_end_of_its_phase_while_clocks_run() {
 }
 
 #[test]
+fn a_clock_that_is_given_up_after_its_phase_does_not_stretch_the_rate() {
+    let mut metrics = Metrics::default();
+    let phase = metrics.scopes.begin_phase(None, "p");
+    ramp(&mut metrics, phase, 0, 100);
+    metrics.scopes.end(phase, ms(2_000));
+    sample(&mut metrics, phase, 0, End::Abandoned(ms(60_000)));
+    assert_eq!(summaries(&metrics)["m.x"].rate, 50.0);
+}
+
+#[test]
+fn phases_of_one_sample_each_have_the_rate_of_their_loop() {
+    let mut metrics = Metrics::default();
+    for from in (0..11).map(|step| step * 199) {
+        let phase = metrics.scopes.begin_phase(None, "step");
+        ramp(&mut metrics, phase, from, 1);
+    }
+    assert_eq!(["m.x", "step/m.x"].map(|name| summaries(&metrics)[name].rate), [5.5; 2]);
+}
+
+#[test]
 fn one_sample_has_no_rate_and_a_slow_rate_keeps_its_digits() {
     let mut metrics = Metrics::default();
     ramp(&mut metrics, Scope::default(), 0, 1);
@@ -111,7 +131,7 @@ fn merged_snapshots_equal_that_of_one_recorder() {
         }
     }
 
-    let [first, second, both] = recorders.map(|metrics| metrics.snapshot(ms(0)));
+    let [first, second, both] = recorders.map(|metrics| metrics.snapshot(ms(100_000)));
     assert_eq!(first.merge(second).summaries(), both.summaries());
 }
 

@@ -84,13 +84,14 @@ fn clocks(log: &Log, metric: &str, part: &Part) -> Vec<Clock> {
 
 /// Until when a clock keeps the window of its rate open.
 fn last_moment(log: &Log, clock: &Clock, part: &Part) -> u64 {
+    let running_until = |stopped: u64| {
+        let waits = log.notes.iter().filter(|(_, note)| matches!(note, Note::GaveUp(group) if *group == clock.group));
+        waits.map(|(time, _)| *time).filter(|time| *time < stopped).fold(part.end.min(stopped), u64::max)
+    };
     let end = match clock.ending {
-        Ending::Reached(at) | Ending::Failed(at) | Ending::Abandoned(at) => at,
-        Ending::StillOpen => {
-            let waits =
-                log.notes.iter().filter(|(_, note)| matches!(note, Note::GaveUp(group) if *group == clock.group));
-            waits.map(|(time, _)| *time).fold(part.end, u64::max)
-        }
+        Ending::Reached(at) => at,
+        Ending::Failed(at) | Ending::Abandoned(at) => running_until(at),
+        Ending::StillOpen => running_until(log.end),
     };
     end.max(clock.due + clock.gap)
 }
@@ -98,12 +99,14 @@ fn last_moment(log: &Log, clock: &Clock, part: &Part) -> u64 {
 /// `None` if the metric has no clock in that phase.
 pub fn figures(log: &Log, metric: &str, phase: Option<&str>) -> Option<BTreeMap<&'static str, Option<f64>>> {
     let mut all = Vec::new();
+    let mut windows = 0.0;
     let mut active_milliseconds = BTreeSet::new();
     for part in parts(log).iter().filter(|part| phase.is_none() || part.phase.as_deref() == phase) {
         let clocks = clocks(log, metric, part);
         let from = clocks.iter().map(|clock| clock.due).min().unwrap_or(0);
         let to = clocks.iter().map(|clock| last_moment(log, clock, part)).max().unwrap_or(0);
         active_milliseconds.extend(from..to);
+        windows += f64::from(!clocks.is_empty());
         all.extend(clocks);
     }
     if all.is_empty() {
@@ -122,11 +125,16 @@ pub fn figures(log: &Log, metric: &str, phase: Option<&str>) -> Option<BTreeMap<
     let count = latencies.iter().filter(|latency| latency.is_finite()).count() as f64;
     let errors = all.iter().filter(|clock| matches!(clock.ending, Ending::Failed(_))).count() as f64;
 
+    let milliseconds = match count < 2.0 * windows {
+        true => active_milliseconds.last()? + 1 - active_milliseconds.first()?,
+        false => active_milliseconds.len() as u64,
+    };
+
     Some(BTreeMap::from([
         ("count", Some(count)),
         ("errors", Some(errors)),
         ("unfinished", Some(all.len() as f64 - count - errors)),
-        ("rate", (count > 1.0).then(|| count * 1000.0 / active_milliseconds.len() as f64)),
+        ("rate", (count > 1.0).then(|| count * 1000.0 / milliseconds as f64)),
         ("min", percentile(0)),
         ("mean", known(latencies.iter().sum::<f64>() / all.len() as f64)),
         ("p50", percentile(50)),
