@@ -286,3 +286,22 @@ fn a_pod_that_turns_out_not_to_restart_is_timed_until_done() {
     fixture.apply(Fact::Seen(Observed { lacks: States::NONE, ..pod(0, States::DONE) }), 9);
     assert_eq!(fixture.metric("pod.done").unwrap().max_ms, Some(9.0));
 }
+
+#[test]
+fn a_later_write_of_the_run_is_no_reaction_to_an_earlier_one() {
+    for (ends_state, longest) in [(true, 10.0), (false, 100.0)] {
+        let mut fixture = Fixture::with_ready_pods(1);
+        fixture.patch(2, 10);
+        fixture.show(2, 2, open(), 12);
+
+        // The second write's event beats its answer.
+        fixture.send_one(Verb::Patch, &pod(0, States::NONE).key, 100);
+        fixture.show(3, 2, open().when(!ends_state), 101);
+        fixture.answer_with(0, Outcome::Stored(Stored { version: 3, follows_lost_answer: false }), 102);
+        fixture.show(4, 2, States::NONE, 105);
+        fixture.show(5, 2, open(), 110);
+
+        let timed = fixture.metric("pod.open").unwrap();
+        assert_eq!((timed.count, timed.max_ms), (2, Some(longest)));
+    }
+}

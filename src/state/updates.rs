@@ -26,8 +26,9 @@ enum Stage {
     Unanswered { request: RequestId, sights: Vec<Sight> },
     /// The watch has yet to show the write's result, which is one of these versions.
     Answered { earliest: u64, latest: u64 },
-    /// The write made a new generation, and a controller's first reaction may end more states.
-    AwaitingReaction,
+    /// The write made a new generation, and a controller's first reaction may end more states. While a later write is
+    /// unanswered, what the watch shows is held, since it may be that write and no reaction.
+    AwaitingReaction { held: Vec<Sight> },
     /// It is known which states the object left.
     Timing,
 }
@@ -38,11 +39,13 @@ struct Update {
     of_a_generation: States,
     /// The last sight that was taken into account.
     previous: Sight,
+    /// The versions that the run's other writes have made since this one was sent.
+    other_writes: Vec<u64>,
 }
 
 impl Update {
     /// Returns how many samples the sight gave.
-    fn take(&mut self, sight: Sight, metrics: &mut Metrics) -> u64 {
+    fn take(&mut self, sight: Sight, is_write_unanswered: bool, metrics: &mut Metrics) -> u64 {
         let left = self.previous.holds.without(sight.holds);
         let is_new_generation = sight.generation > self.previous.generation;
 
@@ -58,8 +61,16 @@ impl Update {
                     self.start_clocks(sight, left, is_new_generation, metrics);
                 }
             }
-            Stage::AwaitingReaction if sight.version == self.previous.version => {}
-            Stage::AwaitingReaction => {
+            Stage::AwaitingReaction { held } if is_write_unanswered => {
+                held.push(sight);
+                return 0;
+            }
+            Stage::AwaitingReaction { .. } if sight.version == self.previous.version => {}
+            Stage::AwaitingReaction { .. } if self.other_writes.contains(&sight.version) && !is_new_generation => {
+                self.clocks.rule_out(left);
+                self.other_writes.retain(|version| *version > sight.version);
+            }
+            Stage::AwaitingReaction { .. } => {
                 // With yet another generation, the later write has the reaction.
                 self.clocks.confirm(left.when(!is_new_generation), metrics);
                 self.clocks.rule_out(States::ALL);
@@ -73,6 +84,18 @@ impl Update {
         self.clocks.end(sight.holds, End::Reached(sight.at), metrics)
     }
 
+    fn answer(&mut self, stored: Stored, is_write_unanswered: bool, metrics: &mut Metrics) {
+        // After a lost answer, the write may have been stored long before the version that its retry was given.
+        let earliest = if stored.follows_lost_answer { self.previous.version + 1 } else { stored.version };
+        let answered = Stage::Answered { earliest, latest: stored.version };
+
+        if let Stage::Unanswered { sights, .. } = std::mem::replace(&mut self.stage, answered) {
+            for sight in sights {
+                self.take(sight, is_write_unanswered, metrics);
+            }
+        }
+    }
+
     /// `result` is the object as the write left it.
     fn start_clocks(&mut self, result: Sight, left: States, is_new_generation: bool, metrics: &mut Metrics) {
         let to_reach_anew = self.of_a_generation.when(is_new_generation).without(result.holds);
@@ -81,7 +104,8 @@ impl Update {
         // A state such as `.status.phase == "Ready"` holds until a controller has seen the new generation.
         let may_yet_leave = (result.holds & States::DEFINED).when(is_new_generation);
         self.clocks.rule_out(States::ALL.without(may_yet_leave));
-        self.stage = if may_yet_leave == States::NONE { Stage::Timing } else { Stage::AwaitingReaction };
+        self.stage =
+            if may_yet_leave == States::NONE { Stage::Timing } else { Stage::AwaitingReaction { held: Vec::new() } };
     }
 
     fn is_ahead_of_watch(&self) -> bool {
@@ -105,6 +129,7 @@ impl Updates {
             clocks: Clocks::possible(lifecycle, States::ARRIVAL.without(seen.lacks), cause),
             of_a_generation: lifecycle.of_a_generation,
             previous: Sight::of(seen, cause.start),
+            other_writes: Vec::new(),
         });
     }
 
@@ -113,21 +138,15 @@ impl Updates {
 
         // The server answers a write that changes nothing with the version that the object had.
         let earlier_write = std::mem::replace(&mut self.last_written, stored.version);
-        if stored.version <= update.previous.version || stored.version == earlier_write {
-            return;
-        }
-
-        // After a lost answer, the write may have been stored long before the version that its retry was given.
-        let earliest = if stored.follows_lost_answer { update.previous.version + 1 } else { stored.version };
-        let answered = Stage::Answered { earliest, latest: stored.version };
-        if let Stage::Unanswered { sights, .. } = std::mem::replace(&mut update.stage, answered) {
-            for sight in sights {
-                update.take(sight, metrics);
+        if stored.version > update.previous.version && stored.version != earlier_write {
+            for other in self.open.iter_mut().filter(|other| !matches!(other.stage, Stage::Timing)) {
+                other.other_writes.push(stored.version);
             }
+            update.answer(stored, self.is_write_unanswered(), metrics);
+            self.open.push(update);
         }
 
-        self.open.push(update);
-        self.forget_finished();
+        self.take_held_sights(metrics);
     }
 
     /// With `is_new_generation`, the write was sure to make one, so the states of a generation have failed too.
@@ -135,17 +154,26 @@ impl Updates {
         let Some(mut update) = self.take_unanswered(request) else { return };
         update.clocks.confirm(update.of_a_generation.when(is_new_generation), metrics);
         update.clocks.end_all(End::Failed(at), metrics);
+        self.take_held_sights(metrics);
     }
 
     /// Adds the clocks of a change that the run makes without a write of the script's.
     pub fn time(&mut self, clocks: Clocks, seen: &Observed, at: Duration) {
         let previous = Sight::of(seen, at);
-        self.open.push(Update { stage: Stage::Timing, clocks, of_a_generation: States::NONE, previous });
+        self.open.push(Update {
+            stage: Stage::Timing,
+            clocks,
+            of_a_generation: States::NONE,
+            previous,
+            other_writes: Vec::new(),
+        });
     }
 
     /// Returns how many samples the sight gave.
     pub fn observe(&mut self, seen: &Observed, at: Duration, metrics: &mut Metrics) -> u64 {
-        let samples = self.open.iter_mut().map(|update| update.take(Sight::of(seen, at), metrics)).sum();
+        let sight = Sight::of(seen, at);
+        let is_write_unanswered = self.is_write_unanswered();
+        let samples = self.open.iter_mut().map(|update| update.take(sight, is_write_unanswered, metrics)).sum();
         self.forget_finished();
         samples
     }
@@ -161,6 +189,21 @@ impl Updates {
     /// How many of the writes the watch has yet to show.
     pub fn ahead_of_watch(&self) -> usize {
         self.open.iter().filter(|update| update.is_ahead_of_watch()).count()
+    }
+
+    fn is_write_unanswered(&self) -> bool {
+        self.open.iter().any(|update| matches!(update.stage, Stage::Unanswered { .. }))
+    }
+
+    fn take_held_sights(&mut self, metrics: &mut Metrics) {
+        let is_write_unanswered = self.is_write_unanswered();
+        for update in &mut self.open {
+            let Stage::AwaitingReaction { held } = &mut update.stage else { continue };
+            for sight in std::mem::take(held) {
+                update.take(sight, is_write_unanswered, metrics);
+            }
+        }
+        self.forget_finished();
     }
 
     fn take_unanswered(&mut self, wanted: RequestId) -> Option<Update> {
