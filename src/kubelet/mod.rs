@@ -112,6 +112,8 @@ struct Written {
     write: Write,
     outcome: Result<(), Failure>,
     took: Duration,
+    /// When it was sent.
+    others_in_flight: usize,
 }
 
 /// What the kubelet of `serve` knows of a run whose nodes it has seen.
@@ -195,9 +197,10 @@ impl Driver {
             if let Some(write) = write {
                 let api = self.setup.api.clone();
                 let clock = self.setup.context.clock;
+                let others_in_flight = self.writes.len();
                 self.writes.spawn(self.setup.context.halt.on_panic(async move {
                     let outcome = api.persist(&write.call).await.map(drop);
-                    Written { write, outcome, took: clock.now() - now }
+                    Written { write, outcome, took: clock.now() - now, others_in_flight }
                 }));
             }
         }
@@ -210,8 +213,8 @@ impl Driver {
         state.add_kubelet_wait(table, key, self.queue.own_part(wait));
     }
 
-    fn conclude(&mut self, Written { write: Write { table, key, .. }, outcome, took }: Written) {
-        self.queue.note_write(took, self.writes.len() + 1 >= CONCURRENCY);
+    fn conclude(&mut self, Written { write: Write { table, key, .. }, outcome, took, others_in_flight }: Written) {
+        self.queue.note_write(took, others_in_flight, self.writes.len() + 1 >= CONCURRENCY);
 
         let is_node = table == self.setup.nodes;
         // The object has changed or gone, and the watch will say how.

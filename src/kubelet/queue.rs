@@ -14,8 +14,8 @@ pub(super) struct QueueAccount {
 
 impl QueueAccount {
     /// A write is over. `was_full` says that no other could start until then.
-    pub fn note_write(&mut self, took: Duration, was_full: bool) {
-        let was_usual = self.speed.judge(took);
+    pub fn note_write(&mut self, took: Duration, others_in_flight: usize, was_full: bool) {
+        let was_usual = self.speed.judge(took, others_in_flight);
         self.is_held_by_server = was_full && !was_usual;
     }
 

@@ -49,6 +49,7 @@ pub(super) struct Controller {
 #[derive(Default)]
 struct ServerSpeed {
     usual: UsualSpeed,
+    in_flight: usize,
     /// Of the create that was answered last, which is the slowest of its batch.
     was_usual: bool,
 }
@@ -188,10 +189,13 @@ impl Controller {
     async fn make(&self, resource: &Resource, key: &Key, object: Value) -> Result<Value> {
         let clock = self.group.load.context.clock;
         let sent = clock.now();
+        let others_in_flight = self.server.lock().in_flight;
+        self.server.lock().in_flight += 1;
         let made = self.group.make(resource, key, object).await;
 
         let server = &mut *self.server.lock();
-        server.was_usual = server.usual.judge(clock.now() - sent);
+        server.in_flight -= 1;
+        server.was_usual = server.usual.judge(clock.now() - sent, others_in_flight);
         made
     }
 

@@ -74,7 +74,7 @@ impl Course {
         let Some(delay) = self.notable_delay(ready, slot.due) else { return };
         let culprit = match slot_wait > delay / 2 {
             true => format!("a concurrency of {} was too low for the offered rate", limits.concurrency),
-            false => "the cluster took less than the offered rate".to_owned(),
+            false => format!("the cluster took less than the offered rate with {} in flight", limits.concurrency),
         };
         audit.warn(format!("{label}: {culprit}, and the last request went {} after its time", duration::show(delay)));
     }

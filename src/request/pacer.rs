@@ -17,6 +17,7 @@ const TIMER_SLACK: Duration = Duration::from_millis(20);
 pub(super) struct Pacer {
     clock: Clock,
     catch_up: f64,
+    concurrency: usize,
     /// First come, first served, so concurrent calls take slots in turn.
     slots: Arc<Semaphore>,
     shared: Mutex<Shared>,
@@ -54,6 +55,7 @@ pub(super) struct Permit {
     /// `None` in a closed loop, which has no schedule.
     pub plan: Option<Plan>,
     granted: Duration,
+    others_in_flight: usize,
     lane: Arc<Gates>,
     _slot: OwnedSemaphorePermit,
 }
@@ -86,6 +88,7 @@ impl Pacer {
         Arc::new(Self {
             clock,
             catch_up: limits.catch_up,
+            concurrency: limits.concurrency,
             slots: Arc::new(Semaphore::new(limits.concurrency)),
             shared: Mutex::new(shared),
         })
@@ -127,6 +130,11 @@ impl Pacer {
         Some((slot, self.shared.lock().last_freed))
     }
 
+    fn permit(&self, plan: Option<Plan>, lane: Arc<Gates>, slot: OwnedSemaphorePermit) -> Permit {
+        let others_in_flight = self.concurrency - self.slots.available_permits() - 1;
+        Permit { plan, granted: self.clock.now(), others_in_flight, lane, _slot: slot }
+    }
+
     /// Waits for room under the cap, and says how long that took.
     async fn pass_cap(&self, earliest: Duration) -> Duration {
         let at = {
@@ -151,7 +159,7 @@ impl Lane {
         let (pacer, lane) = (&self.gates.pacer, self.gates.clone());
         let Some(id) = self.id else {
             let (slot, _) = pacer.slot().await?;
-            return Some(Permit { plan: None, granted: pacer.clock.now(), lane, _slot: slot });
+            return Some(pacer.permit(None, lane, slot));
         };
 
         let planned = pacer.due(id).await?;
@@ -176,7 +184,7 @@ impl Lane {
 
         let slot_wait = self.backlog.advance(ready.saturating_sub(planned.due), freed.was_usual);
         let plan = Plan { slot: planned, ready, slot_wait };
-        Some(Permit { plan: Some(plan), granted: pacer.clock.now(), lane, _slot: slot })
+        Some(pacer.permit(Some(plan), lane, slot))
     }
 }
 
@@ -210,7 +218,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let pacer = &self.lane.pacer;
         let at = pacer.clock.now();
-        let was_usual = self.lane.speed.lock().judge(at - self.granted);
+        let was_usual = self.lane.speed.lock().judge(at - self.granted, self.others_in_flight);
         pacer.shared.lock().last_freed = Freed { at, was_usual };
     }
 }

@@ -5,21 +5,31 @@
 
 use std::time::Duration;
 
-/// An answer that takes up to this many times the fastest one came at the usual speed.
-const USUAL_FACTOR: u32 = 2;
+/// An answer that takes up to this many times as long as under light load came at the usual speed.
+const USUAL_FACTOR: f64 = 2.0;
+/// A request that is sent beside fewer others than this shows the server under light load.
+const LIGHT_LOAD: usize = 8;
 
-/// Learns how fast a server answers.
+/// Learns how fast a server answers under light load. It takes the geometric mean, which a stall hardly moves.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct UsualSpeed {
-    fastest: Option<Duration>,
+    sum_of_logarithms: f64,
+    samples: u32,
 }
 
 impl UsualSpeed {
-    /// Takes how long a request held its slot, and says whether that was usual.
-    pub fn judge(&mut self, held: Duration) -> bool {
-        let fastest = self.fastest.map_or(held, |fastest| fastest.min(held));
-        self.fastest = Some(fastest);
-        held <= fastest * USUAL_FACTOR
+    /// Takes how long a request held its slot and how many others were in flight when it was sent.
+    /// Says whether that time was usual.
+    pub fn judge(&mut self, held: Duration, others_in_flight: usize) -> bool {
+        let logarithm = held.max(Duration::from_micros(1)).as_secs_f64().ln();
+        let is_usual =
+            self.samples == 0 || logarithm <= self.sum_of_logarithms / f64::from(self.samples) + USUAL_FACTOR.ln();
+
+        if others_in_flight < LIGHT_LOAD || self.samples == 0 {
+            self.sum_of_logarithms += logarithm;
+            self.samples = self.samples.saturating_add(1);
+        }
+        is_usual
     }
 }
 
@@ -47,6 +57,18 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn jitter_is_usual_and_a_server_that_slows_under_load_is_not() {
+        let mut speed = UsualSpeed::default();
+        let mut judge = |millis, others| speed.judge(Duration::from_millis(millis), others);
+        for (others, millis) in [90, 10, 200, 150, 120, 180, 60, 170].into_iter().enumerate() {
+            judge(millis, others);
+        }
+
+        assert!(judge(170, 63));
+        assert!((0..1000).all(|_| !judge(900, 63)));
+    }
 
     #[test]
     fn a_backlog_keeps_its_shares_while_it_drains() {
