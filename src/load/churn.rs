@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{Load, Parameters, Scaling, Target, operation::Action, scale::unlikely_states};
 use crate::{
-    api::{Call, Key},
+    api::{Call, Key, Resource},
     error::{Error, Result},
     metrics::Verb,
     request::{Claimed, Write},
@@ -29,6 +29,10 @@ impl Load {
         let mut serial = members.iter().filter_map(serial_of).chain(removed).max().unwrap_or(0);
 
         self.note_new_definition(&target).await;
+        if target.resource == Resource::nodes() {
+            self.blame_pods_on(members.iter().take(replacements), scope);
+        }
+
         let deletes = self.route(Verb::Delete, &target);
         let creates = self.route(Verb::Create, &target);
         let writes = (0..2 * replacements).map(|step| {

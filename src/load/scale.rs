@@ -70,6 +70,10 @@ impl Load {
             Change::Delete(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, uid)| (claim(key), uid)).collect();
                 self.note_new_definition(&target).await;
+                if target.resource == Resource::nodes() {
+                    self.blame_pods_on(claims.iter().map(|(claim, _)| claim.key()), scope);
+                }
+
                 let route = self.route(Verb::Delete, &target);
                 let writes = claims.into_iter().map(|(claim, uid)| {
                     let call = Call::delete(&target.resource, claim.key(), &uid, false);

@@ -72,6 +72,14 @@ impl Load {
             self.note_borrowed(target, &members).await?;
         }
 
+        let may_taint = match edit {
+            Edit::Merge(patch) => patch["spec"]["taints"].is_array(),
+            Edit::Jq(expression) => expression.source().contains("taints"),
+        };
+        if may_taint && target.resource == Resource::nodes() {
+            self.blame_pods_on(members.iter().map(|member| &member.key), scope);
+        }
+
         let route = self.route(Verb::Patch, target);
         let writes = members.iter().map(|member| match edit {
             Edit::Jq(expression) => {
@@ -88,6 +96,13 @@ impl Load {
             }
         });
         self.perform(Action { name: "patch", target, pace, scope }, writes).await
+    }
+
+    /// These nodes are about to go or to evict their pods. The pods that replace those belong to `scope`.
+    pub fn blame_pods_on<'a>(&self, nodes: impl IntoIterator<Item = &'a Key>, scope: Scope) {
+        let nodes: HashSet<&Key> = nodes.into_iter().collect();
+        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
+        self.tracker.edit(|state| state.blame_pods_on(|node| nodes.contains(node), cause));
     }
 
     fn warn_if_empty(&self, action: &str, target: &Target, members: &[Chosen]) {

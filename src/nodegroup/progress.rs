@@ -19,7 +19,7 @@ use crate::{
 
 impl NodeGroup {
     /// How many of the Machines stay and have a ready node.
-    fn count_ready(&self, state: &State, machines: &[Machine]) -> u64 {
+    pub(super) fn count_ready(&self, state: &State, machines: &[Machine]) -> u64 {
         let is_ready = |node: Key| {
             state
                 .object(self.nodes.table, &node)

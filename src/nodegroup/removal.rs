@@ -100,6 +100,8 @@ impl NodeGroup {
             )));
         }
 
+        self.load.blame_pods_on(&leaving.iter().filter_map(Machine::node).collect::<Vec<_>>(), scope);
+
         let asked = self.cause(scope);
         let mut first_cause = None;
         let mut removed = Vec::new();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{NodeGroup, history::Goal, machine::Machine};
 use crate::{
-    api::Resource,
+    api::{Key, Resource},
     error::{Error, Result},
     metrics::{Cause, Scope, Verb},
     request::{Operation, Revision, Write},
@@ -20,10 +20,17 @@ impl NodeGroup {
         self.check_bounds(&object, size)?;
 
         let before = self.size_of(&object);
+        let ready = self.load.tracker.read(|state| self.count_ready(state, &machines));
+        let nodes: Vec<Key> = machines.iter().filter_map(Machine::node).collect();
         let goal = match size.cmp(&before) {
             Ordering::Equal => None,
+            // It takes back a shrink that has not happened yet, so no node has to boot.
+            Ordering::Greater if ready >= size => None,
             Ordering::Greater => Some(Goal::Grown(size)),
-            Ordering::Less => Some(Goal::Shrunk(size, machines.iter().filter_map(Machine::node).collect())),
+            Ordering::Less => {
+                self.load.blame_pods_on(&nodes, scope);
+                Some(Goal::Shrunk(size, nodes))
+            }
         };
 
         let asked = self.cause(scope);

@@ -85,7 +85,7 @@ impl State {
     }
 
     /// What happens to the pods of these nodes from now on follows from this cause.
-    pub(super) fn blame_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, cause: Cause) {
+    pub fn blame_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, cause: Cause) {
         let Some(pods) = self.families.as_ref().map(|families| families.pods) else { return };
         let hosted = self.tables[pods.0]
             .records

@@ -184,3 +184,22 @@ fn ab_and_compare_agree_on_a_fix_and_on_a_break() {
     assert_eq!(exits("--kubelet-start 0s", passing), [Some(0); 2]);
     assert_eq!(exits(passing, "--kubelet-start 0s"), [Some(1); 2]);
 }
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn pods_that_replace_those_of_a_tainted_node_belong_to_the_phase_that_tainted_it() {
+    let script = r#"
+        local first = scale("node", "first", 1):wait "ready"
+        local app
+        phase("up", function() app = scale("deployment", "d", 1, { replicas = 3 }):wait "ready" end)
+        scale("node", "second", 1):wait "ready"
+        phase("drain", function()
+          local pods = app:pods()
+          first:patch { spec = { taints = { { key = "drain", effect = "NoExecute" } } } }
+          pods:wait "gone"
+          app:wait "ready"
+        end)
+    "#;
+    let done = run(script, &["--with", "controllers"]).exits(0);
+    assert_eq!([done.count("up/pod.ready"), done.count("drain/pod.ready")], [3, 3]);
+}
