@@ -116,6 +116,7 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
             let out = if round == 0 { warm_up(name) } else { run::numbered(&folder.join(name), round) };
             match side.run_once(&scenario, &out, &signals, console, false)? {
                 Exit::Passed | Exit::Doubtful | Exit::Failed => {}
+                Exit::Cluster if *name == "base" && is_failing_baseline(&out)? => {}
                 Exit::Cluster if round > 0 => has_broken_off = true,
                 exit => return Ok(exit),
             }
@@ -139,4 +140,8 @@ pub(super) fn run_ab(flags: &AbFlags, console: &Console) -> Result<Exit> {
     let exit = judge(&folder.join("base"), &folder.join("new"), &flags.gates, Some(&folder), is_strict, console)?;
     console.log(&format!("comparison: {}", folder.join("compare.html").display()));
     Ok(exit)
+}
+
+fn is_failing_baseline(folder: &Path) -> Result<bool> {
+    Ok(report::read_all(folder)?.iter().all(|run| run.was_stopped_by_its_objects()))
 }

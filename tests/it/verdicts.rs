@@ -186,6 +186,19 @@ fn ab_and_compare_agree_on_a_fix_and_on_a_break() {
 }
 
 #[test]
+fn a_fix_of_a_base_whose_wait_fails_passes() {
+    let folder = Folder::new();
+    let script = format!(r#"{ONE_NODE} scale("pod", "p", 2):wait "ready" scale("secret", "later", 1)"#);
+    folder.write("s.lua", script);
+
+    let sides = ["--base", "--kubelet-start 1h --wait-timeout 2s", "--new="];
+    let done = folder.kwok_sim(&[&["ab", "s.lua", "--out", "out", "--repeat", "1"], &sides[..]].concat());
+    done.exits(0).prints("1 runs of base ended early");
+    folder.kwok_sim(&["compare", "out/base", "out/new"]).exits(0);
+    folder.kwok_sim(&["compare", "out/new", "out/base"]).exits(1);
+}
+
+#[test]
 #[ignore = "needs Kubernetes"]
 fn pods_that_replace_those_of_a_tainted_node_belong_to_the_phase_that_tainted_it() {
     let script = r#"

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    metrics::{Figure, Statistic, Summary},
+    metrics::{Figure, MetricKey, Statistic},
 };
 
 const ALPHA: f64 = 0.05;
@@ -80,8 +80,8 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
 
     let mut rows = Vec::new();
     for (metric, statistic) in gates {
-        let base_values = summaries(base, &metric).filter_map(|summary| value_in_base(&statistic, summary)).collect();
-        let new_values = summaries(new, &metric).filter_map(|summary| statistic.of(summary)).collect();
+        let base_values = base.iter().filter_map(|run| value_in_base(run, &metric, &statistic)).collect();
+        let new_values = new.iter().filter_map(|run| value_in_whole_run(run, &metric, &statistic)).collect();
         let mut row = judge(metric.clone(), &statistic, base_values, new_values, alpha);
 
         if row.base.len() + row.new.len() < all.len() {
@@ -108,6 +108,11 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     if failed_base + failed_new > 0 {
         notes.push(format!("{failed_base} runs of base and {failed_new} of new failed their own expectations"));
     }
+    let stopped = base.iter().filter(|run| run.was_stopped_by_its_objects()).count();
+    if stopped > 0 {
+        notes.push(format!("{stopped} runs of base ended early, and each figure that they lack counts as the worst"));
+    }
+
     let at_best = if failed_new > 0 { Verdict::Failed } else { Verdict::Passed };
     let verdict = rows.iter().map(|row| row.verdict).max().unwrap_or(Verdict::Missing).max(at_best);
     Ok(Comparison {
@@ -120,16 +125,39 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     })
 }
 
-/// Those of the runs that reached their end.
-fn summaries<'a>(runs: &'a [Data], metric: &'a str) -> impl Iterator<Item = &'a Summary> {
-    let whole = runs.iter().filter(|run| matches!(run.status, Status::Passed | Status::Failed));
-    whole.filter_map(move |run| run.metrics.get(metric))
+fn value_in_whole_run(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
+    let summary = run.metrics.get(metric).filter(|_| run.is_whole())?;
+    statistic.of(summary)
 }
 
 /// A figure that a base run lacks because its objects failed is the worst there is, so that a fix can pass.
-fn value_in_base(statistic: &Statistic, summary: &Summary) -> Option<f64> {
-    let worst = if statistic.is_latency() { f64::INFINITY } else { 0.0 };
-    statistic.of(summary).or((summary.count < summary.total()).then_some(worst))
+fn value_in_base(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
+    let worst = if is_less_worse(statistic) { 0.0 } else { f64::INFINITY };
+    match run.metrics.get(metric) {
+        _ if !run.is_whole() && !run.was_stopped_by_its_objects() => None,
+        Some(summary) => statistic.of(summary).or((summary.count < summary.total()).then_some(worst)),
+        None => run.was_stopped_by_its_objects().then_some(worst),
+    }
+}
+
+fn is_less_worse(statistic: &Statistic) -> bool {
+    matches!(statistic.figure, Figure::Rate | Figure::Count)
+}
+
+impl Data {
+    fn is_whole(&self) -> bool {
+        matches!(self.status, Status::Passed | Status::Failed)
+    }
+
+    /// It ended early with objects that had failed or were stuck though every request succeeded, as after a failed wait.
+    /// A run whose cluster was away or refused it is no baseline.
+    pub(crate) fn was_stopped_by_its_objects(&self) -> bool {
+        let incomplete =
+            || self.metrics.iter().filter(|(_, summary)| summary.count < summary.total()).map(|(name, _)| name.key());
+        self.status == Status::Error
+            && incomplete().any(|key| matches!(key, MetricKey::State { .. }))
+            && !incomplete().any(|key| matches!(key, MetricKey::Api { .. }))
+    }
 }
 
 /// Refuses runs of different things, and lists the differences that are allowed.
@@ -194,8 +222,7 @@ fn judge(metric: String, statistic: &Statistic, base: Vec<f64>, new: Vec<f64>, a
     if row.base.is_empty() || row.new.is_empty() {
         return row;
     }
-    let (less_is_worse, typical) =
-        (matches!(statistic.figure, Figure::Rate | Figure::Count), statistics::median(&row.base));
+    let (less_is_worse, typical) = (is_less_worse(statistic), statistics::median(&row.base));
     let is_much_worse = |ratio: f64| match less_is_worse {
         true => ratio < 1.0 - WORSE_BY,
         false => ratio > 1.0 + WORSE_BY && (!is_latency || typical * (ratio - 1.0) > WORSE_BY_MS),
