@@ -64,12 +64,12 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let mut blueprint = Blueprint::new(request.kind, request.name, &request.parameters)?;
     blueprint.group.namespace.take_if(|_| CLUSTER_SCOPED.contains(&blueprint.object_kind.as_str()));
     blueprint.stamp = Stamp { run_id: None, seed: 1, real_nodes: flags.allow_real_nodes.then(Default::default) };
+    let serials = 0..flags.group.replicas as u64;
+    blueprint.rehearse(serials.clone(), &request.parameters)?;
     if let Some(warning) = &blueprint.warning {
         console.warnings()(warning);
     }
 
-    let serials = 0..flags.group.replicas as u64;
-    blueprint.rehearse(serials.clone(), &request.parameters)?;
     for serial in serials.take_while(|_| console.is_open()) {
         let object: Value = serde_json::from_slice(&blueprint.render(serial, &request.parameters)?)
             .map_err(|error| Error::input(error.to_string()))?;

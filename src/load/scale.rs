@@ -66,6 +66,7 @@ impl Load {
                 self.prepare_namespace(target.group.namespace()).await?;
                 self.touch(&target.resource);
                 self.perform(Action { name: "create", target: &target, pace, scope }, writes).await?;
+                self.pass_on_warning(&blueprint);
             }
             Change::Delete(members) => {
                 let claims: Vec<_> = members.into_iter().map(|(key, uid)| (claim(key), uid)).collect();
@@ -128,9 +129,7 @@ impl Load {
         let named = group.namespace.clone();
         group.namespace = named.clone().or(self.placement.forced.clone());
         let mut blueprint = Blueprint::new(kind.clone(), group, sample)?;
-        if let Some(warning) = &blueprint.warning {
-            self.context.audit.warn(warning);
-        }
+        self.pass_on_warning(&blueprint);
 
         let resource = self.discovery.resource(&blueprint.api_version, &blueprint.object_kind).await?;
         blueprint.group.namespace =
@@ -143,6 +142,12 @@ impl Load {
         };
         self.reserve_addresses(&target);
         Ok((blueprint, target))
+    }
+
+    fn pass_on_warning(&self, blueprint: &Blueprint) {
+        if let Some(warning) = &blueprint.warning {
+            self.context.audit.warn(warning);
+        }
     }
 
     /// Keeps new nodes off the addresses of those that exist.

@@ -108,7 +108,7 @@ impl Blueprint {
         }
 
         Ok(Self {
-            warning: warn_of_replaced_fields(&kind, &group, &sample),
+            warning: warn_of_replaced_fields(&kind, &group, &name, &sample),
             first_namespace,
             kind,
             group,
@@ -163,10 +163,11 @@ impl Blueprint {
         Ok(Rendered { body: bytes.into(), restarts })
     }
 
-    fn render_fresh(&self, name: &str, index: u64, parameters: &Value) -> Result<(Map<String, Value>, bool)> {
+    fn render_fresh(&mut self, name: &str, index: u64, parameters: &Value) -> Result<(Map<String, Value>, bool)> {
         let namespace = self.group.namespace.as_deref().unwrap_or_default();
         let member = Member { name, namespace, index, seed: self.stamp.seed, parameters, addresses: &self.addresses };
         let (mut object, may_vary) = render_object(&self.kind, &member)?;
+        self.warning = self.warning.take().or_else(|| warn_of_replaced_fields(&self.kind, &self.group, name, &object));
         self.finish(&mut object).map_err(|error| error.at(place(&self.kind, index)))?;
         Ok((object, may_vary))
     }
@@ -209,11 +210,10 @@ fn namespace_of(object: &Map<String, Value>) -> &str {
 }
 
 /// A member's name and group label are the group's to give.
-fn warn_of_replaced_fields(kind: &Kind, group: &GroupName, first: &Map<String, Value>) -> Option<String> {
-    let metadata = first.get("metadata")?;
-    let name = group.member(0);
+fn warn_of_replaced_fields(kind: &Kind, group: &GroupName, name: &str, member: &Map<String, Value>) -> Option<String> {
+    let metadata = member.get("metadata")?;
     let fields = [
-        ("metadata.name", &metadata["name"], name.as_str()),
+        ("metadata.name", &metadata["name"], name),
         ("metadata.generateName", &metadata["generateName"], ""),
         (GROUP_LABEL, &metadata["labels"][GROUP_LABEL], group.name.as_str()),
     ];
@@ -317,7 +317,8 @@ mod tests {
 
     #[test]
     fn a_name_of_the_templates_own_is_warned_of() {
-        let (blueprint, _) = custom("metadata:\n  name: cm-{{ index }}", "a");
+        let (mut blueprint, parameters) = custom("metadata:\n  name: {{ 'special' if index == 1 else name }}", "a");
+        blueprint.rehearse(0..3, &parameters).unwrap();
         assert!(blueprint.warning.unwrap().starts_with("note sets metadata.name, which has no effect"));
     }
 
