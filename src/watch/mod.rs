@@ -27,12 +27,17 @@ use crate::{
 /// How long a healthy watch may take to show what a list has shown.
 const CATCH_UP_TIME: Duration = Duration::from_secs(3);
 
+struct RunningWatch {
+    table: TableId,
+    _task: AbortOnDropHandle<Result<(), Error>>,
+}
+
 pub(crate) struct Watches {
     api: Api,
     context: Context,
     tracker: Arc<Tracker>,
     predicates: parking_lot::Mutex<HashMap<Resource, decode::Predicates>>,
-    running: tokio::sync::Mutex<HashMap<Resource, (TableId, AbortOnDropHandle<Result<(), Error>>)>>,
+    running: tokio::sync::Mutex<HashMap<Resource, RunningWatch>>,
 }
 
 impl Watches {
@@ -79,7 +84,7 @@ impl Watches {
     /// Never filtered by label: other people's pods land on fake nodes, and their objects can hold a member's name.
     pub async fn follow(&self, resource: &Resource) -> Result<TableId, Failure> {
         let mut running = self.running.lock().await;
-        if let Some((table, _)) = running.get(resource) {
+        if let Some(RunningWatch { table, .. }) = running.get(resource) {
             return Ok(*table);
         }
         let mut follower = self.follower(resource);
@@ -87,7 +92,7 @@ impl Watches {
         let (table, halt) = (follower.table, self.context.halt.clone());
         let following = async move { halt.raise(follower.follow().await.into()) };
         let task = self.context.background.spawn(self.context.halt.on_panic(following));
-        running.insert(resource.clone(), (table, AbortOnDropHandle::new(task)));
+        running.insert(resource.clone(), RunningWatch { table, _task: AbortOnDropHandle::new(task) });
         Ok(table)
     }
 
@@ -102,7 +107,7 @@ impl Watches {
     pub async fn check_current(&self) {
         let mut api = self.api.clone();
         api.patience.retry_for = Duration::ZERO;
-        for (resource, (table, _)) in self.running.lock().await.iter() {
+        for (resource, RunningWatch { table, .. }) in self.running.lock().await.iter() {
             let known: Vec<_> =
                 self.tracker.read(|state| state.objects(*table).map(|it| (it.key.clone(), it.uid.clone())).collect());
             let fault = match api.list_metadata(Query::all(resource)).await {
