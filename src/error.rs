@@ -1,6 +1,11 @@
 //! The one error type, which carries what an exit code and a message need.
 
-use std::{any::Any, fmt, panic::AssertUnwindSafe};
+use std::{
+    any::Any,
+    fmt,
+    panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe},
+    sync::Arc,
+};
 
 use futures_util::FutureExt;
 
@@ -21,6 +26,8 @@ pub enum ErrorKind {
 }
 
 /// A failure, with its place and cause in the message.
+///
+/// Where another error caused it, such as an [`std::io::Error`], [`std::error::Error::source`] gives that one.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -29,7 +36,12 @@ pub struct Error {
     /// The end of another program's log, which may hold a credential.
     log: Vec<String>,
     has_line: bool,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+// A source is only ever read, so a panic cannot leave it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl Error {
     /// Whose fault this is.
@@ -38,7 +50,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, log: Vec::new(), has_line: false }
+        Self { kind, message: message.into(), hint: None, log: Vec::new(), has_line: false, source: None }
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Self {
@@ -58,6 +70,20 @@ impl Error {
         let literal = payload.downcast_ref::<&str>().copied();
         let message = formatted.or(literal).unwrap_or("a panic without a message");
         Self::new(ErrorKind::Internal, format!("internal error: {message}"))
+    }
+
+    /// Ends the message with `: {source}`, and keeps the source.
+    pub(crate) fn because(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.message = format!("{}: {source}", self.message);
+        self.with_source(source)
+    }
+
+    /// Keeps the source of a message that already gives the cause in its own words.
+    ///
+    /// `Debug` prints the source, so never keep one that may quote a credential.
+    pub(crate) fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.source = Some(Arc::new(source));
+        self
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -113,7 +139,11 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 /// Runs `work`, and turns a panic in it into an internal error with the panic's message.
 pub(crate) fn catch_panic<T>(work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {

@@ -11,7 +11,7 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::input(format!("cannot read {}: {error}", path.display())))?;
+        .map_err(|error| Error::input(format!("cannot read {}", path.display())).because(error))?;
     decode(&bytes).map_err(|error| error.at(path.display()))
 }
 
@@ -57,6 +57,14 @@ mod tests {
                 assert_eq!(decode(bytes).unwrap(), "a: é\nb\n");
             }
         }
+    }
+
+    #[test]
+    fn a_missing_file_keeps_the_system_error_as_its_source() {
+        let error = read(Path::new("/no/such/file")).unwrap_err();
+        let source = std::error::Error::source(&error).unwrap();
+        assert_eq!(source.downcast_ref::<std::io::Error>().unwrap().kind(), std::io::ErrorKind::NotFound);
+        assert!(error.to_string().starts_with("cannot read /no/such/file: No such file"), "{error}");
     }
 
     #[test]
