@@ -129,7 +129,7 @@ impl Api {
         let (mut items, mut token, mut restarts) = (Vec::new(), String::new(), 0);
         loop {
             let call = query.call("list", accept, &[("limit", PAGE_SIZE), ("continue", &token)]);
-            let body = match self.persist(&call).await {
+            let body = match self.send_with_retries(&call).await {
                 Err(failure) if failure.is(410) && restarts < RESTARTS => {
                     (items, token, restarts) = (Vec::new(), String::new(), restarts + 1);
                     continue;

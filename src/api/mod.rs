@@ -113,12 +113,12 @@ impl Api {
     }
 
     /// Tries until the answer is final. For traffic that is not measured.
-    pub async fn persist(&self, call: &Call) -> Result<Bytes, Failure> {
+    pub async fn send_with_retries(&self, call: &Call) -> Result<Bytes, Failure> {
         retry(&mut Unmeasured { api: self, call }, self.patience.retry_for).await
     }
 
     pub async fn read<T: DeserializeOwned>(&self, call: &Call) -> Result<T, Failure> {
-        serde_json::from_slice(&self.persist(call).await?).map_err(|error| Failure::unreadable(call, &error))
+        serde_json::from_slice(&self.send_with_retries(call).await?).map_err(|error| Failure::unreadable(call, &error))
     }
 
     async fn in_time<T>(&self, call: &Call, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -87,7 +87,7 @@ impl Leases {
         // Without a controller-manager, nothing collects the lease of a deleted node.
         let Some(written) = written else { return Ok(()) };
         let _slot = self.slots.acquire().await;
-        match self.api.persist(&Call::delete(&self.resource, &key, &written, false)).await {
+        match self.api.send_with_retries(&Call::delete(&self.resource, &key, &written, false)).await {
             Err(failure) if !failure.is_gone() => Err(failure),
             _ => Ok(()),
         }

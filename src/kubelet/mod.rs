@@ -199,7 +199,7 @@ impl Driver {
                 let clock = self.setup.context.clock;
                 let others_in_flight = self.writes.len();
                 self.writes.spawn(self.setup.context.halt.on_panic(async move {
-                    let outcome = api.persist(&write.call).await.map(drop);
+                    let outcome = api.send_with_retries(&write.call).await.map(drop);
                     Written { write, outcome, took: clock.now() - now, others_in_flight }
                 }));
             }

@@ -63,7 +63,7 @@ impl Presence {
             loop {
                 tokio::time::sleep(RENEW_EVERY).await;
                 let renewal = Call::patch(&Resource::leases(), &key, Patch::Merge, &lease(&self.run_id));
-                if let Err(failure) = self.api.persist(&renewal).await {
+                if let Err(failure) = self.api.send_with_retries(&renewal).await {
                     return context
                         .audit
                         .warn(format!("a `serve` on this cluster may take over the run's nodes: {failure}"));

@@ -78,7 +78,7 @@ impl Load {
     async fn reapply(&self, resource: &Resource, key: &Key, object: &Value) -> Result<String> {
         let existing = self.control.read::<WithMetadata>(&Call::read(resource, key)).await?.metadata;
         if existing.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref() {
-            self.control.persist(&Call::patch(resource, key, Patch::Merge, object)).await?;
+            self.control.send_with_retries(&Call::patch(resource, key, Patch::Merge, object)).await?;
         } else {
             self.context.audit.warn(format!("{} {key} was there before this run, and is used as it is", resource.kind));
         }

@@ -270,7 +270,7 @@ impl Controller {
     }
 
     async fn unless_gone(&self, call: Call) -> Result<()> {
-        match self.group.load.control.persist(&call).await {
+        match self.group.load.control.send_with_retries(&call).await {
             Err(failure) if !failure.is_gone() => Err(failure.into()),
             _ => Ok(()),
         }

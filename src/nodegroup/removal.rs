@@ -143,7 +143,7 @@ impl NodeGroup {
         }
 
         // Outside the request layer, which sends nothing more after an interrupt.
-        match self.load.control.persist(&self.mark_call(machine, machine.mark())).await {
+        match self.load.control.send_with_retries(&self.mark_call(machine, machine.mark())).await {
             Err(stuck) if !stuck.is_gone() => {
                 let error = written.err().unwrap_or_else(|| Error::cluster(format!("{} was not removed", machine.key)));
                 Err(error.detail(format!("and its mark may stay: {stuck}")))

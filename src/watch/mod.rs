@@ -1,7 +1,7 @@
 //! One watch for each resource that a run touches, feeding its state.
 
 mod decode;
-mod follower;
+mod reflector;
 mod stream;
 mod workload;
 
@@ -13,7 +13,7 @@ use std::{
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use decode::Decoder;
-use follower::Follower;
+use reflector::Reflector;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -45,8 +45,8 @@ impl Watches {
         Self { api, context, tracker, predicates: Default::default(), running: Default::default() }
     }
 
-    fn follower(&self, resource: &Resource) -> Follower {
-        Follower::new(
+    fn reflector(&self, resource: &Resource) -> Reflector {
+        Reflector::new(
             self.api.clone(),
             self.context.clone(),
             self.tracker.clone(),
@@ -74,7 +74,7 @@ impl Watches {
             states.push(state);
         }
         if has_new {
-            self.follower(resource).reread().await?;
+            self.reflector(resource).reread().await?;
         }
         Ok(states)
     }
@@ -87,10 +87,10 @@ impl Watches {
         if let Some(RunningWatch { table, .. }) = running.get(resource) {
             return Ok(*table);
         }
-        let mut follower = self.follower(resource);
-        follower.list("", "").await?;
-        let (table, halt) = (follower.table, self.context.halt.clone());
-        let following = async move { halt.raise(follower.follow().await.into()) };
+        let mut reflector = self.reflector(resource);
+        reflector.list("", "").await?;
+        let (table, halt) = (reflector.table, self.context.halt.clone());
+        let following = async move { halt.raise(reflector.follow().await.into()) };
         let task = self.context.background.spawn(self.context.halt.on_panic(following));
         running.insert(resource.clone(), RunningWatch { table, _task: AbortOnDropHandle::new(task) });
         Ok(table)
@@ -98,9 +98,9 @@ impl Watches {
 
     /// Fills the table once, for a command that waits for nothing.
     pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<TableId, Failure> {
-        let mut follower = self.follower(resource);
-        follower.list(namespace, labels).await?;
-        Ok(follower.table)
+        let mut reflector = self.reflector(resource);
+        reflector.list(namespace, labels).await?;
+        Ok(reflector.table)
     }
 
     /// A dead watch looks like a quiet cluster. Before anything counts as unfinished, a list tells them apart.

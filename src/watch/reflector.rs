@@ -31,7 +31,7 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-pub(super) struct Follower {
+pub(super) struct Reflector {
     api: Api,
     context: Context,
     tracker: Arc<Tracker>,
@@ -42,7 +42,7 @@ pub(super) struct Follower {
     in_touch: Duration,
 }
 
-impl Follower {
+impl Reflector {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
         let table = tracker.edit(|state| state.table(&resource));
         let decoder = Decoder::new(resource.clone(), predicates);

@@ -120,7 +120,8 @@ impl Sweeper {
             let is_pods = stage(resource) == Stage::Pods;
             let to_delete = left.iter().filter(|object| object.deletion_timestamp.is_none() || is_pods && round == 0);
             let deletes = stream::iter(to_delete).map(Ok).try_for_each_concurrent(CONCURRENCY, async |object| {
-                let answer = self.api.persist(&Call::delete(resource, &object.key(), &object.uid, is_pods)).await;
+                let answer =
+                    self.api.send_with_retries(&Call::delete(resource, &object.key(), &object.uid, is_pods)).await;
                 activity.advance();
                 answer.map(drop).or_else(|failure| if failure.is_gone() { Ok(()) } else { Err(failure) })
             });
@@ -180,7 +181,9 @@ impl Sweeper {
                 let others =
                     object["spec"]["finalizers"].as_array().into_iter().flatten().filter(|name| *name != "kubernetes");
                 object["spec"] = json!({"finalizers": others.collect::<Vec<_>>()});
-                self.api.persist(&Call::replace(&resource, namespace, &object).subresource("finalize")).await?;
+                self.api
+                    .send_with_retries(&Call::replace(&resource, namespace, &object).subresource("finalize"))
+                    .await?;
             }
             Ok(())
         };
