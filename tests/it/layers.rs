@@ -1,0 +1,1 @@
+//! The order in which modules and files may import each other.

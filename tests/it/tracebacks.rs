@@ -1,0 +1,1 @@
+//! Where an error in a script says that it happened.
