@@ -37,11 +37,12 @@ impl Load {
         let mut outcomes = Vec::new();
         // Marks last, or a shrink that is still under way would take other Machines than the chosen ones.
         for undos in [&borrowed.sizes, &borrowed.marks] {
-            let restores =
-                stream::iter(undos.values()).map(async |Undo { call, what }| match self.control.persist(call).await {
+            let restores = stream::iter(undos.values()).map(async |Undo { call, what }| {
+                match self.control.send_with_retries(call).await {
                     Err(failure) if !failure.is_gone() => Err(Error::from(failure).at(what)),
                     _ => Ok(()),
-                });
+                }
+            });
             outcomes.extend(restores.buffer_unordered(RESTORES_AT_ONCE).collect::<Vec<_>>().await);
         }
         outcomes.into_iter().collect()
