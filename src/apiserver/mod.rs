@@ -1,12 +1,32 @@
 //! An in-memory Kubernetes API server. It knows nothing about scenarios or load.
+//!
+//! A file imports only from rows below its own, or from its own row without making a circle.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `http` | TLS, the token, routing, and reading a request's options |
+//! | `binder`, `crd_controller` | The server's own controllers |
+//! | `delete`, `eviction`, `binding`, `scale`, `ownership` | The verbs and subresources that build on the pipeline |
+//! | `watch`, `view`, `table` | Reading objects, in the form that a client asks for |
+//! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
+//! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
+//! | `rules`, `custom`, `patch`, `selector` | What is special to a kind; custom resources; patches; selectors |
+//! | `status`, `registry` | Refusals; the served types |
+//! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
+//!
+//! Of the crate, it uses only `credentials`, `error`, `input` and `names`. Its one piece of I/O is the loopback listener.
+//! Each collection has a lock, which is never held across an `await` or while another collection's is taken.
 
 mod binder;
 mod binding;
+mod convert;
+mod crd_controller;
 mod custom;
 mod delete;
 mod eviction;
 mod http;
 mod json;
+mod kinds;
 mod ownership;
 mod patch;
 mod registry;
@@ -41,7 +61,7 @@ use crate::{
 
 pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: \
     set the client's content type to application/json, or use --cluster local";
-const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(5);
+const TRIM_HISTORIES_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct ApiServer {
     registry: Registry,
@@ -51,7 +71,7 @@ pub(crate) struct ApiServer {
 }
 
 impl ApiServer {
-    /// Its background work runs on the current runtime, until that shuts down.
+    /// Starts a server whose background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
         let server = Arc::new(Self {
             registry: Registry::new(),
@@ -59,17 +79,23 @@ impl ApiServer {
             has_refused_protobuf: false.into(),
             first_panic: OnceLock::new(),
         });
-        for name in ["default", "kube-system", "kube-public", LEASE_NAMESPACE] {
-            server.seed("v1", "namespaces", json!({"metadata": {"name": name}}));
-        }
-        for (name, value) in [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)] {
-            server.seed("scheduling.k8s.io/v1", "priorityclasses", json!({"metadata": {"name": name}, "value": value}));
-        }
+        server.create_system_objects();
+
         if has_binder {
             server.spawn(binder::Binder::run(server.clone()));
         }
-        server.spawn(server.clone().keep_house());
+        server.spawn(server.clone().trim_histories());
         server
+    }
+
+    /// The first panic in a task of the server. After one, a write or the binder may be lost, so no measurement holds.
+    pub fn first_panic(&self) -> Option<Error> {
+        self.first_panic.get().cloned()
+    }
+
+    /// Whether a client has sent protobuf since this was last asked.
+    pub fn has_refused_protobuf(&self) -> bool {
+        self.has_refused_protobuf.swap(false, Ordering::Relaxed)
     }
 
     /// Runs a task of the server, and keeps its panic for [`Self::first_panic`].
@@ -82,26 +108,32 @@ impl ApiServer {
         });
     }
 
-    /// After a panic the server may have lost a write or its binder, so nothing measured on it holds.
-    pub fn first_panic(&self) -> Option<Error> {
-        self.first_panic.get().cloned()
+    /// Creates the namespaces and priority classes that every cluster starts with.
+    fn create_system_objects(&self) {
+        for name in ["default", "kube-system", "kube-public", LEASE_NAMESPACE] {
+            self.create("v1", "namespaces", json!({"metadata": {"name": name}}));
+        }
+
+        for (name, value) in [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)] {
+            let class = json!({"metadata": {"name": name}, "value": value});
+            self.create("scheduling.k8s.io/v1", "priorityclasses", class);
+        }
     }
 
-    /// Whether a client has sent protobuf since this was last asked.
-    pub fn has_refused_protobuf(&self) -> bool {
-        self.has_refused_protobuf.swap(false, Ordering::Relaxed)
-    }
-
-    fn seed(&self, api_version: &str, plural: &str, object: Value) {
+    fn create(&self, api_version: &str, plural: &str, object: Value) {
         let resource = self.registry.builtin(api_version, plural);
         let mut write = Write::new(&self.registry, &resource, "", "");
-        write.decode(object).and_then(|object| write.create(object)).expect("the server's own objects are valid");
+
+        let object = write.decode(object).expect("the server's own objects fit their schemas");
+        write.create(object).expect("the server's own objects are valid");
     }
 
-    async fn keep_house(self: Arc<Self>) {
+    async fn trim_histories(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(HOUSEKEEPING_EVERY).await;
-            self.registry.all().iter().for_each(|resource| resource.collection.forget_old_events());
+            tokio::time::sleep(TRIM_HISTORIES_EVERY).await;
+            for resource in self.registry.all() {
+                resource.collection.forget_old_events();
+            }
         }
     }
 }

@@ -1,71 +1,33 @@
-//! The scale subresource.
+//! The scale subresource: an object's replicas, read and changed as an `autoscaling/v1` Scale.
 
+use std::sync::Arc;
+
+use k8s_openapi::{
+    api::autoscaling::v1::{Scale, ScaleSpec, ScaleStatus},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     json::Lenient,
     patch::Patch,
-    schema,
+    registry::ScalePaths,
+    schema::{self, Schema},
     selector::Labels,
     status::{Faults, Outcome, Status},
     write::{Part, Write},
 };
 
-/// Where an object keeps what its Scale shows, as dotted paths.
-pub(super) struct ScalePaths {
-    pub wanted: String,
-    pub actual: String,
-    pub selector: String,
-}
-
-impl ScalePaths {
-    pub fn builtin() -> Self {
-        Self { wanted: ".spec.replicas".into(), actual: ".status.replicas".into(), selector: ".spec.selector".into() }
-    }
-
-    fn set_wanted(&self, object: &mut Value, replicas: i64) {
-        let (parents, last) = self.wanted.rsplit_once('.').unwrap_or_default();
-        parents.split('.').filter(|step| !step.is_empty()).fold(object, Lenient::child).set(last, replicas);
-    }
-
-    fn scale_of(&self, object: &Value) -> Value {
-        let copied = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"];
-        let metadata: Value =
-            copied.into_iter().filter_map(|field| Some((field, object["metadata"].get(field)?.clone()))).collect();
-        let selector = match object.at(&self.selector) {
-            _ if self.selector.is_empty() => String::new(),
-            Value::String(text) => text.clone(),
-            plain if object["kind"] == "ReplicationController" => {
-                Labels::from_json(&json!({"matchLabels": plain})).unwrap_or_default().to_string()
-            }
-            structured => Labels::from_json(structured).unwrap_or_default().to_string(),
-        };
-        let actual = object.at(&self.actual).as_i64().unwrap_or(0);
-        let mut scale = json!({
-            "apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {},
-            "status": {"replicas": actual},
-        });
-        scale["spec"].set("replicas", object.at(&self.wanted).as_i64().filter(|replicas| *replicas != 0));
-        scale["status"].set("selector", Some(selector).filter(|selector| !selector.is_empty()));
-        scale
-    }
-}
-
 impl<'a> Write<'a> {
-    fn paths(&self) -> Outcome<&'a ScalePaths> {
-        self.resource.scale.as_ref().ok_or_else(Status::no_such_path)
-    }
-
     pub fn read_scale(&self) -> Outcome<Value> {
-        let (paths, object) = (self.paths()?, self.current()?.value());
+        let paths = self.scale_paths()?;
+        let object = self.current()?.value();
+
         if object.at(&paths.wanted).is_null() {
             return Err(Status::internal(format!("the spec replicas field {:?} does not exist", paths.wanted)));
         }
-        Ok(paths.scale_of(&object))
-    }
-
-    fn decode_scale(&mut self, scale: Value) -> Outcome<Value> {
-        self.decode_as("autoscaling/v1", "Scale", &schema::builtin("autoscaling.v1.Scale"), scale)
+        Ok(scale_of(paths, &object))
     }
 
     pub fn replace_scale(&mut self, scale: Value) -> Outcome<Value> {
@@ -74,34 +36,110 @@ impl<'a> Write<'a> {
     }
 
     pub fn patch_scale(&mut self, patch: &Patch) -> Outcome<Value> {
-        let schema = schema::builtin("autoscaling.v1.Scale");
-        self.update_scale(|write, current| write.decode_scale(patch.apply(&schema, current)?))
+        let schema = scale_schema();
+        self.update_scale(|write, current| {
+            let patched = patch.apply(&schema, current)?;
+            write.decode_scale(patched)
+        })
     }
 
+    /// Applies a Scale as an object that has nothing but its replicas, so that the manager comes to own that field.
     pub fn apply_scale(&mut self, scale: Value, force: bool) -> Outcome<Value> {
-        let (paths, scale) = (self.paths()?, self.decode_scale(scale)?);
+        let paths = self.scale_paths()?;
+        let scale = self.decode_scale(scale)?;
+
         let mut config = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind});
-        paths.set_wanted(&mut config, scale["spec"]["replicas"].as_i64().unwrap_or(0));
+        copy_replicas(paths, &scale, &mut config);
+
         let (stored, _) = self.apply(Part::Main, config, force)?;
-        Ok(paths.scale_of(&serde_json::from_slice(&stored).unwrap_or_default()))
+        Ok(scale_of_stored(paths, &stored))
     }
 
+    /// Gives the object the replicas of the Scale that `make` makes of its current one.
     fn update_scale(&mut self, mut make: impl FnMut(&mut Self, Value) -> Outcome<Value>) -> Outcome<Value> {
-        let paths = self.paths()?;
+        let paths = self.scale_paths()?;
+
         let stored = self.update(Part::Main, |write, old| {
-            let scale = make(write, paths.scale_of(old))?;
+            let scale = make(write, scale_of(paths, old))?;
             write.check_uid(&scale["metadata"]["uid"], old)?;
-            let (replicas, mut faults) = (&scale["spec"]["replicas"], Faults::default());
-            // A custom resource finds this in its own validation, under its own path.
-            if write.resource.custom.is_none() {
-                faults.non_negative("spec.replicas", replicas);
-            }
-            faults.verdict("autoscaling", "Scale", write.name)?;
+            write.validate_scale(&scale)?;
+
             let mut new = old.clone();
-            paths.set_wanted(&mut new, replicas.as_i64().unwrap_or(0));
+            copy_replicas(paths, &scale, &mut new);
             new.child("metadata").set("resourceVersion", scale["metadata"]["resourceVersion"].clone());
             Ok(new)
         })?;
-        Ok(paths.scale_of(&serde_json::from_slice(&stored).unwrap_or_default()))
+        Ok(scale_of_stored(paths, &stored))
     }
+
+    fn scale_paths(&self) -> Outcome<&'a ScalePaths> {
+        self.resource.scale.as_ref().ok_or_else(Status::no_such_path)
+    }
+
+    fn decode_scale(&mut self, scale: Value) -> Outcome<Value> {
+        self.decode_as("autoscaling/v1", "Scale", &scale_schema(), scale)
+    }
+
+    fn validate_scale(&self, scale: &Value) -> Outcome<()> {
+        let mut faults = Faults::default();
+        // A custom resource's own validation finds a negative count, and names it by the resource's own path.
+        if self.resource.custom.is_none() {
+            faults.non_negative("spec.replicas", &scale["spec"]["replicas"]);
+        }
+        faults.verdict("autoscaling", "Scale", self.name)
+    }
+}
+
+fn scale_schema() -> Arc<Schema> {
+    schema::builtin("autoscaling.v1.Scale")
+}
+
+/// Sets an object's wanted replicas to those of a Scale.
+fn copy_replicas(paths: &ScalePaths, scale: &Value, object: &mut Value) {
+    let (parents, field) = paths.wanted.rsplit_once('.').unwrap_or_default();
+
+    let mut parent = object;
+    for step in parents.split('.').filter(|step| !step.is_empty()) {
+        parent = parent.child(step);
+    }
+    parent.set(field, scale["spec"]["replicas"].as_i64().unwrap_or(0));
+}
+
+fn scale_of_stored(paths: &ScalePaths, stored: &[u8]) -> Value {
+    scale_of(paths, &serde_json::from_slice(stored).unwrap_or_default())
+}
+
+fn scale_of(paths: &ScalePaths, object: &Value) -> Value {
+    let text = |field: &str| object["metadata"][field].as_str().map(str::to_owned);
+    let metadata = ObjectMeta {
+        name: text("name"),
+        namespace: text("namespace"),
+        uid: text("uid"),
+        resource_version: text("resourceVersion"),
+        creation_timestamp: Time::deserialize(&object["metadata"]["creationTimestamp"]).ok(),
+        ..ObjectMeta::default()
+    };
+
+    let count = |path: &str| i32::deserialize(object.at(path)).unwrap_or(0);
+    let wanted = count(&paths.wanted);
+    let selector = selector_text(paths, object);
+
+    // Go leaves out a wanted count of 0 and an empty selector.
+    let spec = ScaleSpec { replicas: (wanted != 0).then_some(wanted) };
+    let status = ScaleStatus { replicas: count(&paths.actual), selector: (!selector.is_empty()).then_some(selector) };
+    json!(Scale { metadata, spec: Some(spec), status: Some(status) })
+}
+
+/// An object's selector, in the form that a `labelSelector` parameter has.
+fn selector_text(paths: &ScalePaths, object: &Value) -> String {
+    if paths.selector.is_empty() {
+        return String::new();
+    }
+
+    let labels = match object.at(&paths.selector) {
+        Value::String(text) => return text.clone(),
+        map if object["kind"] == "ReplicationController" => Labels::from_json(&json!({"matchLabels": map})),
+        selector => Labels::from_json(selector),
+    };
+    labels.unwrap_or_default().to_string()
 }

@@ -1,24 +1,27 @@
-//! The `Status` objects with which the server refuses a request.
+//! The `Status` objects with which the server refuses a request, or answers one that has no object to give.
 
 use std::fmt::Display;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, StatusCause, StatusDetails};
 use serde_json::{Value, json};
 
 use super::registry::ResourceType;
 
 pub(super) type Outcome<T> = Result<T, Status>;
 
+/// A refusal. Its messages are kube-apiserver's wherever a client or a person may look for them.
 #[derive(Debug)]
 pub(super) struct Status {
     pub code: u16,
     reason: &'static str,
     message: String,
-    details: Value,
+    /// The box keeps every `Outcome` small.
+    details: Option<Box<StatusDetails>>,
 }
 
 impl Status {
     pub fn new(code: u16, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { code, reason, message: message.into(), details: json!({}) }
+        Self { code, reason, message: message.into(), details: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -37,6 +40,10 @@ impl Status {
         Self::new(415, "UnsupportedMediaType", message)
     }
 
+    pub fn too_large(message: impl Into<String>) -> Self {
+        Self::new(413, "RequestEntityTooLarge", message)
+    }
+
     pub fn internal(cause: impl Display) -> Self {
         Self::new(500, "InternalError", format!("Internal error occurred: {cause}"))
     }
@@ -46,13 +53,14 @@ impl Status {
     }
 
     pub fn not_found(resource: &ResourceType, name: &str) -> Self {
-        Self::new(404, "NotFound", format!("{} {name:?} not found", resource.qualified_plural())).about(resource, name)
+        let message = format!("{} {name:?} not found", resource.qualified_plural());
+        Self::new(404, "NotFound", message).about(resource, name)
     }
 
     pub fn already_exists(resource: &ResourceType, name: &str, is_terminating: bool) -> Self {
         let prefix = if is_terminating { "object is being deleted: " } else { "" };
-        Self::new(409, "AlreadyExists", format!("{prefix}{} {name:?} already exists", resource.qualified_plural()))
-            .about(resource, name)
+        let message = format!("{prefix}{} {name:?} already exists", resource.qualified_plural());
+        Self::new(409, "AlreadyExists", message).about(resource, name)
     }
 
     pub fn conflict(resource: &ResourceType, name: &str, why: impl Display) -> Self {
@@ -61,34 +69,59 @@ impl Status {
     }
 
     pub fn forbidden(resource: &ResourceType, name: &str, why: impl Display) -> Self {
-        Self::new(403, "Forbidden", format!("{} {name:?} is forbidden: {why}", resource.qualified_plural()))
-            .about(resource, name)
+        let message = format!("{} {name:?} is forbidden: {why}", resource.qualified_plural());
+        Self::new(403, "Forbidden", message).about(resource, name)
     }
 
     fn about(self, resource: &ResourceType, name: &str) -> Self {
-        Self { details: details(&resource.group, &resource.plural, name), ..self }
+        self.with_details(details(&resource.group, &resource.plural, name))
+    }
+
+    fn with_details(self, details: StatusDetails) -> Self {
+        Self { details: Some(Box::new(details)), ..self }
     }
 
     pub fn with_cause(mut self, reason: &str, field: &str, message: &str) -> Self {
-        super::json::push(&mut self.details["causes"], json!({"reason": reason, "message": message, "field": field}));
+        let cause =
+            StatusCause { reason: Some(reason.into()), field: Some(field.into()), message: Some(message.into()) };
+
+        let details = self.details.get_or_insert_default();
+        details.causes.get_or_insert_default().push(cause);
         self
     }
 
     pub fn to_json(&self) -> Value {
-        json!({
-            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-            "message": self.message, "reason": self.reason, "details": self.details, "code": self.code,
+        json!(meta::Status {
+            status: Some("Failure".into()),
+            code: Some(self.code.into()),
+            reason: Some(self.reason.into()),
+            message: Some(self.message.clone()),
+            details: Some(self.details.as_deref().cloned().unwrap_or_default()),
+            ..meta::Status::default()
         })
     }
 }
 
-pub(super) fn details(group: &str, kind: &str, name: &str) -> Value {
-    let given = [("name", name), ("group", group), ("kind", kind)].into_iter().filter(|(_, value)| !value.is_empty());
-    given.collect()
+/// The body of the answer to a binding or an eviction.
+pub(super) fn created() -> String {
+    json!(meta::Status { code: Some(201), ..success() }).to_string()
 }
 
-pub(super) fn success() -> Value {
-    json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
+/// The body of the answer to a delete, for a kind that does not answer with the object.
+pub(super) fn deleted(resource: &ResourceType, name: &str, uid: Option<&str>) -> String {
+    let mut details = details(&resource.group, &resource.plural, name);
+    details.uid = uid.map(str::to_owned);
+    json!(meta::Status { details: Some(details), ..success() }).to_string()
+}
+
+fn success() -> meta::Status {
+    meta::Status { status: Some("Success".into()), ..meta::Status::default() }
+}
+
+/// Says which object a Status is about. As in Go, empty parts are left out.
+fn details(group: &str, kind: &str, name: &str) -> StatusDetails {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    StatusDetails { group: given(group), kind: given(kind), name: given(name), ..StatusDetails::default() }
 }
 
 struct Fault {
@@ -102,6 +135,7 @@ struct Fault {
 pub(super) struct Faults(Vec<Fault>);
 
 impl Faults {
+    /// Further faults are dropped, so that a large object cannot make a huge answer.
     const MOST: usize = 100;
 
     fn add(&mut self, reason: &'static str, field: impl Display, message: String) {
@@ -133,11 +167,8 @@ impl Faults {
 
     pub fn unsupported(&mut self, field: impl Display, value: &Value, supported: &[Value]) {
         let supported: Vec<String> = supported.iter().map(Value::to_string).collect();
-        self.add(
-            "FieldValueNotSupported",
-            field,
-            format!("Unsupported value: {value}: supported values: {}", supported.join(", ")),
-        );
+        let message = format!("Unsupported value: {value}: supported values: {}", supported.join(", "));
+        self.add("FieldValueNotSupported", field, message);
     }
 
     pub fn immutable(&mut self, field: impl Display, new: &Value, old: &Value) {
@@ -152,7 +183,7 @@ impl Faults {
         }
     }
 
-    /// 422 with every fault, if there is one.
+    /// Refuses the object with 422 and every fault, if there is one.
     pub fn verdict(self, group: &str, kind: &str, name: &str) -> Outcome<()> {
         let lines: Vec<String> = self.0.iter().map(|fault| format!("{}: {}", fault.field, fault.message)).collect();
         let listed = match lines.as_slice() {
@@ -160,9 +191,78 @@ impl Faults {
             [only] => only.clone(),
             _ => format!("[{}]", lines.join(", ")),
         };
+
         let dot = if group.is_empty() { "" } else { "." };
-        let status = Status::new(422, "Invalid", format!("{kind}{dot}{group} {name:?} is invalid: {listed}"));
-        let status = Status { details: details(group, kind, name), ..status };
-        Err(self.0.iter().fold(status, |status, fault| status.with_cause(fault.reason, &fault.field, &fault.message)))
+        let message = format!("{kind}{dot}{group} {name:?} is invalid: {listed}");
+        let mut status = Status::new(422, "Invalid", message).with_details(details(group, kind, name));
+        for fault in &self.0 {
+            status = status.with_cause(fault.reason, &fault.field, &fault.message);
+        }
+        Err(status)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apiserver::registry::Registry;
+
+    #[test]
+    fn a_refusal_has_every_field_that_clients_read() {
+        let jobs = Registry::new().builtin("batch/v1", "jobs");
+        let expected = json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "code": 404,
+            "reason": "NotFound", "message": r#"jobs.batch "a" not found"#,
+            "details": {"group": "batch", "kind": "jobs", "name": "a"},
+        });
+        assert_eq!(Status::not_found(&jobs, "a").to_json(), expected);
+    }
+
+    #[test]
+    fn a_deletion_names_the_uid_and_leaves_out_the_core_group() {
+        let secrets = Registry::new().builtin("v1", "secrets");
+        let answer: Value = serde_json::from_str(&deleted(&secrets, "a", Some("1-2"))).unwrap();
+        let expected = json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success",
+            "details": {"kind": "secrets", "name": "a", "uid": "1-2"},
+        });
+        assert_eq!(answer, expected);
+    }
+
+    #[test]
+    fn an_object_without_faults_passes() {
+        assert!(Faults::default().verdict("", "Pod", "a").is_ok());
+    }
+
+    #[test]
+    fn one_fault_is_in_the_message_and_is_a_cause() {
+        let mut faults = Faults::default();
+        faults.required("spec");
+        let status = faults.verdict("", "Pod", "a").unwrap_err().to_json();
+
+        assert_eq!(status["message"], r#"Pod "a" is invalid: spec: Required value"#);
+        let cause = json!({"reason": "FieldValueRequired", "field": "spec", "message": "Required value"});
+        assert_eq!(status["details"]["causes"], json!([cause]));
+    }
+
+    #[test]
+    fn several_faults_are_listed_in_brackets() {
+        let mut faults = Faults::default();
+        faults.required("a");
+        faults.forbidden("b", "no");
+        let status = faults.verdict("batch", "Job", "j").unwrap_err().to_json();
+
+        assert_eq!(status["message"], r#"Job.batch "j" is invalid: [a: Required value, b: Forbidden: no]"#);
+    }
+
+    #[test]
+    fn the_number_of_faults_is_bounded() {
+        let mut faults = Faults::default();
+        for index in 0..=Faults::MOST {
+            faults.required(index);
+        }
+        let status = faults.verdict("", "Pod", "a").unwrap_err().to_json();
+
+        assert_eq!(status["details"]["causes"].as_array().unwrap().len(), Faults::MOST);
     }
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
+    convert,
     registry::ResourceType,
     status::{Outcome, Status},
     store::Object,
@@ -63,15 +64,15 @@ impl View {
             metadata: &'a RawValue,
         }
         match self {
-            Self::Whole if resource.is_served_as_stored() => stored,
-            Self::Whole => resource.served(&stored).to_string().into(),
+            Self::Whole if convert::is_served_as_stored(resource) => stored,
+            Self::Whole => convert::served(resource, &stored).to_string().into(),
             Self::Metadata => {
                 let metadata =
                     serde_json::from_slice(&stored).map_or("{}", |partial: Partial<'_>| partial.metadata.get());
                 format!(r#"{{"apiVersion":"{META}","kind":"PartialObjectMetadata","metadata":{metadata}}}"#).into()
             }
             Self::Table { has_whole_objects } => {
-                table::row(resource, &resource.served(&stored), has_whole_objects).to_string().into()
+                table::row(resource, &convert::served(resource, &stored), has_whole_objects).to_string().into()
             }
         }
     }

@@ -1,153 +1,118 @@
-//! Custom resources: serving what CustomResourceDefinitions describe.
+//! Custom resources: the types that a CustomResourceDefinition describes, and pruning and validating their objects.
+//!
+//! This module only computes. It changes neither the registry nor the store, and its one lock guards a type's cache of
+//! compiled patterns.
 
-mod definition;
 mod prune;
 mod validate;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{cmp::Reverse, sync::Arc};
 
-pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, warning};
+use kube::core::Version;
 use parking_lot::Mutex;
 pub(super) use prune::decode;
 use serde_json::{Value, json};
 
 use super::{
     json::Lenient,
-    registry::{Registry, ResourceType},
-    rules::{PLAIN, Rules},
-    scale::ScalePaths,
+    registry::{Custom, ResourceType, ScalePaths},
     schema::{self, Schema},
     store::Collection,
-    write::{Part, Write},
 };
 
-const RULES: Rules = Rules { generation_fields: &["*"], needs_version_on_put: true, ..PLAIN };
+/// A type for each served version of a definition. The most stable and newest is first, as clients prefer the first.
+pub(super) fn served_types(definition: &Value, collection: &Arc<Collection>) -> Vec<ResourceType> {
+    let versions = definition["spec"]["versions"].items();
+    let mut served: Vec<&Value> = versions.iter().filter(|version| version["served"] == true).collect();
+    served.sort_by_key(|version| Reverse(Version::parse(version["name"].text()).priority()));
 
-/// What only a custom resource's type has.
-pub(super) struct Custom {
-    pub definition_uid: String,
-    pub is_terminating: bool,
-    pub list_kind: String,
-    pub columns: Value,
-    /// The OpenAPI schema, for validation.
-    source: Value,
-    patterns: Mutex<HashMap<String, Option<regex::Regex>>>,
+    served.into_iter().map(|version| resource_type(definition, version, collection.clone())).collect()
 }
 
-impl Registry {
-    /// Makes the served types agree with the definitions, and lets go of deleted ones once they are empty.
-    pub(super) fn reconcile_definitions(&self) {
-        let mut collections = self.custom_collections.lock();
-        let definitions = self.builtin("apiextensions.k8s.io/v1", "customresourcedefinitions");
-        let mut types = Vec::new();
-        for stored in definitions.collection.all("", |_| true).0 {
-            let definition = stored.value();
-            let fields =
-                definition["spec"]["versions"].items().iter().flat_map(|version| version["selectableFields"].items());
-            let fields = fields.map(|field| field["jsonPath"].text().trim_start_matches('.').to_owned()).collect();
-            let uid = definition["metadata"]["uid"].text();
-            let collection = collections
-                .entry(uid.to_owned())
-                .or_insert_with(|| Arc::new(Collection::new(self.revision.clone(), fields)));
-            let served = served_types(&definition, collection);
-            if stored.is_terminating && served.first().is_none_or(|resource| self.empty(resource)) {
-                // This fails only if the definition has gone meanwhile.
-                _ = Write::new(self, &definitions, "", stored.namespace_and_name().1).update(
-                    Part::Internal,
-                    |_, old| {
-                        let others: Vec<_> = old["metadata"]["finalizers"]
-                            .items()
-                            .iter()
-                            .filter(|name| *name != CLEANUP_FINALIZER)
-                            .cloned()
-                            .collect();
-                        let mut new = old.clone();
-                        new.child("metadata").set("finalizers", Some(others).filter(|others| !others.is_empty()));
-                        Ok(new)
-                    },
-                );
-            } else if definition::is_established(&definition) {
-                types.extend(served);
-            }
-        }
-        let is_served = |uid: &String| {
-            types.iter().any(|it| it.custom.as_ref().is_some_and(|custom| custom.definition_uid == *uid))
-        };
-        let is_defined =
-            |uid: &String| definitions.collection.all("", |it| it.value()["metadata"]["uid"] == **uid).0.len() == 1;
-        collections
-            .extract_if(|uid, _| !is_served(uid) && !is_defined(uid))
-            .for_each(|(_, collection)| collection.close());
-        self.replace_custom(types);
-    }
-
-    /// Deletes every object, and says whether none is left.
-    fn empty(&self, resource: &ResourceType) -> bool {
-        for object in resource.collection.all("", |object| !object.is_terminating).0 {
-            let (namespace, name) = object.namespace_and_name();
-            _ = Write::new(self, resource, namespace, name).delete(&Value::Null);
-        }
-        resource.collection.all("", |_| true).0.is_empty()
-    }
+/// The dotted paths that a field selector may name in any version of a definition.
+pub(super) fn selectable_fields(definition: &Value) -> Vec<String> {
+    let versions = definition["spec"]["versions"].items();
+    let fields = versions.iter().flat_map(|version| version["selectableFields"].items());
+    fields.map(|field| field["jsonPath"].text().trim_start_matches('.').to_owned()).collect()
 }
 
-/// The most stable and newest version first, since that is the preferred one.
-fn served_types(definition: &Value, collection: &Arc<Collection>) -> Vec<ResourceType> {
-    let (spec, names) = (&definition["spec"], &definition["spec"]["names"]);
-    let texts = |list: &Value| list.items().iter().map(|item| item.text().to_owned()).collect();
-    let mut versions: Vec<&Value> =
-        spec["versions"].items().iter().filter(|version| version["served"] == true).collect();
-    versions.sort_by_key(|version| std::cmp::Reverse(version_rank(version["name"].text())));
-    let resource = |version: &Value| {
-        let (source, subresources) = (&version["schema"]["openAPIV3Schema"], &version["subresources"]);
-        let path = |name: &str| subresources["scale"][name].text().to_owned();
-        ResourceType {
-            api_version: format!("{}/{}", spec["group"].text(), version["name"].text()),
-            group: spec["group"].text().into(),
-            kind: names["kind"].text().into(),
-            plural: names["plural"].text().into(),
-            singular: names["singular"].text().into(),
-            short_names: texts(&names["shortNames"]),
-            categories: texts(&names["categories"]),
-            namespaced: spec["scope"] == "Namespaced",
-            has_status: subresources["status"].is_object(),
-            scale: subresources.get("scale").map(|_| ScalePaths {
-                wanted: path("specReplicasPath"),
-                actual: path("statusReplicasPath"),
-                selector: path("labelSelectorPath"),
-            }),
-            schema: Arc::new(root_schema(source)),
-            rules: &RULES,
-            collection: collection.clone(),
-            custom: Some(Custom {
-                definition_uid: definition["metadata"]["uid"].text().into(),
-                is_terminating: definition["metadata"]["deletionTimestamp"].is_string(),
-                list_kind: names["listKind"].text().into(),
-                columns: version["additionalPrinterColumns"].clone(),
-                source: source.clone(),
-                patterns: Mutex::default(),
-            }),
-        }
+fn resource_type(definition: &Value, version: &Value, collection: Arc<Collection>) -> ResourceType {
+    let spec = &definition["spec"];
+    let names = &spec["names"];
+    let source = &version["schema"]["openAPIV3Schema"];
+    let subresources = &version["subresources"];
+
+    let scale = subresources.get("scale").map(|scale| ScalePaths {
+        wanted: scale["specReplicasPath"].text().into(),
+        actual: scale["statusReplicasPath"].text().into(),
+        selector: scale["labelSelectorPath"].text().into(),
+    });
+    let custom = Custom {
+        definition_uid: definition["metadata"]["uid"].text().into(),
+        is_terminating: definition["metadata"]["deletionTimestamp"].is_string(),
+        list_kind: names["listKind"].text().into(),
+        columns: version["additionalPrinterColumns"].clone(),
+        source: source.clone(),
+        patterns: Mutex::default(),
     };
-    versions.into_iter().map(resource).collect()
+
+    ResourceType {
+        api_version: format!("{}/{}", spec["group"].text(), version["name"].text()),
+        group: spec["group"].text().into(),
+        kind: names["kind"].text().into(),
+        plural: names["plural"].text().into(),
+        singular: names["singular"].text().into(),
+        short_names: texts(&names["shortNames"]),
+        categories: texts(&names["categories"]),
+        namespaced: spec["scope"] == "Namespaced",
+        has_status: subresources["status"].is_object(),
+        scale,
+        other_subresources: &[],
+        schema: Arc::new(root_schema(source)),
+        collection,
+        custom: Some(custom),
+    }
 }
 
-fn version_rank(name: &str) -> Option<(u8, u32, u32)> {
-    let numbers = name.strip_prefix('v')?;
-    let staged =
-        [("alpha", 0), ("beta", 1)].into_iter().find_map(|(word, stage)| Some((stage, numbers.split_once(word)?)));
-    let (stage, (major, minor)) = staged.unwrap_or((2, (numbers, "0")));
-    Some((stage, major.parse().ok()?, minor.parse().ok()?))
+fn texts(list: &Value) -> Vec<String> {
+    list.items().iter().map(|item| item.text().to_owned()).collect()
 }
 
+/// A definition's schema, with the fields that every object has.
 fn root_schema(source: &Value) -> Schema {
     let mut source = source.clone();
-    for (name, field) in [
-        ("apiVersion", json!({"type": "string"})),
-        ("kind", json!({"type": "string"})),
-        ("metadata", json!({"$ref": "", "default": {}, "always-written": true})),
-    ] {
-        source.child("properties").set(name, field);
-    }
+    let properties = source.child("properties");
+    properties.set("apiVersion", json!({"type": "string"}));
+    properties.set("kind", json!({"type": "string"}));
+    properties.set("metadata", json!({"$ref": "", "default": {}, "always-written": true}));
+
+    // A definition may have no `$ref` of its own, so the only one is that of the metadata.
     Schema::parse(&source, &mut |_| Schema::clone(&schema::builtin("meta.v1.ObjectMeta")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apiserver::store::Revision;
+
+    fn served_versions(versions: Value) -> Vec<String> {
+        let definition = json!({"spec": {"group": "g", "versions": versions}});
+        let collection = Arc::new(Collection::new(Revision::default(), Vec::new()));
+        let types = served_types(&definition, &collection);
+        types.iter().map(|resource| resource.api_version.trim_start_matches("g/").to_owned()).collect()
+    }
+
+    #[test]
+    fn versions_are_in_the_order_of_kubernetes_priority() {
+        let expected =
+            ["v10", "v2", "v1", "v11beta2", "v10beta3", "v3beta1", "v12alpha1", "v11alpha2", "foo1", "foo10"];
+        let reversed = expected.iter().rev().map(|name| json!({"name": name, "served": true}));
+        assert_eq!(served_versions(reversed.collect()), expected);
+    }
+
+    #[test]
+    fn a_version_that_is_not_served_gets_no_type() {
+        let versions = json!([{"name": "v2", "served": false}, {"name": "v1", "served": true}]);
+        assert_eq!(served_versions(versions), ["v1"]);
+    }
 }

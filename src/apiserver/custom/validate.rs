@@ -2,10 +2,9 @@
 
 use serde_json::Value;
 
-use super::Custom;
 use crate::apiserver::{
     json::{Lenient, Path},
-    scale::ScalePaths,
+    registry::{Custom, ScalePaths},
     status::Faults,
 };
 

@@ -81,7 +81,7 @@ fn entries(resource: &ResourceType) -> Vec<Value> {
         "name": resource.plural, "singularName": resource.singular, "namespaced": resource.namespaced,
         "kind": resource.kind, "verbs": verbs, "shortNames": resource.short_names, "categories": resource.categories,
     });
-    let subresources = resource.subresources().into_iter().map(|name| {
+    let subresources = resource.subresources().map(|name| {
         let mut entry = match name {
             "binding" => json!({"kind": "Binding", "verbs": ["create"]}),
             "eviction" => json!({"kind": "Eviction", "group": "policy", "version": "v1", "verbs": ["create"]}),

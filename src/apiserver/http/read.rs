@@ -14,7 +14,7 @@ use super::{
 use crate::apiserver::{
     registry::Registry,
     status::{Faults, Outcome, Status},
-    store::{Expired, key_of},
+    store::{Expired, Listing, Page, key_of},
     watch::{Options, Watch},
     write::Write,
 };
@@ -50,9 +50,13 @@ fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
     };
     // Counting the rest means walking it, which is cheap only without a selector.
     let wanted = if selector.takes_all() { usize::MAX } else { limit.saturating_add(1) };
-    let listed =
-        target.resource.collection.list(&selector.prefix, &after, version, wanted, |object| selector.matches(object));
-    let (mut objects, version) = listed
+    let listed = target
+        .resource
+        .collection
+        .list(&Page { prefix: &selector.prefix, after: &after, version, limit: wanted }, |object| {
+            selector.matches(object)
+        });
+    let Listing { mut objects, version } = listed
         .map_err(|Expired| Status::expired("the list's resourceVersion is too old: start again without continue"))?;
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if target.resource.custom.is_some() {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::{
     apiserver::{
+        convert,
         registry::{Registry, ResourceType},
         selector::Selector,
         status::{Outcome, Status},
@@ -68,7 +69,7 @@ impl<'a> Request<'a> {
             fields += &format!(",metadata.name={}", target.name);
         }
         Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, |field| {
-            target.resource.selectable(field)
+            convert::selectable_path(&target.resource, field)
         })
     }
 
@@ -122,7 +123,7 @@ impl Target {
         let resource = registry.find(&api_version, step(0)).ok_or_else(Status::no_such_path)?;
         let is_scope_right =
             if resource.namespaced { !namespace.is_empty() || rest.len() == 1 } else { namespace.is_empty() };
-        let is_served = step(2).is_empty() || resource.subresources().contains(&step(2));
+        let is_served = step(2).is_empty() || resource.subresources().any(|name| name == step(2));
         if !is_scope_right
             || !is_served
             || rest.len() > 3

@@ -9,10 +9,10 @@ use super::{
     request::{Request, Target},
 };
 use crate::apiserver::{
-    ApiServer, binder, custom,
+    ApiServer, binder, crd_controller,
     json::Lenient,
     patch::Patch,
-    schema,
+    rules, schema,
     status::{self, Faults, Outcome, Status},
     write::{OnUnknownField, Part, Write},
 };
@@ -46,7 +46,7 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
         }
     };
     if resource.is_definitions() || resource.custom.as_ref().is_some_and(|custom| custom.is_terminating) {
-        server.registry.reconcile_definitions();
+        crd_controller::reconcile(&server.registry);
     }
     for warning in write.warnings.iter().take(MAX_WARNINGS) {
         let quoted = HeaderValue::try_from(format!("299 - {}", json!(crate::input::excerpt(warning, 256))));
@@ -63,9 +63,9 @@ fn store(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Ou
         _ => Part::Main,
     };
     let warn = |write: &mut Write<'_>, object: &Value| {
-        write
-            .warnings
-            .extend(custom::warning(object).or_else(|| server.has_binder.then(|| binder::warning(object)).flatten()));
+        write.warnings.extend(
+            rules::definition_warning(object).or_else(|| server.has_binder.then(|| binder::warning(object)).flatten()),
+        );
     };
     match (request.method(), write.name.is_empty(), write.subresource) {
         (&Method::POST, true, _) => {
@@ -75,7 +75,7 @@ fn store(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Ou
         }
         (&Method::PUT, false, "" | "status" | "finalize") => {
             let object = write.decode(request.object()?)?;
-            write.replace(part, object)
+            write.replace(part, object).map(|written| (written.json, written.is_new))
         }
         (&Method::PATCH, false, "" | "status") if request.content_type() == APPLY => {
             let config = request.object()?;
@@ -163,9 +163,7 @@ fn delete_collection(request: &Request<'_>, target: &Target, write: &mut Write<'
 }
 
 fn created() -> Response<Body> {
-    let mut status = status::success();
-    status.set("code", 201);
-    super::json(201, status.to_string())
+    super::json(201, status::created())
 }
 
 fn bind(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {

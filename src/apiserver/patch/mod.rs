@@ -42,7 +42,7 @@ impl Patch {
 }
 
 fn apply_operations(object: &mut Value, operations: &[json_patch::PatchOperation]) -> Outcome<()> {
-    let too_large = |what: &str| Status::new(413, "RequestEntityTooLarge", format!("the JSON patch {what}"));
+    let too_large = |what: &str| Status::too_large(format!("the JSON patch {what}"));
     if operations.len() > MAX_OPERATIONS {
         return Err(too_large("has more than 10000 operations"));
     }

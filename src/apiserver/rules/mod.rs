@@ -1,6 +1,10 @@
-//! What sets each built-in kind apart from a plain object.
+//! What sets each kind apart from a plain object.
+//!
+//! Rules are the leaves of the write pipeline: it calls them, and they never call it. They change only the object that
+//! they are given. `on_create` may also read other objects through the registry.
 
 mod core;
+mod definition;
 mod event;
 mod metadata;
 mod pod;
@@ -9,13 +13,13 @@ mod service;
 mod workloads;
 
 pub(super) use core::{CONFIG_MAP, LEASE, NAMESPACE, NODE, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT};
+pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, definition_warning, is_established};
 pub(super) use event::{EVENT, convert_event, stored_event_field};
-pub(super) use service::SERVICE;
-pub(super) use workloads::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET};
-
 pub(super) use metadata::validate_metadata;
 pub(super) use pod::{POD, set_condition};
 use serde_json::Value;
+pub(super) use service::SERVICE;
+pub(super) use workloads::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET};
 
 use super::{
     registry::Registry,
@@ -25,27 +29,28 @@ use crate::names;
 
 pub(super) struct Rules {
     pub is_valid_name: fn(&str) -> bool,
-    /// Dotted paths that a field selector may name.
+    /// The dotted paths that a field selector may name.
     pub fields: &'static [&'static str],
-    /// Beside `status` and `scale`.
+    /// The kind's subresources beside `status` and `scale`.
     pub subresources: &'static [&'static str],
-    /// Defaults that depend on other fields.
+    /// Sets the defaults that depend on other fields, whenever an object is decoded. The schema has the others.
     pub default: fn(&mut Value),
-    /// What admission and the server add to a new object.
+    /// Adds to a new object what kube-apiserver and its admission plugins for this kind add.
     pub on_create: fn(&mut Value, &Registry) -> Outcome<()>,
-    /// What a client may not change, taken from the old object.
+    /// Copies what a client may not change from the old object, which is the second argument.
     pub on_update: fn(&mut Value, &Value),
-    /// With the old object, on an update.
+    /// Finds an object's faults. On an update, the second argument is the old object.
     pub validate: fn(&Value, Option<&Value>, &mut Faults),
-    /// Changes to these raise the generation. With none, the kind has no generation. `*` is all but metadata.
+    /// A change to one of these raises the generation, and `*` stands for all but the metadata. With none, the kind has
+    /// no generation.
     pub generation_fields: &'static [&'static str],
     pub keeps_status_on_create: bool,
     pub is_created_by_put: bool,
     pub needs_version_on_put: bool,
-    /// A delete answers with the object, and not a Status.
+    /// Whether a delete answers with the object, and not a Status.
     pub returns_deleted: bool,
     pub is_scalable: bool,
-    /// `kubectl get all` shows it.
+    /// Whether `kubectl get all` shows the kind.
     pub is_in_all: bool,
 }
 
@@ -67,5 +72,9 @@ pub(super) const PLAIN: Rules = Rules {
 };
 
 pub(super) const WITH_GENERATION: Rules = Rules { generation_fields: &["spec"], ..PLAIN };
+
 pub(super) const RBAC: Rules =
     Rules { is_valid_name: |name| !name.contains(['/', '%']), is_created_by_put: true, ..PLAIN };
+
+/// The rules of every custom resource. Its definition's schema does the rest.
+pub(super) const CUSTOM_RESOURCE: Rules = Rules { generation_fields: &["*"], needs_version_on_put: true, ..PLAIN };

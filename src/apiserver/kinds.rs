@@ -1,0 +1,154 @@
+//! The table of built-in kinds, which ties each to its names, its schema and its rules.
+//!
+//! A new kind needs a row here, its schema in `schema/builtin.json` (`tools/record-schemas` records that from a real
+//! kube-apiserver), and an entry in `rules` unless it is a plain object. `table` has the columns of `kubectl get`.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{
+    convert::NEWER_EVENTS,
+    registry::{Registry, ResourceType, ScalePaths},
+    rules::{self, Rules},
+    schema,
+    store::{Collection, Revision},
+};
+
+/// Each row has the apiVersion, the kind, the plural, the short names and the rules.
+#[rustfmt::skip]
+const BUILTIN: &[Kind] = &[
+    namespaced("v1", "ConfigMap", "configmaps", "cm", &rules::CONFIG_MAP),
+    namespaced("v1", "Endpoints", "endpoints", "ep", &rules::PLAIN),
+    namespaced("v1", "Event", "events", "ev", &rules::EVENT),
+    namespaced("v1", "LimitRange", "limitranges", "limits", &rules::PLAIN),
+    cluster_wide("v1", "Namespace", "namespaces", "ns", &rules::NAMESPACE),
+    cluster_wide("v1", "Node", "nodes", "no", &rules::NODE),
+    namespaced("v1", "PersistentVolumeClaim", "persistentvolumeclaims", "pvc", &rules::PLAIN),
+    cluster_wide("v1", "PersistentVolume", "persistentvolumes", "pv", &rules::PLAIN),
+    namespaced("v1", "Pod", "pods", "po", &rules::POD),
+    namespaced("v1", "PodTemplate", "podtemplates", "", &rules::PLAIN),
+    namespaced("v1", "ReplicationController", "replicationcontrollers", "rc", &rules::REPLICATION_CONTROLLER),
+    namespaced("v1", "ResourceQuota", "resourcequotas", "quota", &rules::PLAIN),
+    namespaced("v1", "Secret", "secrets", "", &rules::SECRET),
+    namespaced("v1", "ServiceAccount", "serviceaccounts", "sa", &rules::SERVICE_ACCOUNT),
+    namespaced("v1", "Service", "services", "svc", &rules::SERVICE),
+    namespaced("apps/v1", "ControllerRevision", "controllerrevisions", "", &rules::PLAIN),
+    namespaced("apps/v1", "DaemonSet", "daemonsets", "ds", &rules::DAEMON_SET),
+    namespaced("apps/v1", "Deployment", "deployments", "deploy", &rules::DEPLOYMENT),
+    namespaced("apps/v1", "ReplicaSet", "replicasets", "rs", &rules::REPLICA_SET),
+    namespaced("apps/v1", "StatefulSet", "statefulsets", "sts", &rules::STATEFUL_SET),
+    namespaced(NEWER_EVENTS, "Event", "events", "ev", &rules::EVENT),
+    namespaced("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", "hpa", &rules::WITH_GENERATION),
+    namespaced("batch/v1", "CronJob", "cronjobs", "cj", &rules::CRON_JOB),
+    namespaced("batch/v1", "Job", "jobs", "", &rules::JOB),
+    namespaced("networking.k8s.io/v1", "Ingress", "ingresses", "ing", &rules::WITH_GENERATION),
+    namespaced("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", "netpol", &rules::WITH_GENERATION),
+    namespaced("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", "pdb", &rules::WITH_GENERATION),
+    cluster_wide("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings", "", &rules::RBAC),
+    cluster_wide("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", "", &rules::RBAC),
+    namespaced("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", "", &rules::RBAC),
+    namespaced("rbac.authorization.k8s.io/v1", "Role", "roles", "", &rules::RBAC),
+    cluster_wide("storage.k8s.io/v1", "CSIDriver", "csidrivers", "", &rules::PLAIN),
+    cluster_wide("storage.k8s.io/v1", "CSINode", "csinodes", "", &rules::PLAIN),
+    namespaced("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", "", &rules::PLAIN),
+    cluster_wide("storage.k8s.io/v1", "StorageClass", "storageclasses", "sc", &rules::PLAIN),
+    cluster_wide("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", "", &rules::PLAIN),
+    cluster_wide("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", "crd crds", &rules::DEFINITION),
+    cluster_wide("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", "pc", &rules::PRIORITY_CLASS),
+    namespaced("coordination.k8s.io/v1", "Lease", "leases", "", &rules::LEASE),
+    cluster_wide("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", "", &rules::PLAIN),
+    namespaced("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", "", &rules::PLAIN),
+    cluster_wide("resource.k8s.io/v1", "DeviceClass", "deviceclasses", "", &rules::WITH_GENERATION),
+    namespaced("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", "", &rules::PLAIN),
+    namespaced("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", "", &rules::PLAIN),
+    cluster_wide("resource.k8s.io/v1", "ResourceSlice", "resourceslices", "", &rules::WITH_GENERATION),
+];
+
+struct Kind {
+    api_version: &'static str,
+    name: &'static str,
+    /// Rows with the same plural are versions of one resource. They share their objects, and need the same rules.
+    plural: &'static str,
+    /// Spaces separate the names.
+    short_names: &'static str,
+    namespaced: bool,
+    rules: &'static Rules,
+}
+
+const fn namespaced(
+    api_version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+    short_names: &'static str,
+    rules: &'static Rules,
+) -> Kind {
+    Kind { api_version, name, plural, short_names, namespaced: true, rules }
+}
+
+const fn cluster_wide(
+    api_version: &'static str,
+    name: &'static str,
+    plural: &'static str,
+    short_names: &'static str,
+    rules: &'static Rules,
+) -> Kind {
+    Kind { api_version, name, plural, short_names, namespaced: false, rules }
+}
+
+impl Kind {
+    fn resource_type(&self, collection: Arc<Collection>) -> ResourceType {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
+        let package = match group.split('.').next() {
+            None | Some("") => "core",
+            Some(package) => package,
+        };
+        let schema = schema::builtin(&format!("{package}.{version}.{}", self.name));
+        let categories = if self.rules.is_in_all { vec!["all".into()] } else { Vec::new() };
+
+        ResourceType {
+            api_version: self.api_version.into(),
+            group: group.into(),
+            kind: self.name.into(),
+            plural: self.plural.into(),
+            singular: self.name.to_lowercase(),
+            short_names: self.short_names.split_whitespace().map(Into::into).collect(),
+            categories,
+            namespaced: self.namespaced,
+            has_status: schema.properties.contains_key("status"),
+            scale: self.rules.is_scalable.then(ScalePaths::builtin),
+            other_subresources: self.rules.subresources,
+            schema,
+            collection,
+            custom: None,
+        }
+    }
+}
+
+impl Registry {
+    /// A registry of the built-in kinds, with no objects.
+    pub fn new() -> Self {
+        // Versions start at 1, since clients take 0 to mean "any".
+        let revision = Revision::new(1.into());
+
+        let mut collections = HashMap::new();
+        let mut types = Vec::new();
+        for kind in BUILTIN {
+            let collection = collections.entry(kind.plural).or_insert_with(|| {
+                let fields = kind.rules.fields.iter().map(|field| (*field).to_owned()).collect();
+                Arc::new(Collection::new(revision.clone(), fields))
+            });
+            types.push(kind.resource_type(collection.clone()));
+        }
+
+        Self::with_builtin(types, revision)
+    }
+}
+
+/// The rules of a resource type. The type does not hold them, because rules read the registry that holds the type.
+pub(super) fn rules_of(resource: &ResourceType) -> &'static Rules {
+    if resource.custom.is_some() {
+        return &rules::CUSTOM_RESOURCE;
+    }
+
+    let kind = BUILTIN.iter().find(|kind| kind.plural == resource.plural);
+    kind.expect("a type that is not custom was made from the table").rules
+}

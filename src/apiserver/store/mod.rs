@@ -1,0 +1,326 @@
+//! The objects of one resource, and a bounded history of their changes.
+//!
+//! Objects are kept as the bytes that clients get. Watchers read the history at their own pace,
+//! so a writer never waits for one. Each collection has one lock, which no method holds when it returns.
+//! The store knows nothing of kinds or requests.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Bound,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{
+    sync::{Notify, futures::Notified},
+    time::Instant,
+};
+
+use super::json::Lenient;
+
+const USUAL_OBJECT_BYTES: usize = 8 << 10;
+/// The most that one collection's history holds, in bytes of JSON.
+const HISTORY_BYTES: usize = 96 << 20;
+/// The history keeps an event for as long as kube-apiserver's watch cache does.
+const HISTORY_AGE: Duration = Duration::from_secs(75);
+
+/// The latest resourceVersion, which counts every write to any collection.
+pub(super) type Revision = Arc<AtomicU64>;
+
+/// One version of one object. It never changes.
+pub(super) struct Object {
+    /// `namespace/name`, with an empty namespace for a cluster-scoped object. Lists are in this order.
+    pub key: Arc<str>,
+    pub version: u64,
+    pub json: Bytes,
+    pub is_terminating: bool,
+    /// `key=value` lines that spare selectors the parsing of the JSON: the labels, an empty line, then the fields.
+    index: Box<str>,
+}
+
+pub(super) fn key_of(namespace: &str, name: &str) -> String {
+    [namespace, "/", name].concat()
+}
+
+impl Object {
+    /// Writes `version` into `value`, and freezes that. `fields` are the dotted paths that a selector may name.
+    fn new(key: Arc<str>, version: u64, value: &mut Value, fields: &[String]) -> Self {
+        value.child("metadata").set("resourceVersion", version.to_string());
+        let index = index_of(value, fields);
+
+        // The buffer rarely has to grow, and the copy that is kept has no spare capacity.
+        let mut json = Vec::with_capacity(USUAL_OBJECT_BYTES);
+        _ = serde_json::to_writer(&mut json, value);
+
+        Self {
+            key,
+            version,
+            json: Bytes::copy_from_slice(&json),
+            is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
+            index: index.into(),
+        }
+    }
+
+    /// Parses the object.
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.json).unwrap_or_default()
+    }
+
+    pub fn namespace_and_name(&self) -> (&str, &str) {
+        self.key.split_once('/').unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.namespace_and_name().0
+    }
+
+    pub fn name(&self) -> &str {
+        self.namespace_and_name().1
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        let labels = self.index.split('\n').take_while(|line| !line.is_empty());
+        look_up(labels, key)
+    }
+
+    /// The value of a selectable field as text, which is empty if the object does not have the field.
+    pub fn field(&self, path: &str) -> &str {
+        match path {
+            "metadata.namespace" => self.namespace(),
+            "metadata.name" => self.name(),
+            _ => {
+                let fields = self.index.split('\n').skip_while(|line| !line.is_empty());
+                look_up(fields, path).unwrap_or_default()
+            }
+        }
+    }
+}
+
+fn index_of(object: &Value, fields: &[String]) -> String {
+    let mut index = String::new();
+    for (key, value) in object["metadata"]["labels"].entries() {
+        index.extend([key, "=", value.text(), "\n"]);
+    }
+
+    for field in fields {
+        match object.at(field) {
+            Value::Null => {}
+            Value::String(text) => index.extend(["\n", field, "=", &text.replace('\n', " ")]),
+            other => index.extend(["\n", field, "=", &other.to_string()]),
+        }
+    }
+    index
+}
+
+fn look_up<'a>(mut lines: impl Iterator<Item = &'a str>, key: &str) -> Option<&'a str> {
+    lines.find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
+}
+
+/// One change to one object.
+#[derive(Clone)]
+pub(super) struct Event {
+    /// The new state. For a deletion, it is the object's last state.
+    pub object: Arc<Object>,
+    pub previous: Option<Arc<Object>>,
+    pub is_deletion: bool,
+    at: Instant,
+}
+
+impl Event {
+    fn bytes(&self) -> usize {
+        let previous_bytes = self.previous.as_ref().map_or(0, |previous| previous.json.len());
+        self.object.json.len() + previous_bytes
+    }
+}
+
+/// The history no longer reaches back to the version that was asked for.
+#[derive(Debug)]
+pub(super) struct Expired;
+
+/// The part of a collection that a list asks for.
+pub(super) struct Page<'a> {
+    /// Only keys that start with this are listed.
+    pub prefix: &'a str,
+    /// Only keys that sort after this are listed.
+    pub after: &'a str,
+    /// The version as of which to list, or `None` for the present.
+    pub version: Option<u64>,
+    pub limit: usize,
+}
+
+/// Objects in the order of their keys, as they were at `version`.
+pub(super) struct Listing {
+    pub objects: Vec<Arc<Object>>,
+    pub version: u64,
+}
+
+#[derive(Default)]
+struct Contents {
+    objects: BTreeMap<Arc<str>, Arc<Object>>,
+    /// The events in the order of their versions.
+    history: VecDeque<Event>,
+    history_bytes: usize,
+    /// Events up to this version are forgotten.
+    forgotten: u64,
+    is_closed: bool,
+}
+
+impl Contents {
+    fn record(&mut self, event: Event) {
+        self.history_bytes += event.bytes();
+        self.history.push_back(event);
+
+        while self.history_bytes > HISTORY_BYTES {
+            self.forget_oldest();
+        }
+    }
+
+    fn forget_oldest(&mut self) {
+        let oldest = self.history.pop_front().expect("only a history with an event is too large or too old");
+        self.history_bytes -= oldest.bytes();
+        self.forgotten = oldest.object.version;
+    }
+
+    fn events_after(&self, version: u64) -> Result<impl DoubleEndedIterator<Item = &Event>, Expired> {
+        if version < self.forgotten {
+            return Err(Expired);
+        }
+
+        let first = self.history.partition_point(|event| event.object.version <= version);
+        Ok(self.history.range(first..))
+    }
+}
+
+pub(super) struct Collection {
+    revision: Revision,
+    /// The dotted paths that a field selector may name.
+    pub fields: Vec<String>,
+    contents: Mutex<Contents>,
+    changes: Notify,
+}
+
+impl Collection {
+    pub fn new(revision: Revision, fields: Vec<String>) -> Self {
+        Self { revision, fields, contents: Mutex::default(), changes: Notify::new() }
+    }
+
+    pub fn get(&self, key: &str) -> Option<Arc<Object>> {
+        self.contents.lock().objects.get(key).cloned()
+    }
+
+    /// Stores `value`, or deletes with it as the last state. Gives `None` if the object is no longer `expected`.
+    pub fn swap(
+        &self,
+        key: &str,
+        expected: Option<&Arc<Object>>,
+        value: &mut Value,
+        is_deletion: bool,
+    ) -> Option<Arc<Object>> {
+        let mut contents = self.contents.lock();
+        let current_version = contents.objects.get(key).map(|current| current.version);
+        if current_version != expected.map(|expected| expected.version) {
+            return None;
+        }
+
+        // The version is drawn under the lock, so that a collection's history is in version order.
+        let version = self.revision.fetch_add(1, Ordering::Relaxed) + 1;
+        let key = match expected {
+            Some(expected) => expected.key.clone(),
+            None => key.into(),
+        };
+        let object = Arc::new(Object::new(key.clone(), version, value, &self.fields));
+
+        let previous =
+            if is_deletion { contents.objects.remove(&key) } else { contents.objects.insert(key, object.clone()) };
+        contents.record(Event { object: object.clone(), previous, is_deletion, at: Instant::now() });
+        drop(contents);
+
+        self.changes.notify_waiters();
+        Some(object)
+    }
+
+    /// The objects of a page that `keep` takes. For an earlier version, the history undoes the changes since then.
+    pub fn list(&self, page: &Page<'_>, keep: impl Fn(&Object) -> bool) -> Result<Listing, Expired> {
+        let Page { prefix, after, limit, .. } = *page;
+        let contents = self.contents.lock();
+        let version = page.version.unwrap_or_else(|| self.revision.load(Ordering::Relaxed));
+
+        // Going from the newest event to the oldest leaves each changed key with its state at `version`.
+        let mut earlier: BTreeMap<&str, Option<&Arc<Object>>> = BTreeMap::new();
+        for event in contents.events_after(version)?.rev() {
+            let key = &*event.object.key;
+            if key > after && key.starts_with(prefix) {
+                earlier.insert(key, event.previous.as_ref());
+            }
+        }
+
+        let start = Bound::Excluded(after.max(prefix));
+        let from_start = contents.objects.range::<str, _>((start, Bound::Unbounded));
+        let current = from_start.take_while(|(key, _)| key.starts_with(prefix)).map(|(_, object)| object);
+        let unchanged = current.filter(|object| !earlier.contains_key(&*object.key));
+        let restored = earlier.values().flatten();
+
+        let mut objects: Vec<&Arc<Object>> = unchanged.filter(|object| keep(object)).take(limit).collect();
+        objects.extend(restored.filter(|object| keep(object)).take(limit));
+        objects.sort_by_key(|object| &object.key);
+
+        Ok(Listing { objects: objects.into_iter().take(limit).cloned().collect(), version })
+    }
+
+    /// All present objects that `keep` takes, of those whose keys start with `prefix`.
+    pub fn select(&self, prefix: &str, keep: impl Fn(&Object) -> bool) -> Listing {
+        let everything = Page { prefix, after: "", version: None, limit: usize::MAX };
+        self.list(&everything, keep).expect("the present cannot have expired")
+    }
+
+    /// The objects and the version that [`Self::select`] gives.
+    pub fn all(&self, prefix: &str, keep: impl Fn(&Object) -> bool) -> (Vec<Arc<Object>>, u64) {
+        let listing = self.select(prefix, keep);
+        (listing.objects, listing.version)
+    }
+
+    /// Up to `limit` events after `version`, and the version up to which they are complete.
+    pub fn events_after(&self, version: u64, limit: usize) -> Result<(Vec<Event>, u64), Expired> {
+        let contents = self.contents.lock();
+        let events: Vec<Event> = contents.events_after(version)?.take(limit).cloned().collect();
+        if events.is_empty() && contents.is_closed {
+            return Err(Expired);
+        }
+
+        let reached = match events.last() {
+            Some(last) if events.len() == limit => last.object.version,
+            _ => self.revision.load(Ordering::Relaxed).max(version),
+        };
+        Ok((events, reached))
+    }
+
+    /// Completes at the first change after this call.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changes.notified()
+    }
+
+    /// Ends the watches of a resource that is no longer served, once they have read the last event.
+    pub fn close(&self) {
+        self.contents.lock().is_closed = true;
+        self.changes.notify_waiters();
+    }
+
+    pub fn forget_old_events(&self) {
+        let mut contents = self.contents.lock();
+        while contents.history.front().is_some_and(|oldest| oldest.at.elapsed() > HISTORY_AGE) {
+            contents.forget_oldest();
+        }
+
+        let length = contents.history.len();
+        contents.history.shrink_to(2 * length);
+    }
+}

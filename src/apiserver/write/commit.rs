@@ -1,0 +1,94 @@
+//! The store step: etcd's limits, dry runs, and the compare-and-swap that makes a write visible.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::{Operation, Write};
+use crate::apiserver::{
+    convert,
+    json::{Lenient, measure},
+    status::{Outcome, Status},
+    store::{Object, key_of},
+};
+
+/// The largest object that etcd stores.
+const MAX_STORED_BYTES: usize = 1536 << 10;
+/// The deepest nesting that the JSON parser reads back.
+const MAX_STORED_DEPTH: usize = 127;
+
+/// Whether neither a finalizer nor a grace period holds a terminating object any longer.
+pub(in crate::apiserver) fn is_released(object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    let has_finalizers = !metadata["finalizers"].items().is_empty();
+    let has_namespace_finalizers = object["kind"] == "Namespace" && !object["spec"]["finalizers"].items().is_empty();
+    let has_grace_period = metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0) != 0;
+
+    !has_finalizers && !has_namespace_finalizers && !has_grace_period
+}
+
+impl Write<'_> {
+    /// Gives the stored object, or `None` if an update has to start again.
+    pub(super) fn store(&self, operation: Operation<'_>, object: &mut Value) -> Outcome<Option<Bytes>> {
+        let Operation::Update { current, old, .. } = operation else {
+            return self.store_new(object).map(Some);
+        };
+
+        // An update that changes nothing gets no new version, and watchers see no event.
+        if object == old {
+            return Ok(Some(current.json.clone()));
+        }
+
+        let is_deletion = current.is_terminating && is_released(object);
+        self.commit(&current.key, Some(current), object, is_deletion)
+    }
+
+    fn store_new(&self, object: &mut Value) -> Outcome<Bytes> {
+        if object["metadata"]["resourceVersion"].is_string() {
+            return Err(Status::internal("resourceVersion should not be set on objects to be created"));
+        }
+
+        let key = key_of(self.namespace, object["metadata"]["name"].text());
+        loop {
+            if let Some(existing) = self.resource.collection.get(&key) {
+                return Err(Status::already_exists(self.resource, existing.name(), existing.is_terminating));
+            }
+            if let Some(stored) = self.commit(&key, None, object, false)? {
+                return Ok(stored);
+            }
+        }
+    }
+
+    /// Stores `object`, or deletes with it as the last state. Gives `None` if the stored one is no longer `expected`.
+    pub fn commit(
+        &self,
+        key: &str,
+        expected: Option<&Arc<Object>>,
+        object: &mut Value,
+        is_deletion: bool,
+    ) -> Outcome<Option<Bytes>> {
+        if !is_deletion {
+            check_size(object)?;
+        }
+
+        let mut converted = convert::stored_form(self.resource, object);
+        let object = converted.as_mut().unwrap_or(object);
+        if self.is_dry_run {
+            return Ok(Some(object.to_string().into()));
+        }
+
+        let stored = self.resource.collection.swap(key, expected, object, is_deletion);
+        Ok(stored.map(|stored| stored.json.clone()))
+    }
+}
+
+fn check_size(object: &Value) -> Outcome<()> {
+    let Some(bytes) = measure(object, MAX_STORED_DEPTH) else {
+        return Err(Status::bad_request(format!("the object nests deeper than the limit of {MAX_STORED_DEPTH}")));
+    };
+    if bytes > MAX_STORED_BYTES {
+        return Err(Status::new(500, "", "etcdserver: request is too large"));
+    }
+    Ok(())
+}

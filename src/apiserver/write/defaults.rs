@@ -1,0 +1,144 @@
+//! The default step: the fields that the server decides, such as the uid, the generation and the field owners.
+
+use rand::seq::IndexedRandom;
+use serde_json::{Value, json};
+
+use super::{Operation, Part, Write};
+use crate::apiserver::{
+    json::{Lenient, Path, timestamp},
+    schema,
+    status::Outcome,
+    store::key_of,
+};
+
+/// How many names are tried for a `generateName`, as in kube-apiserver.
+const NAME_ATTEMPTS: usize = 8;
+const MAX_GENERATED_NAME_LENGTH: usize = 63;
+const SUFFIX_LENGTH: usize = 5;
+const SUFFIX_ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+
+impl Write<'_> {
+    pub(super) fn set_defaults(&self, operation: Operation<'_>, object: &mut Value) -> Outcome<()> {
+        match operation {
+            Operation::Create => self.prepare_for_create(object),
+            Operation::Update { part, old, .. } => {
+                self.prepare_for_update(part, object, old);
+                Ok(())
+            }
+        }
+    }
+
+    /// Gives a free name to an object that has only a `generateName`. Admission's messages need the name.
+    pub(super) fn generate_name(&self, object: &mut Value) {
+        let metadata = object.child("metadata");
+        if !metadata["name"].is_null() {
+            return;
+        }
+        let Some(prefix) = metadata["generateName"].as_str() else { return };
+
+        let is_free = |name: &String| self.resource.collection.get(&key_of(self.namespace, name)).is_none();
+        let name = (0..NAME_ATTEMPTS).map(|_| with_random_suffix(prefix)).find(is_free);
+        metadata.set("name", name);
+    }
+
+    fn prepare_for_create(&self, object: &mut Value) -> Outcome<()> {
+        self.record_update(&Value::Null, object);
+
+        let metadata = object.child("metadata");
+        let has_generation = !self.rules.generation_fields.is_empty();
+        metadata.set("uid", random_uid());
+        metadata.set("creationTimestamp", timestamp());
+        metadata.set("generation", has_generation.then_some(1));
+        for field in ["deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
+            metadata.remove(field);
+        }
+
+        if self.resource.has_status && !self.rules.keeps_status_on_create {
+            object.set("status", self.initial_status());
+        }
+        (self.rules.on_create)(object, self.registry)
+    }
+
+    /// A built-in kind starts with the fields of its status that Go always writes. A custom resource has none.
+    fn initial_status(&self) -> Option<Value> {
+        if self.resource.custom.is_some() {
+            return None;
+        }
+
+        let schema = self.resource.schema.child("status")?;
+        let mut status = json!({});
+        schema::decode(schema, &mut status, Path::Root(""), &mut Vec::new()).ok()?;
+        Some(status)
+    }
+
+    fn prepare_for_update(&self, part: Part, new: &mut Value, old: &Value) {
+        self.record_update(old, new);
+        self.keep_other_parts(part, new, old);
+
+        let mut is_new_generation = false;
+        if part == Part::Main {
+            (self.rules.on_update)(new, old);
+            is_new_generation = self.rules.generation_fields.iter().any(|field| differs(field, new, old));
+        }
+
+        keep_system_metadata(new.child("metadata"), &old["metadata"], is_new_generation);
+    }
+
+    /// Takes from the old object whatever an update of `part` may not change.
+    fn keep_other_parts(&self, part: Part, new: &mut Value, old: &Value) {
+        if part != Part::Status {
+            if self.resource.has_status {
+                new.set("status", old["status"].clone());
+            }
+            return;
+        }
+
+        // A status update may change the metadata of a built-in kind, but not that of a custom resource.
+        if self.resource.custom.is_none() {
+            new.set("spec", old["spec"].clone());
+            return;
+        }
+
+        let status = new.remove("status");
+        let owners = new.child("metadata").remove("managedFields");
+        *new = old.clone();
+        new.set("status", status);
+        new.child("metadata").set("managedFields", owners);
+    }
+}
+
+/// Whether an update changes `field`, which is a dotted path, or `*` for everything but the metadata.
+fn differs(field: &str, new: &Value, old: &Value) -> bool {
+    if field != "*" {
+        return new.at(field) != old.at(field);
+    }
+
+    let mut entries = new.entries().chain(old.entries());
+    entries.any(|(key, _)| key != "metadata" && new[key] != old[key])
+}
+
+fn keep_system_metadata(metadata: &mut Value, old: &Value, is_new_generation: bool) {
+    // A client may leave these out. If it gives another value, validation refuses that.
+    for field in ["uid", "deletionGracePeriodSeconds"] {
+        metadata.set_default(field, old[field].clone());
+    }
+
+    for field in ["creationTimestamp", "resourceVersion", "deletionTimestamp"] {
+        if !old[field].is_null() {
+            metadata.set(field, old[field].clone());
+        }
+    }
+
+    let generation = old["generation"].as_i64().map(|generation| generation + i64::from(is_new_generation));
+    metadata.set("generation", generation);
+}
+
+fn with_random_suffix(prefix: &str) -> String {
+    let prefix = prefix.chars().take(MAX_GENERATED_NAME_LENGTH - SUFFIX_LENGTH);
+    let suffix = (0..SUFFIX_LENGTH).filter_map(|_| SUFFIX_ALPHABET.choose(&mut rand::rng()));
+    prefix.chain(suffix.copied().map(char::from)).collect()
+}
+
+fn random_uid() -> String {
+    uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
+}

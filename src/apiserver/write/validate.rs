@@ -1,0 +1,29 @@
+//! The validate step: all faults of an object, gathered into one answer.
+
+use serde_json::Value;
+
+use super::{Operation, Write};
+use crate::apiserver::{
+    json::Lenient,
+    rules,
+    status::{Faults, Outcome},
+};
+
+impl Write<'_> {
+    pub(super) fn validate(&self, operation: Operation<'_>, object: &Value) -> Outcome<()> {
+        let old = match operation {
+            Operation::Create => None,
+            Operation::Update { old, .. } => Some(old),
+        };
+        let old_metadata = old.map(|old| &old["metadata"]);
+
+        let mut faults = Faults::default();
+        rules::validate_metadata(self.rules, &object["metadata"], old_metadata, &mut faults);
+        (self.rules.validate)(object, old, &mut faults);
+        if let Some(custom) = &self.resource.custom {
+            custom.validate(object, old, self.resource.scale.as_ref(), &mut faults);
+        }
+
+        faults.verdict(&self.resource.group, &self.resource.kind, object["metadata"]["name"].text())
+    }
+}
