@@ -1,5 +1,6 @@
 # Builtins that jaq lacks or that differ from jq's. An alias that starts with `_jaq` keeps jaq's own within reach.
 
+# Type checks, which pass their input on or raise an error. Every scalar sorts before the empty list.
 def _expect(condition; $what): if condition then . else error("cannot use \(tojson) as \($what)") end;
 def _string: _expect(isstring; "string");
 def _number: _expect(isnumber; "number");
@@ -82,6 +83,7 @@ def capture($pattern; $flags): match($pattern; $flags) | _named;
 def capture($pattern): match($pattern) | _named;
 def scan($pattern; $flags): match($pattern; "g" + $flags) | if .captures == [] then .string else [.captures[].string] end;
 def scan($pattern): scan($pattern; "");
+# The pieces of the input before, between and after $matches.
 def _gaps($matches):
   [0, ($matches[] | .offset, .offset + .length), null] as $edges
   | [range(0; $edges | length; 2) as $n | .[$edges[$n]:$edges[$n + 1]]];

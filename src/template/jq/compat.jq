@@ -1,6 +1,7 @@
 # Paths as jq treats them. jaq updates values in place instead, so it cannot assign through null or
 # past the end of a list, and deleting one item shifts the next one to delete.
 
+# `_key` raises jq's error for a key of the wrong type.
 def _at($key): .[_key($key)];
 def _slice($from; $to):
   .[_key({start: ($from | if isnumber then floor end), end: ($to | if isnumber then ceil end)})];
@@ -36,6 +37,7 @@ def delpaths($paths):
     (.; if $path == [] then null else getpath($path[:-1]) |= _without($path[-1]) end);
 def del(paths): delpaths([path(paths)]);
 
+# `paths = value` and `paths |= update`. An update without a result deletes its path, after all the others are done.
 def _assign(paths; $value): reduce path(paths) as $path (.; setpath($path; $value));
 def _modify(paths; update):
   [path(paths)] as $paths

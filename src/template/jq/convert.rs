@@ -1,4 +1,4 @@
-//! Between JSON values and jaq's.
+//! Converts between JSON values and jaq's.
 
 use jaq_json::{Num, Val};
 use serde_json::Value;
@@ -6,51 +6,65 @@ use serde_json::Value;
 use super::budget;
 use crate::{
     error::{Error, Result},
-    input::json_number,
+    input::{excerpt, json_number},
 };
 
 pub(super) fn to_jaq(value: &Value) -> Val {
     match value {
         Value::Null => Val::Null,
         Value::Bool(flag) => Val::Bool(*flag),
-        Value::Number(number) => Val::Num(match number.as_i128() {
-            Some(whole) => Num::from_integral(whole),
-            None => Num::Float(number.as_f64().unwrap_or(f64::NAN)),
-        }),
+        Value::Number(number) => match number.as_i128() {
+            Some(whole) => Val::Num(Num::from_integral(whole)),
+            None => Val::Num(Num::Float(number.as_f64().unwrap_or(f64::NAN))),
+        },
         Value::String(text) => Val::from(text.clone()),
         Value::Array(items) => items.iter().map(to_jaq).collect(),
         Value::Object(map) => {
-            Val::obj(map.iter().map(|(key, value)| (Val::from(key.clone()), to_jaq(value))).collect())
+            let entries = map.iter().map(|(key, value)| (Val::from(key.clone()), to_jaq(value)));
+            Val::obj(entries.collect())
         }
     }
 }
 
+/// Converts an expression's result. Weighing it first bounds the conversion's depth and size.
 pub(super) fn from_jaq(value: &Val) -> Result<Value> {
     budget::weigh(value).map_err(Error::input)?;
     convert(value)
 }
 
 fn convert(value: &Val) -> Result<Value> {
-    Ok(match value {
-        Val::Null => Value::Null,
-        Val::Bool(flag) => Value::Bool(*flag),
-        Val::Num(number) => {
-            let text = number.to_string();
-            let whole = text.parse::<i64>().map(Value::from).or_else(|_| text.parse::<u64>().map(Value::from));
-            whole.ok().or_else(|| json_number(text.parse().ok()?)).ok_or_else(|| not_json(value))?
-        }
-        Val::TStr(bytes) | Val::BStr(bytes) => str::from_utf8(bytes).map_err(|_| not_json(value))?.into(),
-        Val::Arr(items) => items.iter().map(convert).collect::<Result<_>>()?,
+    match value {
+        Val::Null => Ok(Value::Null),
+        Val::Bool(flag) => Ok(Value::Bool(*flag)),
+        Val::Num(number) => convert_number(number).ok_or_else(|| not_json(value)),
+        Val::TStr(bytes) | Val::BStr(bytes) => match str::from_utf8(bytes) {
+            Ok(text) => Ok(text.into()),
+            Err(error) => Err(not_json(value).with_source(error)),
+        },
+        Val::Arr(items) => items.iter().map(convert).collect(),
         Val::Obj(map) => {
             let entries = map.iter().map(|(key, value)| match convert(key)? {
                 Value::String(key) => Ok((key, convert(value)?)),
                 _ => Err(Error::input(format!("a key must be a string, not {key}"))),
             });
-            Value::Object(entries.collect::<Result<_>>()?)
+            entries.collect::<Result<_>>().map(Value::Object)
         }
-    })
+    }
+}
+
+fn convert_number(number: &Num) -> Option<Value> {
+    let text = number.to_string();
+    if let Ok(signed) = text.parse::<i64>() {
+        return Some(signed.into());
+    }
+    if let Ok(unsigned) = text.parse::<u64>() {
+        return Some(unsigned.into());
+    }
+
+    let float = text.parse().ok()?;
+    json_number(float)
 }
 
 fn not_json(value: &Val) -> Error {
-    Error::input(format!("{} cannot be written as JSON", crate::input::excerpt(&value.to_string(), 40)))
+    Error::input(format!("{} cannot be written as JSON", excerpt(&value.to_string(), 40)))
 }

@@ -6,6 +6,7 @@ use jaq_std::ValT;
 
 use super::{Data, budget};
 
+/// The value as a string, or jq's type error.
 pub(super) fn text(value: &Val) -> Result<&str, Error> {
     let text = value.as_bytes().and_then(|bytes| str::from_utf8(bytes).ok());
     text.ok_or_else(|| Error::typ(value.clone(), "string"))
@@ -18,9 +19,13 @@ fn to_number(value: Val) -> ValR {
     }
 
     let text = text(&value)?;
-    let whole = text.parse::<i128>().map(Num::from_integral);
-    let number = whole.or_else(|_| text.parse().map(Num::Float));
-    number.map(Val::Num).map_err(|_| Error::str(format_args!("cannot parse {value} as a number")))
+    if let Ok(whole) = text.parse::<i128>() {
+        return Ok(Val::Num(Num::from_integral(whole)));
+    }
+    if let Ok(float) = text.parse() {
+        return Ok(Val::Num(Num::Float(float)));
+    }
+    Err(Error::str(format_args!("cannot parse {value} as a number")))
 }
 
 /// The whole string must be one JSON value. jaq reads any number of values, in a wider syntax.
@@ -29,7 +34,7 @@ fn from_json(value: Val) -> ValR {
     let invalid = |cause: &dyn std::fmt::Display| Error::str(format_args!("cannot parse {value} as JSON: {cause}"));
     serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|cause| invalid(&cause))?;
 
-    // jaq's reader keeps the order of keys.
+    // serde_json has checked the syntax. jaq's reader makes the value, since it keeps the order of keys.
     jaq_json::read::parse_single(text.as_bytes()).map_err(|cause| invalid(&cause))
 }
 
@@ -38,12 +43,13 @@ fn checked_key(container: Val, key: Val) -> ValR {
     match (&container, &key) {
         (Val::Null | Val::Obj(_), Val::TStr(_)) | (Val::Arr(_), Val::Arr(_)) => Ok(key),
         (Val::Null | Val::Arr(_), Val::Num(_)) => Ok(Val::from(key.as_f64().unwrap_or_default() as isize)),
+        // A slice is a map of `start` and `end`.
         (Val::Null | Val::Arr(_) | Val::TStr(_), Val::Obj(slice)) if slice.len() == 2 => Ok(key),
         _ => Err(Error::index(container, key)),
     }
 }
 
-/// Keeps the order of the other keys. jaq moves the last key into the gap.
+/// Removes a key or an item, and keeps the order of the others. jaq moves the last key into the gap.
 fn without(mut container: Val, key: Val) -> ValR {
     match (&mut container, key.as_isize()) {
         (Val::Obj(map), _) => drop(Rc::make_mut(map).shift_remove(&key)),
@@ -55,6 +61,7 @@ fn without(mut container: Val, key: Val) -> ValR {
     Ok(container)
 }
 
+/// Division by zero is an error, as in jq.
 fn divide(left: Val, right: Val) -> ValR {
     if right.as_f64() == Some(0.0) {
         return Err(Error::str(format_args!("cannot divide {left} by zero")));
@@ -76,6 +83,9 @@ fn multiply(left: Val, right: Val) -> ValR {
     }
 }
 
+/// The natives, under the names by which rewritten code and the `.jq` files call them.
+///
+/// In jaq's terms, `v(n)` declares n arguments that are values, and `bome` makes a stream of one result.
 pub(super) fn natives() -> [Fun<Data>; 6] {
     [
         run::<Data>(("_tonumber", v(0), |(_, value)| bome(to_number(value)))),
@@ -92,7 +102,7 @@ pub(super) fn natives() -> [Fun<Data>; 6] {
             let left = context.pop_var();
             match budget::check_product(&left, &right) {
                 Ok(()) => bome(multiply(left, right)),
-                Err(limit) => budget::outcome(Err(limit)),
+                Err(limit) => budget::value_or_halt(Err(limit)),
             }
         })),
     ]

@@ -8,14 +8,17 @@ use jaq_core::{
     ops::Math,
 };
 
-use super::rewrite::{T, binary};
+use super::terms::{Term, binary};
 
 /// Turns `(a // b)` into `(. | a // b)`, since the parser drops parentheses and `regroup` must respect them.
 pub(super) fn keep_parentheses(token: &mut Token<&str>) {
-    match &mut token.1 {
+    let Token(text, kind) = token;
+    match kind {
         Tok::Block(tokens) => {
             tokens.iter_mut().for_each(keep_parentheses);
-            if token.0.starts_with('(') && tokens.iter().any(|inner| matches!(inner.0, "//" | "%")) {
+
+            let has_regrouped_operator = tokens.iter().any(|Token(inner, _)| matches!(*inner, "//" | "%"));
+            if text.starts_with('(') && has_regrouped_operator {
                 tokens.splice(0..0, [Token(".", Tok::Sym), Token("|", Tok::Sym)]);
             }
         }
@@ -31,21 +34,25 @@ pub(super) fn keep_parentheses(token: &mut Token<&str>) {
 }
 
 /// Puts the operator that jq applies last at the top of `term`.
-pub(super) fn regroup(term: T<'_>) -> T<'_> {
-    let T::BinOp(left, operator, right) = term else { return term };
-    let assigns =
+pub(super) fn regroup(term: Term<'_>) -> Term<'_> {
+    let Term::BinOp(left, operator, right) = term else { return term };
+
+    let is_assignment =
         matches!(operator, BinaryOp::Assign | BinaryOp::Update | BinaryOp::UpdateMath(_) | BinaryOp::UpdateAlt);
-    let scales = matches!(operator, BinaryOp::Math(Math::Mul | Math::Div));
-    let right = if assigns { regroup(*right) } else { *right };
+    let is_product = matches!(operator, BinaryOp::Math(Math::Mul | Math::Div));
+    let right = if is_assignment { regroup(*right) } else { *right };
 
     match (*left, right) {
-        (T::BinOp(first, BinaryOp::Alt, second), right) if assigns => {
+        // `(a // b) = c` becomes `a // (b = c)`.
+        (Term::BinOp(first, BinaryOp::Alt, second), right) if is_assignment => {
             binary(*first, BinaryOp::Alt, binary(*second, operator, right))
         }
-        (left, T::BinOp(first, BinaryOp::Alt, second)) if assigns => {
+        // `a = (b // c)` becomes `(a = b) // c`.
+        (left, Term::BinOp(first, BinaryOp::Alt, second)) if is_assignment => {
             binary(binary(left, operator, *first), BinaryOp::Alt, *second)
         }
-        (left, T::BinOp(first, remainder @ BinaryOp::Math(Math::Rem), second)) if scales => {
+        // `a * (b % c)` becomes `(a * b) % c`.
+        (left, Term::BinOp(first, remainder @ BinaryOp::Math(Math::Rem), second)) if is_product => {
             binary(binary(left, operator, *first), remainder, *second)
         }
         (left, right) => binary(left, operator, right),

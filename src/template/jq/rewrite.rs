@@ -5,15 +5,19 @@ use std::mem::take;
 use jaq_core::{
     load::{
         lex::StrPart,
-        parse::{BinaryOp, Def, Pattern, Term},
+        parse::{BinaryOp, Def, Pattern},
     },
     ops::Math,
     path::{Opt, Part, Path},
 };
 
-use super::precedence::regroup;
+use super::{
+    precedence::regroup,
+    terms::{Operator, Term, array, binary, bind, call, pipe, ticked, weighed},
+};
 
-pub(super) type T<'a> = Term<&'a str>;
+/// The variable that holds the right operand of an operator.
+const OPERAND: &str = "$_operand";
 
 /// Natives whose result can be much larger than their input, or endless.
 const GROWING: [&str; 10] = [
@@ -53,182 +57,122 @@ const FLOATING: [&str; 20] = [
     "trunc",
 ];
 
-#[derive(Clone, Copy)]
-pub(super) struct Rewrite {
-    is_users: bool,
-}
-
-fn call<'a>(name: &'a str, arguments: Vec<T<'a>>) -> T<'a> {
-    Term::Call(name, arguments)
-}
-
-pub(super) fn binary<'a>(left: T<'a>, operator: BinaryOp<&'a str>, right: T<'a>) -> T<'a> {
-    Term::BinOp(Box::new(left), operator, Box::new(right))
-}
-
-fn bind<'a>(value: T<'a>, variable: &'a str, body: T<'a>) -> T<'a> {
-    binary(value, BinaryOp::Pipe(Some(Pattern::Var(variable))), body)
-}
-
-/// Bound to a variable, since a native in the pipe itself would not be a path expression.
-fn ticked(term: T<'_>) -> T<'_> {
-    bind(call("_tick", Vec::new()), "$_tick", term)
-}
-
-fn pipe<'a>(left: T<'a>, right: T<'a>) -> T<'a> {
-    binary(left, BinaryOp::Pipe(None), right)
-}
-
-fn weighed(term: T<'_>) -> T<'_> {
-    pipe(term, call("_weigh", Vec::new()))
-}
-
-fn arithmetic<'a>(left: T<'a>, operator: Math, right: T<'a>) -> T<'a> {
-    weighed(match operator {
-        Math::Mul => call("_times", vec![left, right]),
-        Math::Div => call("_divide", vec![left, right]),
-        Math::Rem => call("_remainder", vec![left, right]),
-        _ => binary(left, BinaryOp::Math(operator), right),
-    })
-}
-
-/// Adds one part to a path. jaq gives null for a key of the wrong type, so such parts go through `compat.jq`.
-fn indexed<'a>(base: T<'a>, (part, mode): (Part<T<'a>>, Opt)) -> T<'a> {
-    let step = |name, variables: &[&'a str]| {
-        let step = call(name, variables.iter().copied().map(Term::Var).collect());
-        match mode {
-            Opt::Essential => step,
-            Opt::Optional => Term::TryCatch(Box::new(step), None),
-        }
-    };
-    let bound = |bound: Option<T<'a>>| bound.unwrap_or_else(|| call("null", Vec::new()));
-
-    match part {
-        Part::Index(Term::Str(..)) | Part::Range(None, None) => match base {
-            Term::Path(base, Path(mut parts)) => {
-                parts.push((part, mode));
-                Term::Path(base, Path(parts))
-            }
-            _ => Term::Path(Box::new(base), Path(vec![(part, mode)])),
-        },
-        Part::Index(key) => bind(key, "$_key", pipe(base, step("_at", &["$_key"]))),
-        Part::Range(from, to) => {
-            let slice = pipe(base, step("_slice", &["$_from", "$_to"]));
-            bind(bound(from), "$_from", bind(bound(to), "$_to", slice))
-        }
-    }
-}
-
-/// In jq, the state after a step is its last result, or null if it has none. jaq continues from every result.
-fn single_state<'a>(name: &str, mut steps: Vec<T<'a>>) -> Vec<T<'a>> {
-    let collected = |term| Term::Arr(Some(Box::new(term)));
-    let last = || call("_last", Vec::new());
-    let items = || indexed(Term::Id, (Part::Range(None, None), Opt::Essential));
-
-    match (name, steps.as_mut_slice()) {
-        ("reduce", [_, update]) => *update = pipe(collected(take(update)), last()),
-        // The state is the list of the step's results, since each of them is emitted.
-        ("foreach", [start, update, ..]) => {
-            *start = pipe(take(start), collected(Term::Id));
-            *update = collected(pipe(last(), take(update)));
-            let extract = if steps.len() > 2 { steps.remove(2) } else { Term::Id };
-            steps.push(pipe(items(), extract));
-        }
-        _ => {}
-    }
-    steps
+/// Whose code is rewritten.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rewrite {
+    /// The built-in definitions are metered, but rely on jaq's own assignments and numbers.
+    Library,
+    /// A user's expression is metered, and made to behave as in jq.
+    User,
 }
 
 impl Rewrite {
-    /// The library relies on jaq's own assignments and numbers.
-    pub const LIBRARY: Self = Self { is_users: false };
-    pub const USER: Self = Self { is_users: true };
-
     pub fn definition(self, definition: Def<&str>) -> Def<&str> {
         Def { body: ticked(self.term(definition.body)), ..definition }
     }
 
-    pub fn term<'a>(self, term: T<'a>) -> T<'a> {
-        let boxed = |term: Box<T<'a>>| Box::new(self.term(*term));
-        let optional = |term: Option<T<'a>>| term.map(|term| self.term(term));
-        let term = if self.is_users { regroup(term) } else { term };
+    pub fn term<'a>(self, term: Term<'a>) -> Term<'a> {
+        let boxed = |term: Box<Term<'a>>| Box::new(self.term(*term));
+        let term = if self == Self::User { regroup(term) } else { term };
 
         match term {
-            Term::Num(literal) if literal.contains(['.', 'e', 'E']) && self.is_users => weighed(term),
+            // Weighing turns a literal such as `1e3` into an integer.
+            Term::Num(literal) if self == Self::User && literal.contains(['.', 'e', 'E']) => weighed(term),
             Term::Id | Term::Num(_) | Term::Break(_) | Term::Var(_) => term,
             Term::Recurse => pipe(term, ticked(Term::Id)),
-            Term::Str(_, ref parts) if !parts.iter().any(|part| matches!(part, StrPart::Term(_))) => term,
-            Term::Str(format, parts) => {
-                let parts = parts.into_iter().map(|part| match part {
-                    StrPart::Term(term) => StrPart::Term(self.term(term)),
-                    literal => literal,
-                });
-                weighed(Term::Str(format, parts.collect()))
-            }
+
+            Term::Str(format, parts) => self.string(format, parts),
             Term::Arr(items) => weighed(Term::Arr(items.map(boxed))),
             Term::Obj(entries) => {
-                let entries = entries.into_iter().map(|(key, value)| match (self.term(key), optional(value)) {
-                    (key @ Term::Str(..), value) | (key, value @ None) => (key, value),
-                    (key, value) if self.is_users => (pipe(key, call("_string", Vec::new())), value),
-                    entry => entry,
+                let entries = entries.into_iter().map(|(key, value)| match value {
+                    Some(value) => (self.object_key(key), Some(self.term(value))),
+                    None => (self.term(key), None),
                 });
                 weighed(Term::Obj(entries.collect()))
             }
+
             Term::Neg(inner) => Term::Neg(boxed(inner)),
             Term::BinOp(left, operator, right) => self.operation(self.term(*left), operator, self.term(*right)),
+            Term::Path(base, path) => self.path(self.term(*base), path),
+
             Term::Label(name, body) => Term::Label(name, boxed(body)),
             Term::Fold(name, source, pattern, steps) => {
-                let steps = steps.into_iter().map(|step| ticked(self.term(step))).collect();
-                let steps = if self.is_users { single_state(name, steps) } else { steps };
-                Term::Fold(name, boxed(source), self.pattern(pattern), steps)
+                Term::Fold(name, boxed(source), self.pattern(pattern), self.fold_steps(name, steps))
             }
             Term::TryCatch(body, handler) => Term::TryCatch(boxed(body), handler.map(boxed)),
             Term::IfThenElse(branches, otherwise) => {
                 let branches = branches.into_iter().map(|(test, body)| (self.term(test), self.term(body)));
                 Term::IfThenElse(branches.collect(), otherwise.map(boxed))
             }
+
             Term::Def(definitions, body) => {
-                Term::Def(definitions.into_iter().map(|definition| self.definition(definition)).collect(), boxed(body))
+                let definitions = definitions.into_iter().map(|definition| self.definition(definition));
+                Term::Def(definitions.collect(), boxed(body))
             }
             Term::Call(name, arguments) => {
-                let call = call(name, arguments.into_iter().map(|argument| self.term(argument)).collect());
+                let arguments = arguments.into_iter().map(|argument| self.term(argument));
+                let call = call(name, arguments.collect());
                 if GROWING.contains(&name) || FLOATING.contains(&name) { weighed(call) } else { call }
-            }
-            Term::Path(base, Path(parts)) => {
-                let parts = parts.into_iter().map(|(part, mode)| match part {
-                    Part::Index(index) => (Part::Index(self.term(index)), mode),
-                    Part::Range(from, to) => (Part::Range(optional(from), optional(to)), mode),
-                });
-                if self.is_users {
-                    parts.fold(self.term(*base), indexed)
-                } else {
-                    Term::Path(boxed(base), Path(parts.collect()))
-                }
             }
         }
     }
 
-    fn operation<'a>(self, left: T<'a>, operator: BinaryOp<&'a str>, right: T<'a>) -> T<'a> {
-        const OPERAND: &str = "$_operand";
-        let modify = |paths, update| call("_modify", vec![paths, update]);
+    /// Weighs a string that has interpolations. A plain literal cannot grow.
+    fn string<'a>(self, format: Option<&'a str>, parts: Vec<StrPart<&'a str, Term<'a>>>) -> Term<'a> {
+        let is_literal = !parts.iter().any(|part| matches!(part, StrPart::Term(_)));
+        if is_literal {
+            return Term::Str(format, parts);
+        }
+
+        let parts = parts.into_iter().map(|part| match part {
+            StrPart::Term(term) => StrPart::Term(self.term(term)),
+            literal => literal,
+        });
+        weighed(Term::Str(format, parts.collect()))
+    }
+
+    /// jq refuses a computed key that is not a string, and jaq does not.
+    fn object_key(self, key: Term<'_>) -> Term<'_> {
+        let key = self.term(key);
+        if self == Self::Library || matches!(key, Term::Str(..)) {
+            return key;
+        }
+        pipe(key, call("_string", Vec::new()))
+    }
+
+    /// Rewrites the parts of a path, whose `base` has been rewritten.
+    fn path<'a>(self, base: Term<'a>, Path(parts): Path<Term<'a>>) -> Term<'a> {
+        let bound = |bound: Option<Term<'a>>| bound.map(|term| self.term(term));
+        let parts = parts.into_iter().map(|(part, mode)| match part {
+            Part::Index(index) => (Part::Index(self.term(index)), mode),
+            Part::Range(from, to) => (Part::Range(bound(from), bound(to)), mode),
+        });
+
+        match self {
+            Self::Library => Term::Path(Box::new(base), Path(parts.collect())),
+            Self::User => parts.fold(base, |base, (part, mode)| add_path_part(base, part, mode)),
+        }
+    }
+
+    /// Rewrites the arguments of a `reduce` or a `foreach`.
+    fn fold_steps<'a>(self, name: &str, steps: Vec<Term<'a>>) -> Vec<Term<'a>> {
+        let steps = steps.into_iter().map(|step| ticked(self.term(step))).collect();
+        match self {
+            Self::Library => steps,
+            Self::User => with_single_state(name, steps),
+        }
+    }
+
+    /// Joins two operands that have been rewritten.
+    fn operation<'a>(self, left: Term<'a>, operator: Operator<'a>, right: Term<'a>) -> Term<'a> {
         match operator {
-            BinaryOp::Pipe(pattern) => binary(left, BinaryOp::Pipe(pattern.map(|it| self.pattern(it))), ticked(right)),
+            BinaryOp::Pipe(pattern) => {
+                let pattern = pattern.map(|pattern| self.pattern(pattern));
+                binary(left, BinaryOp::Pipe(pattern), ticked(right))
+            }
             BinaryOp::Comma => binary(left, operator, ticked(right)),
-            BinaryOp::Math(Math::Div | Math::Rem) if !self.is_users => weighed(binary(left, operator, right)),
-            BinaryOp::Math(operator) if !self.is_users => arithmetic(left, operator, right),
-            _ if !self.is_users => binary(left, operator, right),
-            // jq loops over the results of the right operand outermost.
-            BinaryOp::Math(operator) => bind(right, OPERAND, arithmetic(left, operator, Term::Var(OPERAND))),
-            BinaryOp::Cmp(_) => bind(right, OPERAND, binary(left, operator, Term::Var(OPERAND))),
-            BinaryOp::Assign => weighed(call("_assign", vec![left, right])),
-            BinaryOp::Update => weighed(modify(left, right)),
-            BinaryOp::UpdateMath(operator) => {
-                weighed(bind(right, OPERAND, modify(left, arithmetic(Term::Id, operator, Term::Var(OPERAND)))))
-            }
-            BinaryOp::UpdateAlt => {
-                weighed(bind(right, OPERAND, modify(left, binary(Term::Id, BinaryOp::Alt, Term::Var(OPERAND)))))
-            }
-            BinaryOp::Alt | BinaryOp::Or | BinaryOp::And => binary(left, operator, right),
+            _ if self == Self::Library => library_operation(left, operator, right),
+            _ => user_operation(left, operator, right),
         }
     }
 
@@ -237,8 +181,104 @@ impl Rewrite {
             Pattern::Var(_) => pattern,
             Pattern::Arr(items) => Pattern::Arr(items.into_iter().map(|item| self.pattern(item)).collect()),
             Pattern::Obj(entries) => {
-                Pattern::Obj(entries.into_iter().map(|(key, value)| (self.term(key), self.pattern(value))).collect())
+                let entries = entries.into_iter().map(|(key, value)| (self.term(key), self.pattern(value)));
+                Pattern::Obj(entries.collect())
             }
         }
     }
+}
+
+fn library_operation<'a>(left: Term<'a>, operator: Operator<'a>, right: Term<'a>) -> Term<'a> {
+    match operator {
+        BinaryOp::Math(Math::Div | Math::Rem) => weighed(binary(left, operator, right)),
+        BinaryOp::Math(operator) => arithmetic(left, operator, right),
+        _ => binary(left, operator, right),
+    }
+}
+
+fn user_operation<'a>(left: Term<'a>, operator: Operator<'a>, right: Term<'a>) -> Term<'a> {
+    // jq loops over the results of the right operand outermost, so that operand is bound first.
+    let operand = Term::Var(OPERAND);
+    let modify = |paths, update| call("_modify", vec![paths, update]);
+
+    match operator {
+        BinaryOp::Math(operator) => bind(right, OPERAND, arithmetic(left, operator, operand)),
+        BinaryOp::Cmp(_) => bind(right, OPERAND, binary(left, operator, operand)),
+        BinaryOp::Assign => weighed(call("_assign", vec![left, right])),
+        BinaryOp::Update => weighed(modify(left, right)),
+        BinaryOp::UpdateMath(operator) => {
+            let update = arithmetic(Term::Id, operator, operand);
+            weighed(bind(right, OPERAND, modify(left, update)))
+        }
+        BinaryOp::UpdateAlt => {
+            let update = binary(Term::Id, BinaryOp::Alt, operand);
+            weighed(bind(right, OPERAND, modify(left, update)))
+        }
+        BinaryOp::Pipe(_) | BinaryOp::Comma | BinaryOp::Alt | BinaryOp::Or | BinaryOp::And => {
+            binary(left, operator, right)
+        }
+    }
+}
+
+/// Calculates as jq does, and weighs the result.
+fn arithmetic<'a>(left: Term<'a>, operator: Math, right: Term<'a>) -> Term<'a> {
+    let result = match operator {
+        Math::Mul => call("_times", vec![left, right]),
+        Math::Div => call("_divide", vec![left, right]),
+        Math::Rem => call("_remainder", vec![left, right]),
+        _ => binary(left, BinaryOp::Math(operator), right),
+    };
+    weighed(result)
+}
+
+/// Adds one part to a path. jaq gives null for a key of the wrong type, so such parts go through `compat.jq`.
+fn add_path_part<'a>(base: Term<'a>, part: Part<Term<'a>>, mode: Opt) -> Term<'a> {
+    let step = |name, variables: &[&'a str]| {
+        let step = call(name, variables.iter().copied().map(Term::Var).collect());
+        match mode {
+            Opt::Essential => step,
+            Opt::Optional => Term::TryCatch(Box::new(step), None),
+        }
+    };
+    let or_null = |bound: Option<Term<'a>>| bound.unwrap_or_else(|| call("null", Vec::new()));
+
+    match part {
+        // jaq treats `.name` and `.[]` as jq does.
+        Part::Index(Term::Str(..)) | Part::Range(None, None) => match base {
+            Term::Path(base, Path(mut parts)) => {
+                parts.push((part, mode));
+                Term::Path(base, Path(parts))
+            }
+            _ => Term::Path(Box::new(base), Path(vec![(part, mode)])),
+        },
+        Part::Index(key) => {
+            let element = pipe(base, step("_at", &["$_key"]));
+            bind(key, "$_key", element)
+        }
+        Part::Range(from, to) => {
+            let slice = pipe(base, step("_slice", &["$_from", "$_to"]));
+            bind(or_null(from), "$_from", bind(or_null(to), "$_to", slice))
+        }
+    }
+}
+
+/// In jq, the state after a step is its last result, or null if it has none. jaq continues from every result.
+fn with_single_state<'a>(name: &str, mut steps: Vec<Term<'a>>) -> Vec<Term<'a>> {
+    let last = || call("_last", Vec::new());
+
+    match (name, steps.as_mut_slice()) {
+        // `update` becomes `[update] | _last`.
+        ("reduce", [_, update]) => *update = pipe(array(take(update)), last()),
+        // The state is the list of the step's results, since each of them is emitted.
+        ("foreach", [start, update, ..]) => {
+            *start = pipe(take(start), array(Term::Id));
+            *update = array(pipe(last(), take(update)));
+
+            let extract = if steps.len() > 2 { steps.remove(2) } else { Term::Id };
+            let each_result = add_path_part(Term::Id, Part::Range(None, None), Opt::Essential);
+            steps.push(pipe(each_result, extract));
+        }
+        _ => {}
+    }
+    steps
 }
