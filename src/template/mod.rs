@@ -1,11 +1,23 @@
-//! Kinds, their parameters, and the objects that their templates make. No I/O.
+//! Kinds, their parameters, and the objects that their templates make.
+//!
+//! A [`Kind`] is a Jinja or Go template with default parameters. A [`Blueprint`] renders it once for each member of a
+//! group, and a [`Stamp`] adds what the run needs on every object. [`Jq`] expressions edit parameters and test objects.
+//!
+//! This module imports only `input`, `names` and `error`. It sends no request and opens no file itself: callers pass
+//! in the text of templates. Its one lock is inside [`Addresses`], and random functions follow the run's seed. Only
+//! these functions, when a template or an expression calls them, reach outside:
+//!
+//! - The template functions `Now` and `StartTime`, and jq's `now`, read the wall clock.
+//! - jq's `localtime` and `strflocaltime` read the system's time zone. `strptime` may read the time zone database.
 
 mod address;
 mod blueprint;
 mod builtin;
 mod go;
+mod group_name;
 mod jinja;
 mod jq;
+mod object;
 mod output;
 mod parameters;
 mod resource_file;
@@ -14,7 +26,8 @@ mod stamp;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub(crate) use address::{Addresses, add_to_ip};
-pub(crate) use blueprint::{Blueprint, GroupName, MAX_REPLICAS, Rendered};
+pub(crate) use blueprint::{Blueprint, Rendered};
+pub(crate) use group_name::{GroupName, MAX_REPLICAS};
 pub(crate) use jq::Jq;
 pub(crate) use parameters::Edit;
 use serde_json::{Value, json};
@@ -25,20 +38,23 @@ use crate::{error::Result, input::suggest};
 /// What a template is told about the object that it makes.
 struct Member<'a> {
     name: &'a str,
+    /// Empty if the group has no namespace.
     namespace: &'a str,
     index: u64,
+    /// The run's seed, which a template's random functions follow.
     seed: u64,
     parameters: &'a Value,
     addresses: &'a Addresses,
 }
 
 /// What a template made for one member.
-struct Rendering {
-    value: Value,
-    /// Another member with the same parameters might get something else.
+struct Rendering<T = Value> {
+    value: T,
+    /// Whether another member with the same parameters might get a different value.
     may_vary: bool,
 }
 
+/// A parsed template, in one of the two languages.
 enum Engine {
     Jinja(Box<jinja::Template>),
     Go(go::Template),
@@ -47,33 +63,42 @@ enum Engine {
 /// A name that `scale` takes: a template with its default parameters.
 pub(crate) struct Kind {
     pub name: String,
+    /// The template's text.
     pub source: String,
     pub defaults: Value,
     pub is_builtin: bool,
-    /// From `define`: each state's name, and when an object is in it.
+    /// The states that `define` gave: each one's name, and the expression that holds for an object in that state.
     pub states: Vec<(String, Jq)>,
     template: Engine,
 }
 
 impl Kind {
-    /// `place` names the template in errors.
-    pub fn from_jinja(name: &str, place: &str, source: &str) -> Result<Self> {
-        let template = Engine::Jinja(Box::new(jinja::Template::new(place, source)?));
-        Ok(Self {
+    fn new(name: &str, source: &str, template: Engine) -> Self {
+        Self {
             name: name.to_owned(),
             source: source.to_owned(),
             defaults: json!({}),
-            template,
             is_builtin: false,
             states: Vec::new(),
-        })
+            template,
+        }
     }
 
-    /// The defaults with `edits` applied in order.
+    /// Parses a Jinja template. `place` names the template in errors.
+    pub fn from_jinja(name: &str, place: &str, source: &str) -> Result<Self> {
+        let template = jinja::Template::new(place, source)?;
+        Ok(Self::new(name, source, Engine::Jinja(Box::new(template))))
+    }
+
+    /// The defaults with `edits` applied in order. Only a built-in kind checks the result.
     pub fn parameters(&self, edits: &[Edit]) -> Result<Arc<Value>> {
-        let parameters = edits.iter().try_fold(self.defaults.clone(), |so_far, edit| edit.apply(so_far))?;
+        let mut parameters = self.defaults.clone();
+        for edit in edits {
+            parameters = edit.apply(parameters)?;
+        }
+
         if self.is_builtin {
-            return builtin::check(&self.name, &self.defaults, parameters).map(Arc::new);
+            parameters = builtin::check(&self.name, &self.defaults, parameters)?;
         }
         Ok(Arc::new(parameters))
     }
@@ -81,11 +106,13 @@ impl Kind {
     fn render(&self, member: &Member<'_>) -> Result<Rendering> {
         match &self.template {
             Engine::Jinja(template) => template.render(member),
+            // The Go evaluator does not track what a template reads, so its result is never reused.
             Engine::Go(template) => Ok(Rendering { value: template.render(member)?, may_vary: true }),
         }
     }
 }
 
+/// The kinds that a run knows, by name.
 #[derive(Clone)]
 pub(crate) struct Catalog {
     kinds: BTreeMap<String, Arc<Kind>>,
@@ -98,9 +125,11 @@ impl Catalog {
         catalog
     }
 
-    /// Each replaces an earlier kind of its name.
+    /// Adds kinds. Each replaces an earlier kind of the same name.
     pub fn add(&mut self, kinds: impl IntoIterator<Item = Kind>) {
-        self.kinds.extend(kinds.into_iter().map(|kind| (kind.name.clone(), Arc::new(kind))));
+        for kind in kinds {
+            self.kinds.insert(kind.name.clone(), Arc::new(kind));
+        }
     }
 
     pub fn kind(&self, name: &str) -> Result<Arc<Kind>> {

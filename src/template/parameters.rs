@@ -5,9 +5,12 @@ use serde_json::Value;
 use super::Jq;
 use crate::error::Result;
 
+/// One change to a kind's parameters.
 #[derive(Clone)]
 pub(crate) enum Edit {
+    /// Merges this value over the parameters.
     Merge(Value),
+    /// Replaces the parameters with the expression's result.
     Jq(Jq),
 }
 
@@ -23,7 +26,7 @@ impl Edit {
     }
 }
 
-/// Maps merge deeply; anything else replaces.
+/// Merges `overlay` into `base`. Two maps merge key by key, and any other value replaces the base.
 pub(super) fn merge(base: &mut Value, overlay: Value) {
     match (base, overlay) {
         (Value::Object(base), Value::Object(overlay)) => {
@@ -31,7 +34,7 @@ pub(super) fn merge(base: &mut Value, overlay: Value) {
                 merge(base.entry(key).or_insert(Value::Null), value);
             }
         }
-        // Lua writes an empty list and an empty map alike.
+        // Lua writes an empty list and an empty map alike, so an empty map over a list means an empty list.
         (Value::Array(items), Value::Object(empty)) if empty.is_empty() => items.clear(),
         (base, overlay) => *base = overlay,
     }

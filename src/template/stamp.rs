@@ -1,112 +1,106 @@
-//! What every object gets, whatever its template says.
+//! What every object gets, whatever its template says: the run's label, and what keeps fake pods off real nodes.
 
 use std::{collections::HashSet, sync::Arc};
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::object::{Object, check_metadata, has_type, map_at, set_annotation, set_label};
 use crate::{
     error::{Error, Result},
-    input::{excerpt, type_of},
-    names::{self, FAKE, FAKE_NODE_KEY, RUN_LABEL},
+    input::type_of,
+    names::{FAKE, FAKE_NODE_KEY, RUN_LABEL},
 };
 
 #[derive(Clone, Default)]
 pub(crate) struct Stamp {
     pub run_id: Option<String>,
-    /// For a template's random functions.
+    /// The seed of a template's random functions.
     pub seed: u64,
     /// The real nodes of a cluster that may have some. Fake pods and real nodes are then kept apart.
     pub real_nodes: Option<Arc<HashSet<String>>>,
 }
 
-/// The map at `key`, made if it is missing or null.
-pub(super) fn map_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>> {
-    let value = parent.entry(key).or_insert(Value::Null);
-    if value.is_null() {
-        *value = Map::new().into();
-    }
-    let found = type_of(value);
-    value.as_object_mut().ok_or_else(|| Error::input(format!("{key} must be a map, not {found}")))
-}
-
-fn add_to_list(parent: &mut Map<String, Value>, key: &str, item: Value) -> Result<()> {
-    match parent.entry(key).or_insert(Value::Null) {
-        Value::Array(items)
-            if items.iter().any(|other| other["key"] == item["key"] && other["effect"] == item["effect"]) => {}
-        Value::Array(items) => items.push(item),
-        unset @ Value::Null => *unset = json!([item]),
-        other => return Err(Error::input(format!("{key} must be a list, not {}", type_of(other)))),
-    }
-    Ok(())
-}
-
 impl Stamp {
-    pub fn apply(&self, object: &mut Map<String, Value>) -> Result<()> {
-        let is_node = object.get("kind").is_some_and(|kind| kind == "Node")
-            && object.get("apiVersion").is_some_and(|version| version == "v1");
-        if is_node && (self.run_id.is_some() || self.real_nodes.is_some()) {
-            map_at(map_at(object, "metadata")?, "annotations")?.insert(FAKE_NODE_KEY.into(), FAKE.into());
+    /// Stamps the object and the pod templates in it, and then checks the object's labels and annotations.
+    pub fn apply(&self, object: &mut Object) -> Result<()> {
+        if has_type(object, "v1", "Node") {
+            self.mark_node_as_fake(object)?;
         }
-        if is_node && self.real_nodes.is_some() {
-            map_at(map_at(object, "metadata")?, "labels")?.insert(FAKE_NODE_KEY.into(), FAKE.into());
-            let taint = json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"});
-            add_to_list(map_at(object, "spec")?, "taints", taint)?;
-        }
-        self.label(object)?;
-        self.visit_pods(object)?;
+        self.add_run_label(object)?;
+        self.stamp_pods(object)?;
+
         check_metadata(map_at(object, "metadata")?)
     }
 
-    fn label(&self, object: &mut Map<String, Value>) -> Result<()> {
-        if let Some(run_id) = &self.run_id {
-            map_at(map_at(object, "metadata")?, "labels")?.insert(RUN_LABEL.into(), run_id.as_str().into());
+    fn mark_node_as_fake(&self, node: &mut Object) -> Result<()> {
+        if self.run_id.is_some() || self.real_nodes.is_some() {
+            set_annotation(node, FAKE_NODE_KEY, FAKE)?;
+        }
+
+        // Fake pods select the label, and the taint keeps real pods away.
+        if self.real_nodes.is_some() {
+            set_label(node, FAKE_NODE_KEY, FAKE)?;
+            let taint = json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"});
+            add_unless_listed(map_at(node, "spec")?, "taints", taint)?;
         }
         Ok(())
+    }
+
+    fn add_run_label(&self, object: &mut Object) -> Result<()> {
+        let Some(run_id) = &self.run_id else { return Ok(()) };
+        set_label(object, RUN_LABEL, run_id)
     }
 
     /// Finds pods and pod templates by their shape, so that those of custom resources count too.
-    fn visit_pods(&self, object: &mut Map<String, Value>) -> Result<()> {
-        if object.get("spec").is_some_and(|spec| spec["containers"].is_array()) {
-            self.label(object)?;
-            return self.confine(map_at(object, "spec")?);
+    fn stamp_pods(&self, object: &mut Object) -> Result<()> {
+        let is_pod = object.get("spec").is_some_and(|spec| spec["containers"].is_array());
+        if is_pod {
+            self.add_run_label(object)?;
+            return self.confine_to_fake_nodes(map_at(object, "spec")?);
         }
-        for (_, child) in object.iter_mut().filter(|(key, _)| *key != "metadata") {
-            let children = match child {
+
+        for (key, value) in object {
+            if key == "metadata" {
+                continue;
+            }
+
+            let children = match value {
                 Value::Array(items) => items.as_mut_slice(),
                 single => std::slice::from_mut(single),
             };
-            children.iter_mut().filter_map(Value::as_object_mut).try_for_each(|child| self.visit_pods(child))?;
+            for child in children.iter_mut().filter_map(Value::as_object_mut) {
+                self.stamp_pods(child)?;
+            }
         }
         Ok(())
     }
 
-    fn confine(&self, spec: &mut Map<String, Value>) -> Result<()> {
+    fn confine_to_fake_nodes(&self, pod_spec: &mut Object) -> Result<()> {
         let Some(real_nodes) = &self.real_nodes else { return Ok(()) };
-        if let Some(node) = spec.get("nodeName").and_then(Value::as_str).filter(|node| real_nodes.contains(*node)) {
+
+        if let Some(Value::String(node)) = pod_spec.get("nodeName")
+            && real_nodes.contains(node)
+        {
             return Err(Error::input(format!("nodeName {node:?} is a real node")));
         }
-        map_at(spec, "nodeSelector")?.insert(FAKE_NODE_KEY.into(), FAKE.into());
-        add_to_list(spec, "tolerations", json!({"key": FAKE_NODE_KEY, "operator": "Exists", "effect": "NoSchedule"}))
+
+        map_at(pod_spec, "nodeSelector")?.insert(FAKE_NODE_KEY.into(), FAKE.into());
+        let toleration = json!({"key": FAKE_NODE_KEY, "operator": "Exists", "effect": "NoSchedule"});
+        add_unless_listed(pod_spec, "tolerations", toleration)
     }
 }
 
-fn check_metadata(metadata: &Map<String, Value>) -> Result<()> {
-    for (field, what) in [("labels", "label"), ("annotations", "annotation")] {
-        for (key, value) in metadata.get(field).and_then(Value::as_object).into_iter().flatten() {
-            let fault = match value {
-                _ if !names::is_qualified_name(key) && field == "labels" => "is not a valid name".to_owned(),
-                Value::String(text) if field == "labels" && !names::is_label_value(text) => {
-                    format!("is {:?}, but may have only up to 63 letters, digits and inner - _ .", excerpt(text, 80))
-                }
-                Value::String(_) | Value::Null => continue,
-                other => format!(
-                    "must be a string, not {}: put {} in quotes",
-                    type_of(other),
-                    excerpt(&other.to_string(), 40)
-                ),
-            };
-            return Err(Error::input(format!("{what} {key:?} {fault}")));
+/// Adds a taint or a toleration to the list at `field`, unless one with its key and effect is there.
+fn add_unless_listed(spec: &mut Object, field: &str, item: Value) -> Result<()> {
+    match spec.entry(field).or_insert(Value::Null) {
+        Value::Array(items) => {
+            let is_listed = items.iter().any(|other| other["key"] == item["key"] && other["effect"] == item["effect"]);
+            if !is_listed {
+                items.push(item);
+            }
         }
+        unset @ Value::Null => *unset = json!([item]),
+        other => return Err(Error::input(format!("{field} must be a list, not {}", type_of(other)))),
     }
     Ok(())
 }

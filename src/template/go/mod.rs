@@ -94,7 +94,7 @@ impl Template {
             let error = self.origin.explain(Error::input(excerpt(&cause, 600)), machine.line);
             return Err(output::with_lines(error, text, text.lines().count(), str::to_owned));
         }
-        output::parse(text, str::to_owned).map_err(|(error, line)| {
+        output::parse(text, str::to_owned).map_err(|output::OutputError { error, line }| {
             // The last byte of that line, since its indentation may come from the text before an action.
             let offset = text.split_inclusive('\n').take(line).map(str::len).sum::<usize>().saturating_sub(2);
             let origin = machine.origins.iter().rev().find(|(start, ..)| *start <= offset);
