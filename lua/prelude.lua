@@ -4,6 +4,8 @@
 ---@field pending lightuserdata What a coroutine yields while it waits for the cluster.
 ---@field caught fun(err: any): any Counts a caught error and returns it as the script should see it.
 ---@field check fun(err: any) Raises again what no script may catch: an interrupt, or running out of memory.
+---@field reraise fun(err: any) Raises an error of the API again, with the caller's frames. It ignores other values.
+---@field keep_caller fun(fn: function): function Wraps `fn`, so that a tail call to it keeps the caller's line.
 ---@field print fun(line: string)
 ---@field module fun(name: string): function
 
@@ -15,10 +17,13 @@ local raw_load, raw_pairs, raw_pcall, raw_xpcall = load, pairs, pcall, xpcall
 local create, raw_resume, raw_yield, running = coroutine.create, coroutine.resume, coroutine.yield, coroutine.running
 local concat, sort = table.concat, table.sort
 
+-- The level at which `error` finds the caller of a function that `host.keep_caller` wraps.
+local CALLER = 3
+
 ---@param name string
 ---@return fun()
 local function refuse(name)
-  return function() error(name .. " is not available in a scenario", 2) end
+  return host.keep_caller(function() error(name .. " is not available in a scenario", CALLER) end)
 end
 
 for _, name in ipairs { "io", "debug", "package" } do
@@ -52,16 +57,24 @@ function replacements.load(chunk, name, _, ...) return raw_load(chunk, name, "t"
 local modules = {}
 local loading = {}
 
-function replacements.require(name)
-  if modules[name] == loading then error(("module %q requires itself, or failed to load"):format(name), 2) end
+---@param name string
+---@return function chunk
+local function begin_loading(name)
+  local chunk = host.module(name)
+  modules[name] = loading
+  return chunk
+end
+
+replacements.require = host.keep_caller(function(name)
+  if modules[name] == loading then error(("module %q requires itself, or failed to load"):format(name), CALLER) end
+
   if modules[name] == nil then
-    local chunk = host.module(name)
-    modules[name] = loading
-    local result = chunk(name)
+    -- A traceback would name the chunk after any variable that held it.
+    local result = begin_loading(name)(name)
     modules[name] = result == nil or result
   end
   return modules[name]
-end
+end)
 
 ---@type table<string, integer>
 local RANKS = { number = 1, string = 2, boolean = 3 }
@@ -77,11 +90,11 @@ local function is_before(a, b)
 end
 
 -- Lua's own order changes from one process to the next.
-function replacements.pairs(subject)
+replacements.pairs = host.keep_caller(function(subject)
   local metatable = getmetatable(subject)
   if type(metatable) == "table" and metatable.__pairs then return raw_pairs(subject) end
   if type(subject) ~= "table" then
-    error("bad argument #1 to 'pairs' (table expected, got " .. type(subject) .. ")", 2)
+    error("bad argument #1 to 'pairs' (table expected, got " .. type(subject) .. ")", CALLER)
   end
   local keys, position = {}, 0
   for key in next, subject do
@@ -96,7 +109,7 @@ function replacements.pairs(subject)
     if key == nil then return nil, nil end
     return key, rawget(subject, key)
   end, subject, nil
-end
+end)
 
 ---@param ok boolean
 ---@return boolean, any ...
@@ -142,8 +155,11 @@ end
 ---@param ok boolean
 ---@return any ...
 local function unless_failed(ok, ...)
-  if not ok then error((...), 0) end
-  return ...
+  if ok then return ... end
+
+  local err = ...
+  host.reraise(err)
+  error(err, 0)
 end
 
 rawset(coroutine, "resume", function(thread, ...) return after_protected(resume(thread, ...)) end)

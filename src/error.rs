@@ -36,6 +36,8 @@ pub struct Error {
     /// The end of another program's log, which may hold a credential.
     log: Vec<String>,
     has_line: bool,
+    /// The script's calls that led here, innermost first, one a line.
+    traceback: Box<[String]>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -50,7 +52,15 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, log: Vec::new(), has_line: false, source: None }
+        Self {
+            kind,
+            message: message.into(),
+            hint: None,
+            log: Vec::new(),
+            has_line: false,
+            traceback: Box::default(),
+            source: None,
+        }
     }
 
     pub(crate) fn input(message: impl Into<String>) -> Self {
@@ -110,6 +120,18 @@ impl Error {
         self.has_line
     }
 
+    pub(crate) fn traceback(&self) -> &[String] {
+        &self.traceback
+    }
+
+    pub(crate) fn with_traceback(self, lines: Vec<String>) -> Self {
+        Self { traceback: lines.into(), ..self }
+    }
+
+    pub(crate) fn without_traceback(self) -> Self {
+        self.with_traceback(Vec::new())
+    }
+
     pub(crate) fn with_log(self, log: Vec<String>) -> Self {
         Self { log, ..self }
     }
@@ -132,10 +154,13 @@ impl fmt::Display for Error {
         if !self.log.is_empty() {
             write!(f, "; its log ends:\n  {}", self.log.join("\n  "))?;
         }
-        match &self.hint {
-            Some(hint) => write!(f, "\n  hint: {hint}"),
-            None => Ok(()),
+        if let Some(hint) = &self.hint {
+            write!(f, "\n  hint: {hint}")?;
         }
+        if !self.traceback.is_empty() {
+            write!(f, "\n  traceback:\n    {}", self.traceback.join("\n    "))?;
+        }
+        Ok(())
     }
 }
 

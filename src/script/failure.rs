@@ -4,52 +4,72 @@ use std::collections::VecDeque;
 
 use mlua::Lua;
 
-use crate::error::{Error, ErrorKind};
+use super::traceback::{self, Located};
+use crate::{
+    error::{Error, ErrorKind},
+    input::excerpt,
+};
 
+/// The most memory that Lua may allocate, in bytes.
 pub(super) const MEMORY_LIMIT: usize = 512 << 20;
-const REMEMBERED: usize = 64;
+const MAX_REMEMBERED_ERRORS: usize = 64;
+const MAX_SEARCHED_FRAMES: usize = 200;
+const MAX_MESSAGE_LENGTH: usize = 2000;
 
-/// An error inside Lua that already names its place.
+/// One of our errors while it travels through Lua.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 struct Placed(Error);
 
-/// The innermost line of the user's own code.
+/// The innermost running line of a scenario or module, as `file:line`.
 #[derive(Clone)]
 pub(super) struct Place(Option<String>);
 
 impl Place {
     pub fn here(lua: &Lua) -> Self {
-        let frames = (0..).map_while(|level| {
-            lua.inspect_stack(level, |frame| {
-                let file = frame.source().source?.strip_prefix('@')?.to_owned();
-                Some(format!("{file}:{}", frame.current_line()?))
-            })
-        });
-        Self(frames.take(200).flatten().next())
+        let places = (0..MAX_SEARCHED_FRAMES).map_while(|level| lua.inspect_stack(level, place_of));
+        Self(places.flatten().next())
     }
 
-    /// After a tail call there may be no such line. The enclosing call then gives its own.
+    /// Puts this place before an error that has none, and wraps the error for Lua.
+    ///
+    /// There is no place in a call such as `parallel(sleep)`. The enclosing call then gives its own.
     pub fn mark(&self, error: Error) -> mlua::Error {
-        mlua::Error::external(Placed(match &self.0 {
-            Some(place) if !error.has_line() && error.kind() != ErrorKind::Interrupted => error.at_line(place),
+        let needs_place = !error.has_line() && error.kind() != ErrorKind::Interrupted;
+        let placed = match &self.0 {
+            Some(place) if needs_place => error.at_line(place),
             _ => error,
-        }))
+        };
+        mlua::Error::external(Placed(placed))
     }
+}
+
+/// Only chunks that come from files have a name that starts with `@`.
+fn place_of(frame: &mlua::debug::Debug) -> Option<String> {
+    let chunk_name = frame.source().source?;
+    let file = chunk_name.strip_prefix('@')?;
+    let line = frame.current_line()?;
+    Some(format!("{file}:{line}"))
 }
 
 impl From<mlua::Error> for Error {
     fn from(error: mlua::Error) -> Self {
-        if let Some(Placed(own)) = error.chain().find_map(|cause| cause.downcast_ref()) {
-            return own.clone();
-        }
+        Self::from(&error)
+    }
+}
+
+impl From<&mlua::Error> for Error {
+    fn from(error: &mlua::Error) -> Self {
         match error {
-            mlua::Error::CallbackError { cause, .. } | mlua::Error::WithContext { cause, .. } => {
-                Self::from(mlua::Error::clone(&cause))
-            }
-            mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => from_message(&message),
+            mlua::Error::CallbackError { cause, traceback } => traceback::extend(Self::from(&**cause), traceback),
+            mlua::Error::WithContext { cause, .. } => Self::from(&**cause),
+            mlua::Error::SyntaxError { message, .. } | mlua::Error::RuntimeError(message) => from_lua_text(message),
             mlua::Error::MemoryError(_) => out_of_memory(),
-            other => Self::input(other.to_string()),
+            other => match other.chain().find_map(|cause| cause.downcast_ref()) {
+                Some(Placed(own)) => own.clone(),
+                // An mlua error cannot be sent between threads, so it cannot be kept as the source.
+                None => Self::input(other.to_string()),
+            },
         }
     }
 }
@@ -58,40 +78,58 @@ pub(super) fn out_of_memory() -> Error {
     Error::input(format!("the script needs more memory than the limit of {} MiB", MEMORY_LIMIT >> 20))
 }
 
-/// `file:line` if the text starts so.
-fn leading_place(text: &str) -> Option<&str> {
-    let (place, _) = text.split_once(": ")?;
-    place.rsplit_once(':').filter(|(file, line)| *file != "prelude" && line.parse::<u32>().is_ok()).map(|_| place)
+/// Reads the text of an error that Lua raised: a message, to which mlua may have added a traceback.
+fn from_lua_text(text: &str) -> Error {
+    let (message, lua_traceback) = text.split_once("\nstack traceback:").unwrap_or((text, ""));
+    let message = excerpt(message, MAX_MESSAGE_LENGTH);
+
+    let error = with_place(&message, lua_traceback);
+    traceback::extend(error, lua_traceback)
 }
 
-fn from_message(text: &str) -> Error {
-    let (message, traceback) = text.split_once("\nstack traceback:").unwrap_or((text, ""));
-    let message = crate::input::excerpt(message, 2000);
-    if let Some(place) = leading_place(&message) {
-        return Error::input(&message[place.len() + 2..]).at_line(place);
+/// Takes the place from the message, or else from the innermost frame that has one.
+fn with_place(message: &str, lua_traceback: &str) -> Error {
+    if let Some(located) = Located::parse(message) {
+        return Error::input(located.text).at_line(located.place);
     }
-    let message =
-        message.strip_prefix("prelude:").and_then(|rest| rest.split_once(": ")).map_or(&*message, |(_, rest)| rest);
-    match traceback.lines().find_map(|frame| leading_place(frame.trim())) {
-        Some(place) => Error::input(message).at_line(place),
-        None => Error::input(message),
+
+    let error = Error::input(without_prelude_place(message));
+    let innermost = lua_traceback.lines().find_map(|frame| Located::parse(frame.trim()));
+    match innermost {
+        Some(frame) => error.at_line(frame.place),
+        None => error,
     }
 }
 
-/// Errors that the script caught as text. If it raises one again, the cluster is still to blame.
+fn without_prelude_place(message: &str) -> &str {
+    match message.split_once(": ") {
+        Some((place, rest)) if place.starts_with("prelude:") => rest,
+        _ => message,
+    }
+}
+
+/// The latest cluster errors that the script caught, newest first.
+///
+/// A script gets such an error as a string. If it raises that string again, the cluster is still to blame.
 #[derive(Default)]
 pub(super) struct Caught(VecDeque<Error>);
 
 impl Caught {
     pub fn remember(&mut self, error: Error) {
-        self.0.truncate(REMEMBERED);
+        self.0.truncate(MAX_REMEMBERED_ERRORS);
         self.0.push_front(error);
     }
 
+    /// Gives `error` the kind of the caught error that it quotes, if there is one.
     pub fn restore_kind(&self, error: Error) -> Error {
         let text = error.to_string();
-        let first_line = |caught: &Error| caught.to_string().lines().next().unwrap_or_default().to_owned();
-        match self.0.iter().find(|caught| text.contains(&first_line(caught))) {
+        let is_quoted = |caught: &&Error| {
+            let caught_text = caught.to_string();
+            let first_line = caught_text.lines().next().unwrap_or_default();
+            text.contains(first_line)
+        };
+
+        match self.0.iter().find(is_quoted) {
             Some(caught) => error.with_kind(caught.kind()),
             None => error,
         }

@@ -12,7 +12,9 @@ mod options;
 mod sandbox;
 mod scale;
 mod scenario;
+mod tail_call;
 mod ticks;
+mod traceback;
 mod transcript;
 mod value;
 
@@ -116,6 +118,7 @@ pub(crate) async fn run(setup: Setup, report: impl FnOnce(Result<()>)) {
     let main = async {
         script.await.map_err(|error| {
             let error = session.caught.borrow().restore_kind(error);
+            let error = traceback::finish(error);
             if error.has_line() { error } else { error.at_line(&scenario.file_name) }
         })?;
         // A script that sent nothing has still not passed on a cluster that cannot be reached.
@@ -183,14 +186,15 @@ impl Session {
         F: Future<Output = Result<R>> + 'static,
     {
         let session = self.clone();
-        lua.create_async_function(move |lua, given: Variadic<Value>| {
+        let function = lua.create_async_function(move |lua, given: Variadic<Value>| {
             let (place, may_wait) = (Place::here(&lua), session.may_wait.get());
             let work = session.setup.context.halt.on_panic(body(session.clone(), lua, Values(given.into())));
             async move {
                 let refusal = Error::input("a params function only computes values: it cannot wait or send requests");
                 if may_wait { work.await.flatten() } else { Err(refusal) }.map_err(|error| place.mark(error))
             }
-        })
+        })?;
+        tail_call::keep_caller(lua, function)
     }
 
     /// Calls back into Lua from code that cannot be suspended.

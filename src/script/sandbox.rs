@@ -9,7 +9,7 @@ use super::{
     Session, Values,
     branch::Branch,
     failure::{MEMORY_LIMIT, Place, out_of_memory},
-    value,
+    tail_call, value,
 };
 use crate::error::{Error, ErrorKind, Result};
 
@@ -41,6 +41,8 @@ impl Session {
         host.set("pending", Lua::poll_pending())?;
         host.set("caught", self.immediate(&lua, Self::caught)?)?;
         host.set("check", self.immediate(&lua, Self::check)?)?;
+        host.set("reraise", self.immediate(&lua, Self::reraise)?)?;
+        host.set("keep_caller", lua.create_function(tail_call::keep_caller)?)?;
         host.set("module", self.immediate(&lua, Self::module)?)?;
         lua.load(include_str!("../../lua/prelude.lua")).set_name("=prelude").call::<()>(host)?;
         Ok(lua)
@@ -81,7 +83,7 @@ impl Session {
         let is_out_of_memory = match &raised {
             Value::String(text) => text == "not enough memory",
             Value::Error(error) => {
-                Error::from(mlua::Error::clone(error)).to_string().ends_with(&out_of_memory().to_string())
+                Error::from(&**error).without_traceback().to_string().ends_with(&out_of_memory().to_string())
             }
             _ => false,
         };
@@ -92,12 +94,20 @@ impl Session {
         }
     }
 
+    /// Raises an error of the API again, so that its traceback gains the frames of the running Lua thread.
+    fn reraise(&self, _: &Lua, given: Values) -> Result<()> {
+        match given.at_most("reraise")? {
+            [Value::Error(error)] => Err(Error::from(*error)),
+            _ => Ok(()),
+        }
+    }
+
     /// An error from the API becomes a string, which a script can print and search.
     fn caught(&self, lua: &Lua, given: Values) -> Result<Value> {
         let [raised] = given.at_most("caught")?;
         let (text, seen) = match &raised {
             Value::Error(error) => {
-                let error = Error::from(mlua::Error::clone(error));
+                let error = Error::from(&**error).without_traceback();
                 let text = error.to_string();
                 if error.kind() == ErrorKind::Cluster {
                     self.caught.borrow_mut().remember(error);

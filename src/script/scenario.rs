@@ -20,6 +20,12 @@ const SHIPPED: &[(&str, &str)] = embedded!("scenarios":
 );
 const MODULES: &[(&str, &str)] = embedded!("lua": "kwok-sim/standard", "kwok-sim/search");
 
+/// Whether `file`, as Lua's messages name it, is one of the modules that are built in.
+pub(super) fn is_shipped_module(file: &str) -> bool {
+    let stem = file.strip_suffix(".lua");
+    MODULES.iter().any(|(known, _)| stem == Some(known))
+}
+
 /// A Lua program that describes load.
 #[derive(Clone, Debug)]
 pub struct Scenario {
