@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use super::{Call, Failure};
+use super::{call::Call, failure::Failure};
 use crate::input::excerpt;
 
+/// The fields that tell which object an answer is.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Head<'a> {
@@ -27,7 +28,7 @@ struct Identity<'a> {
     resource_version: Cow<'a, str>,
 }
 
-/// Returns the object's version, or 0 if the answer has none.
+/// Checks that `body` answers `call`. Returns the object's `resourceVersion`, or 0 if the answer has none.
 pub(super) fn check(call: &Call, body: &[u8]) -> Result<u64, Failure> {
     let Some(name) = call.name_in_answer() else { return Ok(0) };
     let Head { kind, metadata } = serde_json::from_slice(body).unwrap_or_default();
@@ -42,18 +43,22 @@ pub(super) fn check(call: &Call, body: &[u8]) -> Result<u64, Failure> {
         return Ok(0);
     }
 
-    let text = String::from_utf8_lossy(body);
-    // JSON may be another object, whose content is not ours to show.
-    let found = if text.trim_start().starts_with('{') {
-        "other JSON".into()
-    } else {
-        format!("{:?}", excerpt(text.trim(), 60))
-    };
-    Err(Failure::unreadable(call, &format!("the answer is {found}, and not the object")))
+    Err(Failure::unreadable(call, format!("the answer is {}, and not the object", describe(body))))
 }
 
 fn is_success(status: &[u8]) -> bool {
     serde_json::from_slice::<serde_json::Value>(status).is_ok_and(|status| status["status"] == "Success")
+}
+
+/// Words a wrong answer for a message.
+fn describe(body: &[u8]) -> String {
+    let text = String::from_utf8_lossy(body);
+
+    // JSON may be another object, such as a Secret, so it is never quoted.
+    if text.trim_start().starts_with('{') {
+        return "other JSON".into();
+    }
+    format!("{:?}", excerpt(text.trim(), 60))
 }
 
 #[cfg(test)]
@@ -83,10 +88,23 @@ mod tests {
     #[test]
     fn the_object_or_a_status_of_success_answers_a_delete() {
         let delete = Call::delete(&Resource::pods(), &Key::new("ns", "a"), "u", false);
-        assert!(version(&delete, OBJECT).is_some() && version(&delete, SUCCESS).is_some());
+        assert_eq!(version(&delete, OBJECT), Some(7));
+        assert_eq!(version(&delete, SUCCESS), Some(0));
 
         for wrong in ["ok", "{}", &SUCCESS.replace("Success", "Failure")] {
             assert_eq!(version(&delete, wrong), None, "{wrong}");
         }
+    }
+
+    #[test]
+    fn anything_answers_a_dry_run() {
+        let dry_run = Call::create(&Resource::pods(), &Key::new("ns", "b"), "{}").dry_run();
+        assert_eq!(version(&dry_run, OBJECT), Some(0));
+    }
+
+    #[test]
+    fn a_wrong_answer_is_quoted_unless_it_is_json() {
+        assert_eq!(describe(b" <html>log in</html>\n"), r#""<html>log in</html>""#);
+        assert_eq!(describe(br#" {"data": {"password": "hunter2"}}"#), "other JSON");
     }
 }

@@ -5,9 +5,10 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, header};
 use http_body_util::Full;
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde::Serialize;
 
-use super::{Key, Resource};
+use super::resource::{Key, Resource};
 
 const JSON: &str = "application/json";
 const DRY_RUN: &str = "?dryRun=All";
@@ -20,65 +21,104 @@ pub(crate) enum Patch {
     Json,
 }
 
+impl Patch {
+    fn content_type(self) -> &'static str {
+        match self {
+            Self::Merge => "application/merge-patch+json",
+            Self::Strategic => "application/strategic-merge-patch+json",
+            Self::Json => "application/json-patch+json",
+        }
+    }
+}
+
+/// What a call is about.
+enum Subject {
+    /// A path that is no resource's, such as `/version`.
+    Path,
+    Collection {
+        plural: Arc<str>,
+    },
+    Object {
+        plural: Arc<str>,
+        key: Key,
+    },
+}
+
+impl Subject {
+    fn object(resource: &Resource, key: &Key) -> Self {
+        Self::Object { plural: resource.plural.clone(), key: key.clone() }
+    }
+}
+
+/// A request. `Display` words it for messages, as in `patch pods/status ns/a`.
 pub(crate) struct Call {
     method: Method,
+    /// The path with its query.
     path: String,
     content_type: &'static str,
     accept: &'static str,
     body: Bytes,
-    /// For messages, in the words of RBAC.
+    /// The verb as RBAC names it, for messages.
     verb: &'static str,
-    subject: Option<(Arc<str>, Option<Key>)>,
-    subresource: &'static str,
+    subject: Subject,
+    subresource: Option<&'static str>,
 }
 
 impl Call {
     pub fn get(path: String) -> Self {
-        let (method, body) = (Method::GET, Bytes::new());
-        Self { method, path, content_type: JSON, accept: JSON, body, verb: "get", subject: None, subresource: "" }
+        Self {
+            method: Method::GET,
+            path,
+            content_type: JSON,
+            accept: JSON,
+            body: Bytes::new(),
+            verb: "get",
+            subject: Subject::Path,
+            subresource: None,
+        }
     }
 
     pub fn read(resource: &Resource, key: &Key) -> Self {
-        Self { subject: Some((resource.plural.clone(), Some(key.clone()))), ..Self::get(resource.object_path(key)) }
+        Self { subject: Subject::object(resource, key), ..Self::get(resource.object_path(key)) }
     }
 
     /// `verb` is `list` or `watch`.
     pub(super) fn collection(verb: &'static str, resource: &Resource, path: String, accept: &'static str) -> Self {
-        Self { verb, accept, subject: Some((resource.plural.clone(), None)), ..Self::get(path) }
+        let subject = Subject::Collection { plural: resource.plural.clone() };
+        Self { verb, accept, subject, ..Self::get(path) }
     }
 
     pub fn create(resource: &Resource, key: &Key, body: impl Into<Bytes>) -> Self {
-        let subject = Some((resource.plural.clone(), Some(key.clone())));
+        let subject = Subject::object(resource, key);
         let path = resource.collection_path(key.namespace());
         Self { method: Method::POST, verb: "create", body: body.into(), subject, ..Self::get(path) }
     }
 
-    pub fn replace(resource: &Resource, key: &Key, body: &Value) -> Self {
-        Self { method: Method::PUT, verb: "update", body: body.to_string().into(), ..Self::read(resource, key) }
+    pub fn replace(resource: &Resource, key: &Key, body: &impl Serialize) -> Self {
+        Self { method: Method::PUT, verb: "update", body: to_json(body), ..Self::read(resource, key) }
     }
 
-    pub fn patch(resource: &Resource, key: &Key, patch: Patch, body: &Value) -> Self {
-        let content_type = match patch {
-            Patch::Merge => "application/merge-patch+json",
-            Patch::Strategic => "application/strategic-merge-patch+json",
-            Patch::Json => "application/json-patch+json",
-        };
-        Self { method: Method::PATCH, verb: "patch", content_type, ..Self::replace(resource, key, body) }
+    pub fn patch(resource: &Resource, key: &Key, patch: Patch, body: &impl Serialize) -> Self {
+        let content_type = patch.content_type();
+        Self { method: Method::PATCH, verb: "patch", content_type, body: to_json(body), ..Self::read(resource, key) }
     }
 
-    /// The uid keeps this from deleting another object that has taken the name.
+    /// The uid keeps this from deleting another object that has taken the name. `at_once` skips the grace period.
     pub fn delete(resource: &Resource, key: &Key, uid: &str, at_once: bool) -> Self {
-        // Without a policy, a Job's pods would be orphaned.
-        let mut options = json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background"});
-        if at_once {
-            options["gracePeriodSeconds"] = 0.into();
-        }
-        Self { method: Method::DELETE, verb: "delete", ..Self::replace(resource, key, &options) }
+        let options = DeleteOptions {
+            preconditions: Some(Preconditions { uid: Some(uid.to_owned()), ..Default::default() }),
+            // Without a policy, a Job's pods would be orphaned.
+            propagation_policy: Some("Background".to_owned()),
+            grace_period_seconds: at_once.then_some(0),
+            ..Default::default()
+        };
+        Self { method: Method::DELETE, verb: "delete", body: to_json(&options), ..Self::read(resource, key) }
     }
 
     pub fn subresource(mut self, name: &'static str) -> Self {
         self.path.extend(["/", name]);
-        Self { subresource: name, ..self }
+        self.subresource = Some(name);
+        self
     }
 
     pub fn dry_run(mut self) -> Self {
@@ -86,10 +126,26 @@ impl Call {
         self
     }
 
-    /// The name of the object that the answer must be. A dry run stores nothing, and may be given any name.
+    /// The name of the object that the answer must be, if it must be one.
     pub(super) fn name_in_answer(&self) -> Option<&str> {
-        let (_, key) = self.subject.as_ref().filter(|_| !self.path.ends_with(DRY_RUN))?;
-        key.as_ref().map(Key::name)
+        // A dry run stores nothing, and may be given any name.
+        if self.path.ends_with(DRY_RUN) {
+            return None;
+        }
+
+        match &self.subject {
+            Subject::Object { key, .. } => Some(key.name()),
+            Subject::Path | Subject::Collection { .. } => None,
+        }
+    }
+
+    pub(super) fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// The path with its query.
+    pub(super) fn path(&self) -> &str {
+        &self.path
     }
 
     pub(super) fn is_write(&self) -> bool {
@@ -104,6 +160,7 @@ impl Call {
         self.body.len()
     }
 
+    /// Builds the HTTP request of one attempt. The transport adds the server's address and the credentials.
     pub(super) fn request(&self) -> http::Result<Request<Full<Bytes>>> {
         let mut request = Request::builder()
             .method(self.method.clone())
@@ -117,13 +174,82 @@ impl Call {
     }
 }
 
+fn to_json(body: &impl Serialize) -> Bytes {
+    serde_json::to_vec(body).expect("JSON values and Kubernetes objects can be written as JSON").into()
+}
+
 impl fmt::Display for Call {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some((plural, key)) = &self.subject else { return write!(f, "{} {}", self.verb, self.path) };
+        let (Subject::Collection { plural } | Subject::Object { plural, .. }) = &self.subject else {
+            return write!(f, "{} {}", self.verb, self.path);
+        };
+
         write!(f, "{} {plural}", self.verb)?;
-        if !self.subresource.is_empty() {
-            write!(f, "/{}", self.subresource)?;
+        if let Some(subresource) = self.subresource {
+            write!(f, "/{subresource}")?;
         }
-        key.iter().try_for_each(|key| write!(f, " {key}"))
+        if let Subject::Object { key, .. } = &self.subject {
+            write!(f, " {key}")?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod() -> Key {
+        Key::new("ns", "a")
+    }
+
+    fn status_patch() -> Call {
+        Call::patch(&Resource::pods(), &pod(), Patch::Strategic, &json!({})).subresource("status")
+    }
+
+    fn delete_options(at_once: bool) -> Value {
+        serde_json::from_slice(&Call::delete(&Resource::pods(), &pod(), "u", at_once).body).unwrap()
+    }
+
+    #[test]
+    fn each_call_has_its_method_and_path() {
+        let pods = Resource::pods();
+        let cases = [
+            (Call::read(&pods, &pod()), "GET /api/v1/namespaces/ns/pods/a"),
+            (Call::create(&pods, &pod(), "{}"), "POST /api/v1/namespaces/ns/pods"),
+            (Call::create(&pods, &pod(), "{}").dry_run(), "POST /api/v1/namespaces/ns/pods?dryRun=All"),
+            (Call::replace(&pods, &pod(), &json!({})), "PUT /api/v1/namespaces/ns/pods/a"),
+            (status_patch(), "PATCH /api/v1/namespaces/ns/pods/a/status"),
+            (Call::delete(&pods, &pod(), "u", false), "DELETE /api/v1/namespaces/ns/pods/a"),
+        ];
+        for (call, expected) in cases {
+            let request = call.request().unwrap();
+            assert_eq!(format!("{} {}", request.method(), request.uri()), expected, "{call}");
+        }
+    }
+
+    #[test]
+    fn a_call_is_worded_as_rbac_would() {
+        assert_eq!(status_patch().to_string(), "patch pods/status ns/a");
+        assert_eq!(Call::collection("list", &Resource::pods(), String::new(), JSON).to_string(), "list pods");
+        assert_eq!(Call::get("/version".into()).to_string(), "get /version");
+    }
+
+    #[test]
+    fn a_patch_names_its_type() {
+        let request = status_patch().request().unwrap();
+        assert_eq!(request.headers()[header::CONTENT_TYPE], "application/strategic-merge-patch+json");
+    }
+
+    #[test]
+    fn a_delete_names_the_uid_and_takes_dependents_along() {
+        assert_eq!(delete_options(false), json!({"preconditions": {"uid": "u"}, "propagationPolicy": "Background"}));
+    }
+
+    #[test]
+    fn a_delete_at_once_has_no_grace_period() {
+        assert_eq!(delete_options(true)["gracePeriodSeconds"], 0);
     }
 }

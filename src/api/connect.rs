@@ -1,39 +1,43 @@
 //! Connections to one cluster: TLS, credentials and HTTP/2.
 
-use std::{path::PathBuf, pin::Pin, sync::Arc, time::Duration};
+use std::{pin::Pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, header};
+use http::{Request, Response, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{client::legacy::Client, rt::TokioTimer};
 use kube::client::{
-    ConfigExt,
+    AuthError, ConfigExt,
     middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
 };
-use parking_lot::Mutex;
-use tokio::{runtime::Handle, time::Instant};
+use rustls::pki_types::ServerName;
+use tokio::{runtime::Handle, sync::oneshot};
 use tower::{BoxError, ServiceBuilder};
 
-use super::{Access, Api, Patience, Transport, kubeconfig, tunnel::Dialer};
+use super::{
+    client::{Api, Patience, Transport},
+    kubeconfig::{self, Access},
+    token_file::TokenFile,
+    tunnel::Dialer,
+};
 use crate::{
     context::{Context, Halt},
     error::{Error, Result},
 };
 
-/// kube-apiserver allows 100, and a request beyond that would wait unseen.
-const STREAMS_A_CONNECTION: usize = 80;
-/// Long enough for a person to finish a log-in that a plugin starts.
+/// kube-apiserver allows 100 streams on a connection, and a request beyond that would wait unseen.
+const STREAMS_PER_CONNECTION: usize = 80;
+/// A credential plugin gets long enough for a person to finish a log-in that it starts.
 const PLUGIN_TIMEOUT: Duration = Duration::from_secs(120);
-const TOKEN_FILE_LIFETIME: Duration = Duration::from_secs(10);
-const LEAST_PING_TIME: Duration = Duration::from_secs(1);
+const MIN_PING_TIME: Duration = Duration::from_secs(1);
 
 /// Makes connections that share one set of credentials.
 pub(crate) struct Connector {
     address: String,
     tls: rustls::ClientConfig,
-    server_name: Option<rustls::pki_types::ServerName<'static>>,
+    server_name: Option<ServerName<'static>>,
     dialer: Dialer,
     base: BaseUriLayer,
     auth: Option<AuthLayer>,
@@ -67,67 +71,73 @@ impl hyper::rt::Timer for OnRuntime {
 }
 
 impl Connector {
+    /// Loads the certificates and gets the first credential. No connection is opened yet.
     pub async fn new(access: &Access) -> Result<Self> {
-        let (access, (sender, receiver)) = (access.clone(), tokio::sync::oneshot::channel());
-        // A credential plugin blocks, and may never return.
-        std::thread::spawn(move || sender.send(Self::prepare(access)).ok());
+        let access = access.clone();
+        let (sender, receiver) = oneshot::channel();
+
+        // A credential plugin blocks and may never return, so it runs on a thread that nobody joins.
+        std::thread::spawn(move || _ = sender.send(Self::prepare(access)));
+
+        let no_credential = || Error::cluster("the kubeconfig's credential plugin gave no credential within 2m");
         match tokio::time::timeout(PLUGIN_TIMEOUT, receiver).await {
-            Ok(Ok(connector)) => connector,
-            _ => Err(Error::cluster("the kubeconfig's credential plugin gave no credential within 2m")),
+            Ok(Ok(prepared)) => prepared,
+            Ok(Err(thread_died)) => Err(no_credential().with_source(thread_died)),
+            Err(elapsed) => Err(no_credential().with_source(elapsed)),
         }
     }
 
     fn prepare(access: Access) -> Result<Self> {
+        // kube needs the process's TLS provider to be installed.
         crate::credentials::crypto();
-        let (address, mut config) = (access.address(), access.config);
-        let explain = |error| match error {
-            kube::Error::Auth(error) => Error::cluster(kubeconfig::describe_auth_error(&error)),
-            other => Error::input(format!("the kubeconfig cannot be used: {other}")),
+
+        let address = access.address();
+        let mut config = access.config;
+
+        // The path is taken out of the configuration, so that kube does not read the file as well.
+        let token_file = match config.auth_info.token_file.take() {
+            Some(path) => Some(Arc::new(TokenFile::open(path.into())?)),
+            None => None,
         };
-        let token_file = config.auth_info.token_file.take().map(|path| TokenFile::open(path.into())).transpose()?;
-        let server_name = config.tls_server_name.clone().map(TryInto::try_into).transpose();
-        // First, since the TLS set-up runs the plugin too but hides its failure.
+
+        // The credentials come first, since the TLS set-up runs the plugin too but hides its failure.
         let auth = config.auth_layer().map_err(explain)?;
         let tls = config.rustls_client_config().map_err(explain)?;
-        Ok(Self {
-            address,
-            auth,
-            token_file,
-            tls,
-            server_name: server_name
-                .map_err(|_| Error::input("the kubeconfig's tls-server-name is not a host name"))?,
-            dialer: Dialer::new(config.proxy_url.as_ref())?,
-            base: config.base_uri_layer(),
-            headers: config.extra_headers_layer().map_err(explain)?,
-        })
+
+        let server_name = config.tls_server_name.clone().map(parse_server_name).transpose()?;
+        let dialer = Dialer::new(config.proxy_url.as_ref())?;
+        let base = config.base_uri_layer();
+        let headers = config.extra_headers_layer().map_err(explain)?;
+        Ok(Self { address, tls, server_name, dialer, base, auth, token_file, headers })
     }
 
-    /// Connections of their own for up to `concurrency` requests, driven by `runtime`.
+    /// Makes a client with connections of its own, enough for `concurrency` requests at once. `runtime` drives them.
     pub fn api(&self, concurrency: usize, patience: Patience, runtime: &Handle, context: &Context) -> Api {
         let executor = OnRuntime { runtime: runtime.clone(), halt: context.halt.clone() };
-        let transports = (0..concurrency.div_ceil(STREAMS_A_CONNECTION)).map(|_| self.transport(patience, &executor));
-        Api::new(transports.collect(), self.address.clone(), patience, context.audit.clone())
+        let connections = concurrency.div_ceil(STREAMS_PER_CONNECTION);
+        let transports = (0..connections).map(|_| self.transport(patience, &executor)).collect();
+        Api::new(transports, self.address.clone(), patience, context.audit.clone())
     }
 
     fn transport(&self, patience: Patience, executor: &OnRuntime) -> Transport {
         // A dead connection is given up by the time a request on it is, so that the retry gets a new one.
-        let ping_time = LEAST_PING_TIME.max(patience.request_timeout / 2);
-        let mut tls = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
-        if let Some(name) = &self.server_name {
-            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
-        }
+        let ping_time = MIN_PING_TIME.max(patience.request_timeout / 2);
         let client = Client::builder(executor.clone())
             .retry_canceled_requests(false)
             .timer(executor.clone())
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(ping_time)
             .http2_keep_alive_timeout(ping_time)
-            .build(tls.enable_all_versions().wrap_connector(self.dialer.on(executor.runtime.clone())));
+            .build(self.tls_connector(&executor.runtime));
+
         let token_file = self.token_file.clone();
         let authorize = move |mut request: Request<Full<Bytes>>| {
-            request.headers_mut().extend(token_file.as_ref().map(|file| (header::AUTHORIZATION, file.header())));
+            if let Some(file) = &token_file {
+                request.headers_mut().insert(header::AUTHORIZATION, file.header());
+            }
             request
         };
+
         let stack = ServiceBuilder::new()
             .map_response(|response: Response<Incoming>| response.map(|body| body.map_err(BoxError::from).boxed()))
             .layer(self.base.clone())
@@ -138,33 +148,30 @@ impl Connector {
             .service(client);
         Transport::new(stack)
     }
-}
 
-/// A token that is rotated on disk. kube reads these too, but fails on a final newline.
-struct TokenFile {
-    path: PathBuf,
-    last_read: Mutex<(Instant, HeaderValue)>,
-}
-
-impl TokenFile {
-    fn open(path: PathBuf) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { last_read: Mutex::new((Instant::now(), Self::read(&path)?)), path }))
-    }
-
-    fn read(path: &std::path::Path) -> Result<HeaderValue> {
-        let text = crate::input::text::read(path)?;
-        let mut value = HeaderValue::try_from(format!("Bearer {}", text.trim()))
-            .map_err(|_| Error::input(format!("{} does not hold a token", path.display())))?;
-        value.set_sensitive(true);
-        Ok(value)
-    }
-
-    fn header(&self) -> HeaderValue {
-        let mut last_read = self.last_read.lock();
-        if last_read.0.elapsed() > TOKEN_FILE_LIFETIME {
-            // While the file is being replaced the old token still works. If not, the server says so.
-            *last_read = (Instant::now(), Self::read(&self.path).unwrap_or_else(|_| last_read.1.clone()));
+    fn tls_connector(&self, runtime: &Handle) -> HttpsConnector<Dialer> {
+        let mut builder = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
+        if let Some(name) = &self.server_name {
+            builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
-        last_read.1.clone()
+        builder.enable_all_versions().wrap_connector(self.dialer.on(runtime.clone()))
+    }
+}
+
+fn parse_server_name(name: String) -> Result<ServerName<'static>> {
+    ServerName::try_from(name)
+        .map_err(|error| Error::input("the kubeconfig's tls-server-name is not a host name").with_source(error))
+}
+
+/// Rewords an error of kube's. Most may hold a plugin's output or a part of a key, so they are not kept as the source.
+fn explain(error: kube::Error) -> Error {
+    let kube::Error::Auth(error) = error else {
+        return Error::input(format!("the kubeconfig cannot be used: {error}"));
+    };
+
+    let explained = Error::cluster(kubeconfig::describe_auth_error(&error));
+    match error {
+        AuthError::AuthExecStart(cause) => explained.with_source(cause),
+        _ => explained,
     }
 }

@@ -1,26 +1,44 @@
-//! Why an attempt failed, and whether another is worth it.
+//! Why an attempt failed, and whether a retry is worth it.
 
-use std::{error::Error as StdError, fmt, time::Duration};
+use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
-use tokio::time::Instant;
+use http::{HeaderMap, StatusCode, header};
+use kube::client::AuthError;
+use tower::BoxError;
 
-use super::{Call, kubeconfig};
+use super::{call::Call, kubeconfig};
 use crate::{
     error::Error,
     input::{duration, excerpt},
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// A connection that is being replaced can turn a request away more than once.
-const RETRIES_WITHOUT_PAUSE: u8 = 3;
-
-/// Parts of the message of a 500 that would be the same on any retry.
+/// A 500 whose message has one of these parts would be the same on any retry.
 const LASTING_FAULTS: [&str; 4] = ["too large", "larger than max", "does not exist", "denied the request"];
+const MAX_MESSAGE_CHARACTERS: usize = 600;
 
+/// At which step an attempt failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    /// The server answered with an error status.
+    Refused,
+    /// The kubeconfig's plugin or provider gave no credential.
+    NoCredential,
+    /// One side rejected the other's certificate.
+    Certificate,
+    /// A closing connection turned the request away before the server looked at it.
+    TurnedAway,
+    /// The connection could not be made, or it broke.
+    Connection,
+    TimedOut,
+    /// The request could not be built, or the answer is not what an API server sends.
+    Unreadable,
+}
+
+/// One failed attempt. `Display` and `Debug` give the server's message, so a log must use [`Failure::class`].
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     call: String,
+    kind: Kind,
     /// The HTTP status, if the server answered.
     pub code: Option<u16>,
     /// The `reason` of the server's Status, such as `AlreadyExists`.
@@ -30,30 +48,29 @@ pub(crate) struct Failure {
     pub follows_lost_answer: bool,
     is_write: bool,
     is_transient: bool,
-    /// A closing connection turned the request away before the server looked at it.
-    is_turned_away: bool,
-    retry_after: Option<Duration>,
+    retry_after: Duration,
+    source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 impl Failure {
-    fn new(call: &Call, message: String, is_transient: bool) -> Self {
+    fn new(call: &Call, kind: Kind, message: String) -> Self {
         Self {
             call: call.to_string(),
+            kind,
             code: None,
             reason: String::new(),
             message,
             follows_lost_answer: false,
             is_write: call.is_write(),
-            is_transient,
-            is_turned_away: false,
-            retry_after: None,
+            is_transient: matches!(kind, Kind::TurnedAway | Kind::Connection | Kind::TimedOut),
+            retry_after: Duration::ZERO,
+            source: None,
         }
     }
 
+    /// The server answered with an error status.
     pub(super) fn refused(call: &Call, head: &http::response::Parts, body: &[u8]) -> Self {
-        let retry_after =
-            head.headers.get(http::header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
-        let retry_after = retry_after.map(|seconds| Duration::from_secs(seconds.into()));
+        let retry_after = parse_retry_after(&head.headers).unwrap_or_default();
         Self { retry_after, ..Self::from_status(call, head.status.as_u16(), body) }
     }
 
@@ -61,132 +78,286 @@ impl Failure {
     pub fn from_status(call: &Call, code: u16, body: &[u8]) -> Self {
         let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let text = String::from_utf8_lossy(body);
-        let message = excerpt(status["message"].as_str().unwrap_or(text.trim()), 600);
+        let message = excerpt(status["message"].as_str().unwrap_or(text.trim()), MAX_MESSAGE_CHARACTERS);
+        let reason = status["reason"].as_str().unwrap_or_default().to_owned();
+
         let is_transient = match code {
             408 | 429 | 502..=504 => true,
             500 => !LASTING_FAULTS.iter().any(|fault| message.contains(fault)),
             403 => message.contains("not yet ready to handle request"),
             _ => false,
         };
-        let reason = status["reason"].as_str().unwrap_or_default().to_owned();
-        Self { code: Some(code), reason, ..Self::new(call, message, is_transient) }
+        Self { code: Some(code), reason, is_transient, ..Self::new(call, Kind::Refused, message) }
     }
 
-    pub(super) fn transport(call: &Call, address: &str, error: &(dyn StdError + 'static)) -> Self {
-        let chain = || std::iter::successors(Some(error), |error| (*error).source());
-        if let Some(credentials) = chain().find_map(|error| error.downcast_ref::<kube::client::AuthError>()) {
-            return Self::new(call, kubeconfig::describe_auth_error(credentials), false);
+    /// The request or its answer did not get through.
+    pub(super) fn transport(call: &Call, address: &str, error: BoxError) -> Self {
+        // This error may hold a plugin's output, so it is not kept as the source.
+        if let Some(auth_error) = chain(&*error).find_map(|cause| cause.downcast_ref::<AuthError>()) {
+            return Self::new(call, Kind::NoCredential, kubeconfig::describe_auth_error(auth_error));
         }
-        let cause = chain().last().unwrap_or(error).to_string();
-        let is_transient = !cause.contains("certificate") && !cause.contains("Certificate");
-        let is_turned_away = chain().any(|error| {
-            let is_refusal = |error: &h2::Error| {
-                error.is_remote() && error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR)
-                    || error.reason() == Some(h2::Reason::REFUSED_STREAM)
-            };
-            error.downcast_ref().is_some_and(is_refusal) || error.downcast_ref().is_some_and(hyper::Error::is_canceled)
-        });
-        Self { is_turned_away, ..Self::new(call, format!("no answer from {address}: {cause}"), is_transient) }
+
+        let root_cause = chain(&*error).last().unwrap_or(&*error).to_string();
+        let kind = if root_cause.contains("certificate") || root_cause.contains("Certificate") {
+            Kind::Certificate
+        } else if chain(&*error).any(turns_request_away) {
+            Kind::TurnedAway
+        } else {
+            Kind::Connection
+        };
+
+        let message = format!("no answer from {address}: {root_cause}");
+        Self { source: Some(error.into()), ..Self::new(call, kind, message) }
     }
 
     pub(super) fn timed_out(call: &Call, address: &str, timeout: Duration) -> Self {
-        Self::new(call, format!("no answer from {address} within {}", duration::show(timeout)), true)
+        let message = format!("no answer from {address} within {}", duration::show(timeout));
+        Self::new(call, Kind::TimedOut, message)
     }
 
-    pub fn unreadable(call: &Call, error: &dyn fmt::Display) -> Self {
-        Self::new(call, format!("not what a Kubernetes API server sends or takes: {error}"), false)
+    pub fn unreadable(call: &Call, problem: impl fmt::Display) -> Self {
+        let message = format!("not what a Kubernetes API server sends or takes: {problem}");
+        Self::new(call, Kind::Unreadable, message)
     }
 
+    /// Like [`Failure::unreadable`], and keeps `error` as the source.
+    pub fn unreadable_because(call: &Call, error: impl StdError + Send + Sync + 'static) -> Self {
+        let failure = Self::unreadable(call, &error);
+        Self { source: Some(Arc::new(error)), ..failure }
+    }
+
+    /// What was attempted, such as `create pods ns/a`. It is safe to log.
+    pub fn call(&self) -> &str {
+        &self.call
+    }
+
+    /// What went wrong, such as `409 AlreadyExists` or `timed out`. It is safe to log.
+    pub fn class(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| match self.kind {
+            Kind::Refused => self.write_code_and_reason(f),
+            Kind::NoCredential => f.write_str("no credential"),
+            Kind::Certificate => f.write_str("certificate rejected"),
+            Kind::TurnedAway => f.write_str("turned away by a closing connection"),
+            Kind::Connection => f.write_str("connection failed"),
+            Kind::TimedOut => f.write_str("timed out"),
+            Kind::Unreadable => f.write_str("unreadable"),
+        })
+    }
+
+    fn write_code_and_reason(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.code.unwrap_or_default())?;
+
+        // Kubernetes' own reasons are single words, but a webhook may put its whole message there.
+        let is_one_word = !self.reason.is_empty() && self.reason.bytes().all(|byte| byte.is_ascii_alphabetic());
+        if is_one_word {
+            write!(f, " {}", self.reason)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the server answered with this HTTP status.
     pub fn is(&self, code: u16) -> bool {
         self.code == Some(code)
     }
 
-    /// For a request that names a uid: the object is gone, or another has its name.
+    /// Whether the object that a request named by its uid is gone, or another object has its name.
     pub fn is_gone(&self) -> bool {
-        let names_other_uid = ["UID in precondition", "UID in the precondition"];
-        self.is(404) || self.is(409) && names_other_uid.iter().any(|sign| self.message.contains(sign))
+        let signs_of_other_uid = ["UID in precondition", "UID in the precondition"];
+        let has_other_uid = self.is(409) && signs_of_other_uid.iter().any(|sign| self.message.contains(sign));
+        self.is(404) || has_other_uid
     }
 
     pub fn is_name_taken(&self) -> bool {
         self.reason == "AlreadyExists"
     }
 
-    /// Someone else wrote the object since it was read.
+    /// Whether someone else wrote the object since it was read.
     pub fn is_lost_race(&self) -> bool {
         self.is(409) && self.message.contains("has been modified")
     }
 
-    /// The server may have stored the write all the same.
+    /// Whether the server may have stored the write although the attempt failed.
     pub fn may_have_acted(&self) -> bool {
         self.is_write && self.code.is_none_or(|code| code >= 500 || code == 408)
     }
 
+    /// Marks the failure as transient, for a caller that knows more than the status says.
     pub fn worth_a_retry(self) -> Self {
         Self { is_transient: true, ..self }
     }
 
+    /// Whether a retry may succeed.
     pub fn is_transient(&self) -> bool {
         self.is_transient
     }
+
+    pub(super) fn is_turned_away(&self) -> bool {
+        self.kind == Kind::TurnedAway
+    }
+
+    /// How long the server asked the client to wait. It is zero if the server did not ask.
+    pub(super) fn retry_after(&self) -> Duration {
+        self.retry_after
+    }
+}
+
+/// Reads the header's form in whole seconds, which is the one that Kubernetes sends.
+fn parse_retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(header::RETRY_AFTER)?.to_str().ok()?;
+    let seconds: u32 = text.parse().ok()?;
+    Some(Duration::from_secs(seconds.into()))
+}
+
+/// An error and its sources, outermost first.
+fn chain<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |error| (*error).source())
+}
+
+/// Whether the error says that the server never looked at the request.
+fn turns_request_away(error: &(dyn StdError + 'static)) -> bool {
+    if let Some(error) = error.downcast_ref::<h2::Error>() {
+        let is_graceful_close = error.is_remote() && error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
+        return is_graceful_close || error.reason() == Some(h2::Reason::REFUSED_STREAM);
+    }
+    error.downcast_ref().is_some_and(hyper::Error::is_canceled)
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot {}: ", self.call)?;
-        if let Some(status) = self.code.and_then(|code| http::StatusCode::from_u16(code).ok()) {
+        if let Some(code) = self.code
+            && let Ok(status) = StatusCode::from_u16(code)
+        {
             write!(f, "{status}: ")?;
         }
         f.write_str(&self.message)
     }
 }
 
+impl StdError for Failure {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        let error = Self::cluster(failure.to_string());
-        if failure.is(401) { error.hint("the kubeconfig's credentials are wrong or have expired") } else { error }
+        let mut error = Self::cluster(failure.to_string());
+        if failure.is(401) {
+            error = error.hint("the kubeconfig's credentials are wrong or have expired");
+        }
+        error.with_source(failure)
     }
 }
 
-/// The pauses between the attempts at one request.
-pub(crate) struct Backoff {
-    retry_for: Duration,
-    first_failure: Option<Instant>,
-    pause: Duration,
-    turned_away: u8,
-    has_lost_answer: bool,
-}
+#[cfg(test)]
+mod tests {
+    use std::io;
 
-impl Backoff {
-    pub fn new(retry_for: Duration) -> Self {
-        Self { retry_for, first_failure: None, pause: FIRST_PAUSE, turned_away: 0, has_lost_answer: false }
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::{Key, Resource};
+
+    fn create() -> Call {
+        Call::create(&Resource::pods(), &Key::new("ns", "a"), "{}")
     }
 
-    pub fn has_lost_answer(&self) -> bool {
-        self.has_lost_answer
+    fn refusal(code: u16, reason: &str, message: &str) -> Failure {
+        let status = json!({"kind": "Status", "reason": reason, "message": message});
+        Failure::from_status(&create(), code, status.to_string().as_bytes())
     }
 
-    /// How long to wait before the next attempt, or the failure again if there is to be none.
-    pub fn after(&mut self, mut failure: Failure) -> Result<Duration, Failure> {
-        failure.follows_lost_answer = self.has_lost_answer;
-        self.has_lost_answer |= failure.may_have_acted();
-        if !failure.is_transient {
-            return Err(failure);
+    fn broken(cause: &str) -> Failure {
+        Failure::transport(&create(), "https://server", io::Error::other(cause).into())
+    }
+
+    #[test]
+    fn only_overload_and_server_faults_are_transient() {
+        for code in [408, 429, 500, 502, 503, 504] {
+            assert!(refusal(code, "", "").is_transient(), "{code}");
         }
-        // A healthy server sends GOAWAY to spread its clients, and a pause of ours would pass for its latency.
-        if failure.is_turned_away && self.turned_away < RETRIES_WITHOUT_PAUSE {
-            self.turned_away += 1;
-            return Ok(Duration::ZERO);
+        for code in [301, 400, 401, 403, 404, 409, 410, 413, 422, 501] {
+            assert!(!refusal(code, "", "").is_transient(), "{code}");
         }
-        let tried_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
-        // Jitter keeps requests that failed together from returning together.
-        let pause = failure.retry_after.unwrap_or_default() + self.pause.mul_f64(rand::random_range(0.5..1.0));
-        self.pause = LONGEST_PAUSE.min(self.pause * 2);
-        if tried_for + pause <= self.retry_for {
-            return Ok(pause);
+    }
+
+    #[test]
+    fn a_500_that_would_recur_is_final() {
+        for message in ["etcdserver: request is too large", r#"admission webhook "a" denied the request"#] {
+            assert!(!refusal(500, "", message).is_transient(), "{message}");
         }
-        if tried_for >= FIRST_PAUSE / 2 {
-            failure.message += &format!(" (retried for {})", duration::show(tried_for));
+    }
+
+    #[test]
+    fn a_403_from_admission_that_is_not_ready_is_transient() {
+        assert!(refusal(403, "Forbidden", "not yet ready to handle request").is_transient());
+    }
+
+    #[test]
+    fn a_broken_connection_is_transient_unless_a_certificate_is_at_fault() {
+        assert!(broken("connection reset").is_transient());
+        assert!(!broken("invalid peer certificate: UnknownIssuer").is_transient());
+        assert!(!broken("received fatal alert: CertificateRequired").is_transient());
+    }
+
+    #[test]
+    fn a_write_may_have_acted_unless_the_server_clearly_refused_it() {
+        assert!(broken("connection reset").may_have_acted());
+        for (code, may_have_acted) in [(408, true), (500, true), (504, true), (409, false), (429, false)] {
+            assert_eq!(refusal(code, "", "").may_have_acted(), may_have_acted, "{code}");
         }
-        Err(failure)
+    }
+
+    #[test]
+    fn a_read_never_acts() {
+        assert!(!Failure::from_status(&Call::get("/version".into()), 504, b"").may_have_acted());
+    }
+
+    #[test]
+    fn the_three_kinds_of_409_are_told_apart() {
+        let classes = |failure: Failure| [failure.is_name_taken(), failure.is_lost_race(), failure.is_gone()];
+        assert_eq!(classes(refusal(409, "AlreadyExists", "it exists")), [true, false, false]);
+        assert_eq!(classes(refusal(409, "Conflict", "the object has been modified")), [false, true, false]);
+        assert_eq!(classes(refusal(409, "Conflict", "UID in precondition: a")), [false, false, true]);
+    }
+
+    #[test]
+    fn retry_after_is_read_only_as_whole_seconds() {
+        let cases = [("7", Some(7)), ("-1", None), ("1.5", None), ("99999999999", None), ("Fri, 31 Dec 1999", None)];
+        for (text, seconds) in cases {
+            let headers = HeaderMap::from_iter([(header::RETRY_AFTER, text.parse().unwrap())]);
+            assert_eq!(parse_retry_after(&headers), seconds.map(Duration::from_secs), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_plain_text_refusal_is_quoted() {
+        let failure = Failure::from_status(&create(), 429, b"slow down\n");
+        assert_eq!(failure.to_string(), "cannot create pods ns/a: 429 Too Many Requests: slow down");
+    }
+
+    #[test]
+    fn the_class_leaves_out_the_message() {
+        assert_eq!(refusal(422, "Invalid", "bad value: hunter2").class().to_string(), "422 Invalid");
+        assert_eq!(broken("hunter2").class().to_string(), "connection failed");
+        assert_eq!(Failure::unreadable(&create(), "hunter2").class().to_string(), "unreadable");
+    }
+
+    #[test]
+    fn the_class_leaves_out_a_reason_that_is_free_text() {
+        assert_eq!(refusal(400, "the password hunter2 is weak", "").class().to_string(), "400");
+    }
+
+    #[test]
+    fn an_error_leads_to_the_cause_of_a_broken_connection() {
+        let error = Error::from(broken("connection reset"));
+        assert!(chain(&error).any(|cause| cause.is::<io::Error>()));
+    }
+
+    #[test]
+    fn an_error_keeps_nothing_that_an_auth_provider_printed() {
+        let failure = Failure::transport(&create(), "https://server", AuthError::AuthExec("hunter2".into()).into());
+        assert!(!format!("{:?}", Error::from(failure)).contains("hunter2"));
     }
 }

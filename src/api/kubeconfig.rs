@@ -2,70 +2,92 @@
 //!
 //! kube's own errors can quote the kubeconfig or a plugin's output, so they are reworded here.
 
-use std::path::Path;
+use std::{net::IpAddr, path::Path};
 
+use futures_util::FutureExt;
 use kube::{
     Config,
     client::AuthError,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
 use crate::{
     error::{Error, Result},
-    input::excerpt,
+    input::{excerpt, suggest},
 };
 
 /// How to reach one cluster.
 #[derive(Clone)]
 pub(crate) struct Access {
     pub(super) config: Config,
-    /// With the chosen context as its current one. `None` inside a pod.
+    /// The kubeconfig, with the chosen context as its current one. It is `None` inside a pod.
     file: Option<Kubeconfig>,
 }
 
 impl Access {
-    /// Without a path: `$KUBECONFIG`, then `~/.kube/config`, then the pod's own service account.
+    /// Without a path, tries `$KUBECONFIG`, then `~/.kube/config`, then the pod's own service account.
     pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let source = path.map_or("kubeconfig".to_owned(), |path| format!("kubeconfig {}", path.display()));
-        let explain = |error| Error::input(describe_config_error(&error)).at(&source);
-        let mut file = match path.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if path.is_none() && is_in_cluster() => {
-                let config =
-                    Config::incluster().map_err(|error| Error::input(format!("in-cluster configuration: {error}")))?;
-                return Ok(Self { config, file: None });
-            }
-            file => file.map_err(explain)?,
+        let read = match path {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
         };
-        if let Some(name) = context.filter(|name| !file.contexts.iter().any(|known| known.name == *name)) {
-            let known = file.contexts.iter().map(|known| &known.name);
-            return Err(crate::input::suggest::unknown("context", name, known).at(source));
+
+        let is_missing = matches!(read, Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)));
+        if is_missing && path.is_none() && is_in_cluster() {
+            let config =
+                Config::incluster().map_err(|error| Error::input("in-cluster configuration").because(error))?;
+            return Ok(Self { config, file: None });
+        }
+
+        let place = match path {
+            Some(path) => format!("kubeconfig {}", path.display()),
+            None => "kubeconfig".to_owned(),
+        };
+        let file = read.map_err(|error| explain(error).at(&place))?;
+        Self::from_file(file, context).map_err(|error| error.at(&place))
+    }
+
+    fn from_file(mut file: Kubeconfig, context: Option<&str>) -> Result<Self> {
+        if let Some(name) = context
+            && !file.contexts.iter().any(|known| known.name == name)
+        {
+            let known_names = file.contexts.iter().map(|known| &known.name);
+            return Err(suggest::unknown("context", name, known_names));
         }
         read_as_kubectl_does(&mut file);
+
+        // kube's function is async, but has nothing to wait for.
         let options = KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
-        let config = futures_util::FutureExt::now_or_never(Config::from_custom_kubeconfig(file.clone(), &options));
-        let config = config.ok_or_else(|| Error::input("it cannot be loaded").at(&source))?.map_err(explain)?;
+        let Some(loaded) = Config::from_custom_kubeconfig(file.clone(), &options).now_or_never() else {
+            return Err(Error::input("it cannot be loaded"));
+        };
+        let config = loaded.map_err(explain)?;
         if !matches!(config.cluster_url.scheme_str(), Some("http" | "https")) {
-            return Err(Error::input("the server's address must be an http:// or https:// URL").at(source));
+            return Err(Error::input("the server's address must be an http:// or https:// URL"));
         }
-        Ok(Self {
-            config,
-            file: Some(Kubeconfig { current_context: options.context.or(file.current_context.clone()), ..file }),
-        })
+
+        if options.context.is_some() {
+            file.current_context = options.context;
+        }
+        Ok(Self { config, file: Some(file) })
     }
 
-    /// For another program. It holds credentials.
+    /// Writes a kubeconfig for another program. The text holds credentials.
     pub fn to_kubeconfig(&self) -> Result<String> {
-        let file = self.file.as_ref().ok_or_else(|| Error::input("inside a pod there is no kubeconfig to pass on"))?;
+        let Some(file) = &self.file else {
+            return Err(Error::input("inside a pod there is no kubeconfig to pass on"));
+        };
         serde_json::to_string_pretty(file)
-            .map_err(|error| Error::input(format!("the kubeconfig cannot be copied: {error}")))
+            .map_err(|error| Error::input("the kubeconfig cannot be copied").because(error))
     }
 
+    /// Drops the credentials.
     pub fn anonymous(mut self) -> Self {
         self.config.auth_info = Default::default();
         self
     }
 
-    /// For a cluster on loopback, which a proxy from the environment could not reach.
+    /// Drops the proxy. A proxy from the environment could not reach a cluster on loopback.
     pub fn without_proxy(mut self) -> Self {
         self.config.proxy_url = None;
         self
@@ -74,14 +96,17 @@ impl Access {
     /// The server's URL, without any password in it.
     pub fn address(&self) -> String {
         let url = &self.config.cluster_url;
+        let scheme = url.scheme_str().unwrap_or("https");
+        let host = url.host().unwrap_or_default();
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         let path = url.path().trim_end_matches('/');
-        format!("{}://{}{port}{path}", url.scheme_str().unwrap_or("https"), url.host().unwrap_or_default())
+        format!("{scheme}://{host}{port}{path}")
     }
 
     pub fn is_on_this_machine(&self) -> bool {
         let host = self.config.cluster_url.host().unwrap_or_default();
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        host == "localhost" || address.is_ok_and(|address| address.is_loopback())
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -89,65 +114,87 @@ impl Access {
     }
 }
 
-/// To kubectl an empty field is an unset one, and a server may lack its scheme.
+/// To kubectl an empty field is an unset one, and a server may lack its scheme. kube allows neither.
 fn read_as_kubectl_does(file: &mut Kubeconfig) {
-    // kube has by now made each path absolute, so an empty one names the file's folder.
-    let unset = |field: &mut Option<String>| {
-        drop(field.take_if(|text| text.is_empty() || text.ends_with('/') && Path::new(text).is_dir()))
-    };
     for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
-        [
-            &mut cluster.certificate_authority,
-            &mut cluster.certificate_authority_data,
-            &mut cluster.tls_server_name,
-            &mut cluster.proxy_url,
-        ]
-        .into_iter()
-        .for_each(unset);
-        let has_tls = cluster.certificate_authority.is_some()
-            || cluster.certificate_authority_data.is_some()
-            || cluster.insecure_skip_tls_verify == Some(true);
-        if let Some(server) = cluster.server.as_mut().filter(|server| !server.contains("://")) {
-            server.insert_str(0, if has_tls { "https://" } else { "http://" });
-        }
+        unset_if_empty(&mut cluster.certificate_authority);
+        unset_if_empty(&mut cluster.certificate_authority_data);
+        unset_if_empty(&mut cluster.tls_server_name);
+        unset_if_empty(&mut cluster.proxy_url);
+        add_missing_scheme(cluster);
     }
+
     for user in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
-        [
-            &mut user.token_file,
-            &mut user.client_certificate,
-            &mut user.client_certificate_data,
-            &mut user.client_key,
-            &mut user.username,
-            &mut user.impersonate,
-        ]
-        .into_iter()
-        .for_each(unset);
-        let written = serde_json::to_value(&*user).unwrap_or_default();
-        user.token.take_if(|_| written["token"] == "");
-        user.client_key_data.take_if(|_| written["client-key-data"] == "");
+        unset_if_empty(&mut user.token_file);
+        unset_if_empty(&mut user.client_certificate);
+        unset_if_empty(&mut user.client_certificate_data);
+        unset_if_empty(&mut user.client_key);
+        unset_if_empty(&mut user.username);
+        unset_if_empty(&mut user.impersonate);
+        unset_empty_secrets(user);
     }
-    file.contexts
-        .iter_mut()
-        .filter_map(|named| named.context.as_mut())
-        .for_each(|context| unset(&mut context.namespace));
+
+    for context in file.contexts.iter_mut().filter_map(|named| named.context.as_mut()) {
+        unset_if_empty(&mut context.namespace);
+    }
+}
+
+fn unset_if_empty(field: &mut Option<String>) {
+    let Some(text) = field else { return };
+
+    // kube has already made each path absolute, so an empty one names the kubeconfig's folder.
+    let was_empty_path = text.ends_with('/') && Path::new(text).is_dir();
+    if text.is_empty() || was_empty_path {
+        *field = None;
+    }
+}
+
+fn unset_empty_secrets(user: &mut AuthInfo) {
+    // kube wraps these fields in a type that hides their text, which serializing reveals.
+    let written = serde_json::to_value(&*user).unwrap_or_default();
+    if written["token"] == "" {
+        user.token = None;
+    }
+    if written["client-key-data"] == "" {
+        user.client_key_data = None;
+    }
+}
+
+fn add_missing_scheme(cluster: &mut Cluster) {
+    let has_tls = cluster.certificate_authority.is_some()
+        || cluster.certificate_authority_data.is_some()
+        || cluster.insecure_skip_tls_verify == Some(true);
+
+    if let Some(server) = &mut cluster.server
+        && !server.contains("://")
+    {
+        server.insert_str(0, if has_tls { "https://" } else { "http://" });
+    }
 }
 
 fn is_in_cluster() -> bool {
     std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
 }
 
-fn describe_config_error(error: &KubeconfigError) -> String {
+/// Rewords an error of kube's. It is kept as the source only where it cannot quote a credential.
+fn explain(error: KubeconfigError) -> Error {
     match error {
         KubeconfigError::Parse(error) => match error.location() {
-            Some(place) => format!("line {} is not valid in a kubeconfig", place.line()),
-            None => "it is not a valid kubeconfig".to_owned(),
+            Some(place) => Error::input(format!("line {} is not valid in a kubeconfig", place.line())),
+            None => Error::input("it is not a valid kubeconfig"),
         },
-        KubeconfigError::ReadConfig(cause, path) => format!("cannot read {}: {cause}", path.display()),
-        KubeconfigError::CurrentContextNotSet => "it has no current context; choose one with --context".to_owned(),
-        other => other.to_string(),
+        KubeconfigError::ReadConfig(cause, path) => {
+            Error::input(format!("cannot read {}", path.display())).because(cause)
+        }
+        KubeconfigError::CurrentContextNotSet => Error::input("it has no current context; choose one with --context"),
+        KubeconfigError::ParseClusterUrl(_)
+        | KubeconfigError::ParseProxyUrl(_)
+        | KubeconfigError::LoadCertificateAuthority(_) => Error::input(error.to_string()).with_source(error),
+        _ => Error::input(error.to_string()),
     }
 }
 
+/// Words a failure to get a credential. A plugin's standard output, which may hold one, is left out.
 pub(super) fn describe_auth_error(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecRun { out, .. } => {
@@ -158,5 +205,108 @@ pub(super) fn describe_auth_error(error: &AuthError) -> String {
         AuthError::AuthExecParse(_) => "the kubeconfig's credential plugin did not print an ExecCredential".to_owned(),
         AuthError::AuthExec(_) => "the kubeconfig's auth provider gave no token".to_owned(),
         other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{error::Error as _, io};
+
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A kubeconfig with the contexts `main` and `other`, and one cluster with these fields.
+    fn with_cluster(cluster: &Value) -> Value {
+        json!({
+            "current-context": "main",
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "users": [{"name": "u", "user": {"token": ""}}],
+            "contexts": [
+                {"name": "main", "context": {"cluster": "c", "user": "u", "namespace": ""}},
+                {"name": "other", "context": {"cluster": "c", "user": "u"}},
+            ],
+        })
+    }
+
+    fn with_server(server: &str) -> Value {
+        with_cluster(&json!({"server": server}))
+    }
+
+    fn load(text: impl ToString, context: Option<&str>) -> Result<Access> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text.to_string()).unwrap();
+        Access::load(Some(file.path()), context)
+    }
+
+    fn complaint(text: impl ToString, context: Option<&str>) -> String {
+        load(text, context).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn a_syntax_error_gives_its_line_and_quotes_nothing() {
+        let error = load("current-context: main\nusers: hunter2\n", None).err().unwrap();
+        assert!(error.to_string().ends_with("line 2 is not valid in a kubeconfig"), "{error}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+    }
+
+    #[test]
+    fn a_missing_file_keeps_the_io_error_as_its_source() {
+        let folder = tempfile::tempdir().unwrap();
+        let error = Access::load(Some(&folder.path().join("missing")), None).err().unwrap();
+
+        let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+        assert_eq!(source.kind(), io::ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn a_misspelt_context_gets_a_suggestion() {
+        let complaint = complaint(with_server("https://localhost"), Some("othr"));
+        assert!(complaint.contains("other"), "{complaint}");
+    }
+
+    #[test]
+    fn a_file_without_a_current_context_points_at_the_flag() {
+        let mut file = with_server("https://localhost");
+        file.as_object_mut().unwrap().remove("current-context");
+
+        let complaint = complaint(file, None);
+        assert!(complaint.ends_with("choose one with --context"), "{complaint}");
+    }
+
+    #[test]
+    fn a_server_with_another_scheme_is_refused() {
+        let complaint = complaint(with_server("ftp://localhost"), None);
+        assert!(complaint.ends_with("must be an http:// or https:// URL"), "{complaint}");
+    }
+
+    #[test]
+    fn a_server_without_a_scheme_gets_https_only_if_tls_is_configured() {
+        for (skips_verification, expected) in [(true, "https://localhost:1"), (false, "http://localhost:1")] {
+            let file = with_cluster(&json!({"server": "localhost:1", "insecure-skip-tls-verify": skips_verification}));
+            assert_eq!(load(&file, None).unwrap().address(), expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn empty_fields_are_unset() {
+        let file = with_cluster(&json!({"server": "https://localhost", "certificate-authority": ""}));
+        let access = load(file, None).unwrap();
+
+        assert!(access.config.auth_info.token.is_none());
+        assert_eq!(access.default_namespace(), "default");
+    }
+
+    #[test]
+    fn the_address_leaves_out_a_password() {
+        let access = load(with_server("https://me:hunter2@localhost:1/prefix/"), None).unwrap();
+        assert_eq!(access.address(), "https://localhost:1/prefix");
+    }
+
+    #[test]
+    fn a_copy_has_the_chosen_context_as_its_current_one() {
+        let access = load(with_server("https://localhost"), Some("other")).unwrap();
+        let copy: Value = serde_json::from_str(&access.to_kubeconfig().unwrap()).unwrap();
+        assert_eq!(copy["current-context"], "other");
     }
 }

@@ -1,4 +1,4 @@
-//! Resource types, and the objects in them.
+//! Resource types, the keys of their objects, and the paths of both.
 
 use std::{fmt, sync::Arc};
 
@@ -13,11 +13,15 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').
 pub(crate) struct Key(Arc<str>);
 
 impl Key {
-    /// An empty namespace is none.
+    /// An empty namespace makes the key of a cluster-scoped object.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self(if namespace.is_empty() { name.into() } else { [namespace, "/", name].concat().into() })
+        if namespace.is_empty() {
+            return Self(name.into());
+        }
+        Self([namespace, "/", name].concat().into())
     }
 
+    /// The key of the Lease that is a node's heartbeat.
     pub fn lease_of(node: &Self) -> Self {
         Self::new(LEASE_NAMESPACE, node.name())
     }
@@ -43,6 +47,7 @@ impl fmt::Display for Key {
     }
 }
 
+/// A type of object at one API version, as discovery describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource {
     pub api_version: Arc<str>,
@@ -84,36 +89,76 @@ impl Resource {
         Self::new("apps/v1", kind, &format!("{}s", kind.to_lowercase()), true)
     }
 
+    /// Whether the API group is not one of Kubernetes' own, which have no dot or end in `.k8s.io`.
     pub fn is_custom(&self) -> bool {
-        self.api_version.split_once('/').is_some_and(|(group, _)| group.contains('.') && !group.ends_with(".k8s.io"))
+        let Some((group, _version)) = self.api_version.split_once('/') else { return false };
+        group.contains('.') && !group.ends_with(".k8s.io")
     }
 
-    /// The resources that may stand between an object and its pods.
+    /// The resources that may stand between an object of this one and its pods, in the chain of owners.
     pub fn owners_of_its_pods(&self) -> Vec<Self> {
         let jobs = Self::new("batch/v1", "Job", "jobs", true);
+        if self.is_custom() {
+            return vec![Self::apps("Deployment"), Self::apps("ReplicaSet"), Self::apps("StatefulSet"), jobs];
+        }
+
         match &*self.kind {
-            _ if self.is_custom() => {
-                vec![Self::apps("Deployment"), Self::apps("ReplicaSet"), Self::apps("StatefulSet"), jobs]
-            }
             "Deployment" => vec![Self::apps("ReplicaSet")],
             "CronJob" => vec![jobs],
             _ => Vec::new(),
         }
     }
 
+    /// The path under which an API version is served.
     pub(super) fn root(api_version: &str) -> String {
-        format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+        let prefix = if api_version.contains('/') { "apis" } else { "api" };
+        format!("/{prefix}/{api_version}")
     }
 
-    /// With an empty namespace, the objects of all of them.
+    /// The path of the objects in a namespace. An empty namespace means all of them.
     pub(super) fn collection_path(&self, namespace: &str) -> String {
+        let root = Self::root(&self.api_version);
         match namespace {
-            "" => format!("{}/{}", Self::root(&self.api_version), self.plural),
-            _ => format!("{}/namespaces/{namespace}/{}", Self::root(&self.api_version), self.plural),
+            "" => format!("{root}/{}", self.plural),
+            _ => format!("{root}/namespaces/{namespace}/{}", self.plural),
         }
     }
 
     pub(super) fn object_path(&self, key: &Key) -> String {
-        format!("{}/{}", self.collection_path(key.namespace()), utf8_percent_encode(key.name(), ESCAPED_IN_PATHS))
+        let collection = self.collection_path(key.namespace());
+        let name = utf8_percent_encode(key.name(), ESCAPED_IN_PATHS);
+        format!("{collection}/{name}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_gives_back_its_namespace_and_name() {
+        for namespace in ["ns", ""] {
+            let key = Key::new(namespace, "a");
+            assert_eq!([key.namespace(), key.name()], [namespace, "a"], "{key}");
+        }
+    }
+
+    #[test]
+    fn a_named_group_is_served_under_apis() {
+        let path = Resource::apps("Deployment").object_path(&Key::new("ns", "a"));
+        assert_eq!(path, "/apis/apps/v1/namespaces/ns/deployments/a");
+    }
+
+    #[test]
+    fn a_name_is_escaped_in_its_path() {
+        assert_eq!(Resource::nodes().object_path(&Key::new("", "a-b.c:d?e")), "/api/v1/nodes/a-b.c%3Ad%3Fe");
+    }
+
+    #[test]
+    fn only_groups_outside_kubernetes_are_custom() {
+        let cases = [("v1", false), ("apps/v1", false), ("storage.k8s.io/v1", false), ("cluster.x-k8s.io/v1", true)];
+        for (api_version, is_custom) in cases {
+            assert_eq!(Resource::new(api_version, "A", "as", true).is_custom(), is_custom, "{api_version}");
+        }
     }
 }

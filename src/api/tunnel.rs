@@ -28,38 +28,47 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
+/// The user and password in a proxy's URL.
+struct Login {
+    user: String,
+    password: String,
+}
+
+impl Login {
+    fn of(proxy: &Uri) -> Option<Self> {
+        let (user_info, _host) = proxy.authority()?.as_str().rsplit_once('@')?;
+        let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
+
+        let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        Some(Self { user: decode(user), password: decode(password) })
+    }
+
+    fn basic_auth_header(&self) -> Result<HeaderValue> {
+        let encoded = BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password));
+
+        // `InvalidHeaderValue` does not quote the value, so it is safe to keep.
+        HeaderValue::try_from(format!("Basic {encoded}"))
+            .map_err(|error| Error::input("the proxy's password cannot be sent").with_source(error))
+    }
+}
+
+/// Opens streams to a server.
 #[derive(Clone)]
 pub(super) struct Dialer(BoxCloneSyncService<Uri, Stream, BoxError>);
 
 impl Dialer {
     pub fn new(proxy: Option<&Uri>) -> Result<Self> {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        let plain = tcp.clone().map_response(Stream::Http);
-        let Some(proxy) = proxy else { return Ok(Self::over(plain)) };
-        let login = proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')).map(|(login, _)| {
-            let (user, password) = login.split_once(':').unwrap_or((login, ""));
-            [user, password].map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned())
-        });
+        let Some(proxy) = proxy else { return Ok(Self::direct()) };
+
         match proxy.scheme_str() {
-            Some("socks5" | "socks5h") => Ok(match (SocksV5::new(proxy.clone(), plain), login) {
-                (socks, Some([user, password])) => Self::over(socks.with_auth(user, password)),
-                (socks, None) => Self::over(socks),
-            }),
-            Some("http") => Self::tunnel(proxy, Self::over(plain), login),
-            Some("https") => {
-                let system_roots = kube::Config::new(proxy.clone()).rustls_client_config();
-                let tls = system_roots.map_err(|error| Error::input(format!("cannot use the HTTPS proxy: {error}")))?;
-                let secure = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
-                Self::tunnel(proxy, Self::over(secure.wrap_connector(tcp)), login)
-            }
+            Some("socks5" | "socks5h") => Ok(Self::through_socks(proxy)),
+            Some("http") => Self::through_http(proxy, Self::direct()),
+            Some("https") => Self::through_http(proxy, Self::with_tls_to(proxy)?),
             _ => Err(Error::input("a proxy's URL must start with http://, https:// or socks5://")),
         }
     }
 
-    /// A socket is polled by the runtime that opens it.
+    /// Returns a dialer that opens its sockets on `runtime`, since the runtime that opens a socket polls it.
     pub fn on(&self, runtime: Handle) -> Self {
         let dialer = self.clone();
         Self::over(tower::service_fn(move |server| {
@@ -72,11 +81,35 @@ impl Dialer {
         }))
     }
 
-    fn tunnel(proxy: &Uri, to_proxy: Self, login: Option<[String; 2]>) -> Result<Self> {
-        let tunnel = Tunnel::new(proxy.clone(), to_proxy);
-        let Some(login) = login else { return Ok(Self::over(tunnel)) };
-        let header = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(login.join(":"))));
-        Ok(Self::over(tunnel.with_auth(header.map_err(|_| Error::input("the proxy's password cannot be sent"))?)))
+    fn direct() -> Self {
+        Self::over(tcp().map_response(Stream::Http))
+    }
+
+    /// Reaches an HTTPS proxy, whose certificate is checked against the system's roots.
+    fn with_tls_to(proxy: &Uri) -> Result<Self> {
+        let tls = kube::Config::new(proxy.clone())
+            .rustls_client_config()
+            .map_err(|error| Error::input("cannot use the HTTPS proxy").because(error))?;
+
+        let builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
+        Ok(Self::over(builder.wrap_connector(tcp())))
+    }
+
+    fn through_socks(proxy: &Uri) -> Self {
+        let mut socks = SocksV5::new(proxy.clone(), tcp().map_response(Stream::Http));
+        if let Some(Login { user, password }) = Login::of(proxy) {
+            socks = socks.with_auth(user, password);
+        }
+        Self::over(socks)
+    }
+
+    /// Tunnels with `CONNECT` over the stream that `to_proxy` opens.
+    fn through_http(proxy: &Uri, to_proxy: Self) -> Result<Self> {
+        let mut tunnel = Tunnel::new(proxy.clone(), to_proxy);
+        if let Some(login) = Login::of(proxy) {
+            tunnel = tunnel.with_auth(login.basic_auth_header()?);
+        }
+        Ok(Self::over(tunnel))
     }
 
     fn over<S>(service: S) -> Self
@@ -85,6 +118,14 @@ impl Dialer {
     {
         Self(BoxCloneSyncService::new(service.map_err(Into::into)))
     }
+}
+
+fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    tcp
 }
 
 impl Service<Uri> for Dialer {

@@ -52,7 +52,8 @@ impl Reflector {
     pub async fn list(&mut self, namespace: &str, labels: &str) -> Result<(), Failure> {
         let since = self.context.clock.now();
         let query = Query { resource: &self.resource, namespace, labels };
-        let (objects, version) = self.api.list(query, |json| self.decoder.object(json)).await?;
+        let crate::api::Listed { items: objects, version } =
+            self.api.list(query, |json| self.decoder.object(json)).await?;
         self.decoder.version = version;
         self.in_touch = self.context.clock.now();
         self.apply(vec![Fact::Listed { objects, since }], self.in_touch, false);
@@ -60,7 +61,7 @@ impl Reflector {
     }
 
     pub async fn reread(&mut self) -> Result<(), Failure> {
-        let (objects, _) = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?;
+        let objects = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?.items;
         self.apply(objects.into_iter().map(Fact::Reread).collect(), self.context.clock.now(), true);
         Ok(())
     }
@@ -133,7 +134,7 @@ impl Reflector {
                     decoded?;
                     pending.drain(..whole);
                     if pending.len() > MAX_EVENT_BYTES {
-                        return Err(Failure::unreadable(&self.call(0), &"an event without end"));
+                        return Err(Failure::unreadable(&self.call(0), "an event without end"));
                     }
                 }
             }
@@ -167,7 +168,7 @@ impl Reflector {
 
     fn decode(&mut self, lines: &[u8], facts: &mut Vec<Fact>) -> Result<(), Failure> {
         for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event<'_>>() {
-            let event = event.map_err(|error| Failure::unreadable(&self.call(0), &error))?;
+            let event = event.map_err(|error| Failure::unreadable_because(&self.call(0), error))?;
             if event.r#type == "ERROR" {
                 let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
@@ -177,7 +178,7 @@ impl Reflector {
                 "BOOKMARK" => self.decoder.bookmark(event.object.get()).map(|()| None),
                 _ => self.decoder.object(event.object.get()).map(Some),
             };
-            let object = object.map_err(|error| Failure::unreadable(&self.call(0), &error))?;
+            let object = object.map_err(|error| Failure::unreadable_because(&self.call(0), error))?;
             facts.extend(object.map(if event.r#type == "DELETED" { Fact::Deleted } else { Fact::Seen }));
         }
         Ok(())
