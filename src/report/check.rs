@@ -1,4 +1,4 @@
-//! Judging a scenario's expectations.
+//! Judges a scenario's expectations against the run's metrics.
 
 use super::{schema::Check, text};
 use crate::{
@@ -8,13 +8,13 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Expectation {
-    /// A name, which may have wildcards.
+    /// The metric's name, which may have wildcards.
     pub metric: String,
     pub condition: Condition,
 }
 
 impl Expectation {
-    /// One check for each metric that the name stands for. No data is never a pass.
+    /// Makes one check for each metric that the name matches. A check without data always fails.
     pub fn judge(&self, metrics: &Summaries) -> Vec<Check> {
         let names = matching(&self.metric, metrics.keys());
         if names.is_empty() {
@@ -45,6 +45,8 @@ impl Expectation {
             return "no samples: the run measured nothing".to_owned();
         }
         let unknown = suggest::unknown("metric", &self.metric, metrics.keys().map(|name| name.as_str()));
+
+        // A check's result is one line, so the hint joins the message.
         format!("no samples: {unknown}").replace("\n  hint:", ";")
     }
 
@@ -82,20 +84,46 @@ mod tests {
     }
 
     #[test]
-    fn missing_data_fails() {
+    fn a_known_figure_is_held_to_its_condition() {
         assert!(passes("pod.full", "p99 < 1s"));
-        assert!(passes("job.refused", "errors == 3") && passes("job.waiting", "unfinished == 3"));
-        assert!(!passes("pod.full", "p99 < 5ms") && !passes("pod.stuck", "p99 < 1s"));
-        assert!(!passes("job.refused", "p99 < 1s") && !passes("job.refused", "rate < 9"));
-        assert!(!passes("typo", "errors == 0") && !passes("job.waiting", "errors == 0"));
-        assert!(!passes("job.single", "rate < 9") && !passes("job.single", "rate >= 0"));
+        assert!(!passes("pod.full", "p99 < 5ms"));
     }
 
     #[test]
-    fn a_wildcard_checks_every_match_and_fails_without_one() {
-        let checks: Vec<_> = judge("pod.*", "unfinished == 0").into_iter().map(|it| (it.metric, it.passed)).collect();
-        assert_eq!(checks, [("pod.full".to_owned(), true), ("pod.stuck".to_owned(), false)]);
+    fn errors_and_unfinished_objects_can_be_counted_without_samples() {
+        assert!(passes("job.refused", "errors == 3"));
+        assert!(passes("job.waiting", "unfinished == 3"));
+    }
 
+    #[test]
+    fn a_percentile_among_unfinished_objects_fails() {
+        assert!(!passes("pod.stuck", "p99 < 1s"));
+    }
+
+    #[test]
+    fn a_metric_without_samples_fails() {
+        assert!(!passes("job.refused", "p99 < 1s"));
+        assert!(!passes("job.refused", "rate < 9"));
+        assert!(!passes("job.waiting", "errors == 0"));
+    }
+
+    #[test]
+    fn the_rate_of_a_single_sample_fails() {
+        assert!(!passes("job.single", "rate < 9"));
+        assert!(!passes("job.single", "rate >= 0"));
+    }
+
+    #[test]
+    fn a_name_that_matches_no_metric_fails() {
+        assert!(!passes("typo", "errors == 0"));
         assert!(!passes("node.*", "errors == 0"));
+    }
+
+    #[test]
+    fn a_wildcard_checks_every_match() {
+        let checks = judge("pod.*", "unfinished == 0");
+
+        let results: Vec<_> = checks.iter().map(|check| (check.metric.as_str(), check.passed)).collect();
+        assert_eq!(results, [("pod.full", true), ("pod.stuck", false)]);
     }
 }

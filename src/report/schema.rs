@@ -1,4 +1,6 @@
-//! `report.json`, schema 1. A later version may add fields, and must keep reading these.
+//! The structure of `report.json`, schema 1. A later version may add fields, and must keep reading these.
+//!
+//! The doc comments of the types become the descriptions in `docs/report.schema.json`.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +10,7 @@ use serde_json::Value;
 use crate::metrics::{Second, Summaries, Timing};
 
 pub(crate) const SCHEMA: u32 = 1;
-/// Rises whenever a figure gets a new meaning, so that `compare` can tell.
+/// This version rises whenever a figure gets a new meaning, so that `compare` can tell which figures are comparable.
 pub(crate) const DEFINITIONS: u32 = 2;
 
 /// The report of one kwok-sim run.
@@ -25,7 +27,7 @@ pub(crate) struct Data {
     pub run_id: String,
     pub tool_version: String,
     pub started_at: String,
-    /// Until the scenario's end. All other times count from the same start.
+    /// The time from the run's start to the scenario's end. All other times count from the same start.
     pub seconds: f64,
     pub scenario: Scenario,
     pub plan_sha256: String,
@@ -42,7 +44,7 @@ pub(crate) struct Data {
     pub series: BTreeMap<String, Vec<Second>>,
     /// How many objects each watched resource had, as pairs of seconds and count.
     pub objects: BTreeMap<String, Vec<(f64, usize)>>,
-    /// Each object's own clocks, on request.
+    /// The timings of each single object. They are present only if the run was asked to record them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timings: Option<Vec<Timing>>,
 }
@@ -70,7 +72,7 @@ pub(crate) struct Scenario {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Cluster {
     pub kind: String,
-    /// `None` if the cluster never answered.
+    /// The server's version. `None` if the cluster never answered.
     pub version: Option<String>,
     pub synthetic: bool,
     /// What `synthetic` means, for whoever reads the file.
@@ -89,10 +91,10 @@ pub(crate) struct Limits {
     pub wait_timeout_seconds: f64,
     pub retry_for_seconds: f64,
     pub on_error: String,
-    /// From `-n`.
+    /// The namespace that `-n` gave.
     pub namespace: Option<String>,
     pub allow_real_nodes: bool,
-    /// `None` with the fake kubelet off.
+    /// The fake kubelet's settings. `None` if it was off.
     pub kubelet: Option<Kubelet>,
 }
 
@@ -119,7 +121,7 @@ pub(crate) struct Host {
 pub(crate) struct Health {
     pub trusted: bool,
     pub warnings: Vec<String>,
-    /// `None` if no request had a schedule.
+    /// How late the generator sent its requests, at p99. `None` if no request had a schedule.
     pub lag_p99_ms: Option<f64>,
     pub lag_max_ms: Option<f64>,
     pub kubelet_backlog_p99_ms: Option<f64>,
@@ -135,7 +137,7 @@ pub(crate) struct Health {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Process {
-    /// During the scenario.
+    /// The CPU time that the process used during the scenario.
     pub cpu_seconds: f64,
     pub peak_rss_mb: Option<f64>,
     pub series: Vec<Usage>,
@@ -162,7 +164,7 @@ pub(crate) struct Phase {
 pub(crate) struct Check {
     pub metric: String,
     pub condition: String,
-    /// A latency is in milliseconds.
+    /// The figure that was judged. A latency is in milliseconds.
     pub value: Option<f64>,
     pub passed: bool,
     /// What was found, in words.
