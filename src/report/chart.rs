@@ -1,103 +1,189 @@
-//! Line charts as SVG. They hold only numbers, so no text from a run ever reaches them.
+//! Line charts as SVG. A chart holds only numbers and fixed units, so it has no text from a run to escape.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hdrhistogram::{Histogram, serialization::Deserializer};
-use plotters::prelude::*;
+use plotters::{coord::types::RangedCoordf64, prelude::*};
 
 use crate::metrics::Summary;
 
-const COLORS: [(u8, u8, u8); 8] = [
-    (0, 114, 178),
-    (213, 94, 0),
-    (0, 158, 115),
-    (204, 121, 167),
-    (230, 159, 0),
-    (86, 180, 233),
-    (90, 90, 90),
-    (120, 60, 170),
+const COLORS: [RGBColor; 8] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(90, 90, 90),
+    RGBColor(120, 60, 170),
 ];
-const SIZE: (u32, u32) = (560, 260);
-/// The percentile axis is in nines: 2 is p99.
-const MOST_NINES: f64 = 4.0;
+const WIDTH: u32 = 560;
+const HEIGHT: u32 = 260;
+const FONT: (&str, u32) = ("sans-serif", 14);
 
-pub(super) struct Line {
-    pub color: usize,
-    pub is_faint: bool,
-    pub points: Vec<(f64, f64)>,
+/// The percentile axis counts nines: 1 is p90, 2 is p99, and 4 is p99.99.
+const MOST_NINES: f64 = 4.0;
+/// A percentile curve takes this many steps from 0 to `MOST_NINES`.
+const CURVE_STEPS: u32 = 80;
+
+type Chart<'a, 'svg> = ChartContext<'a, SVGBackend<'svg>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub x: f64,
+    pub y: f64,
 }
 
+pub(super) struct Line {
+    /// An index into the palette, which wraps around.
+    pub color: usize,
+    pub is_faint: bool,
+    pub points: Vec<Point>,
+}
+
+/// A shaded range of the horizontal axis.
+pub(super) struct Band {
+    pub from: f64,
+    pub to: f64,
+}
+
+/// What the horizontal axis measures.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Axis {
     Seconds,
     Percentile,
 }
 
-pub(super) fn css_color(index: usize) -> String {
-    format!("rgb{:?}", COLORS[index % COLORS.len()])
+impl Axis {
+    fn label(self, x: f64) -> String {
+        match self {
+            Self::Seconds => format!("{} s", to_three_decimals(x)),
+            Self::Percentile => {
+                let hundredths_of_a_percent = 1e4 - 1e4 / 10f64.powf(x);
+                format!("p{}", hundredths_of_a_percent.round() / 100.0)
+            }
+        }
+    }
+
+    fn label_count(self) -> usize {
+        match self {
+            Self::Seconds => 7,
+            Self::Percentile => 5,
+        }
+    }
 }
 
-/// `bands` are shaded and numbered from 1.
-pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[(f64, f64)]) -> Option<String> {
-    let points = || lines.iter().flat_map(|line| &line.points);
-    let right = points().map(|point| point.0).chain(bands.iter().map(|band| band.1)).fold(1.0, f64::max);
-    let top = points().map(|point| point.1).reduce(f64::max)?.max(1e-3) * 1.1;
+fn to_three_decimals(value: f64) -> f64 {
+    (value * 1e3).round() / 1e3
+}
+
+fn color(index: usize) -> RGBColor {
+    COLORS[index % COLORS.len()]
+}
+
+pub(super) fn css_color(index: usize) -> String {
+    let RGBColor(red, green, blue) = color(index);
+    format!("rgb({red}, {green}, {blue})")
+}
+
+/// Draws the lines over the bands, which are numbered from 1. `unit` follows each label of the vertical axis.
+///
+/// Returns `None` if there is no point to draw.
+pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[Band]) -> Option<String> {
+    let corner = top_right_corner(lines, bands)?;
+
     let mut svg = String::new();
-    let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
+    let area = SVGBackend::with_string(&mut svg, (WIDTH, HEIGHT)).into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
         .margin(12)
         .x_label_area_size(22)
         .y_label_area_size(58)
-        .build_cartesian_2d(0.0..right.min(1e9), 0.0..top.min(1e15))
+        .build_cartesian_2d(0.0..corner.x.min(1e9), 0.0..corner.y.min(1e15))
         .ok()?;
-    let short = |value: f64| (value * 1e3).round() / 1e3;
-    let across = |at: &f64| match axis {
-        Axis::Seconds => format!("{} s", short(*at)),
-        Axis::Percentile => format!("p{}", (1e4 - 1e4 / 10f64.powf(*at)).round() / 100.0),
-    };
-    let up = |value: &f64| format!("{}{unit}", short(*value));
+
+    draw_axes(&mut chart, axis, unit)?;
+    draw_bands(&mut chart, bands, corner.y)?;
+    for line in lines {
+        draw_line(&mut chart, line)?;
+    }
+    area.present().ok()?;
+
+    // Both of these borrow the text.
+    drop(chart);
+    drop(area);
+    Some(svg)
+}
+
+/// The corner that takes in all points and bands, with some room above the highest point.
+fn top_right_corner(lines: &[Line], bands: &[Band]) -> Option<Point> {
+    let points = || lines.iter().flat_map(|line| &line.points);
+    let highest = points().map(|point| point.y).reduce(f64::max)?;
+
+    let band_ends = bands.iter().map(|band| band.to);
+    let rightmost = points().map(|point| point.x).chain(band_ends).fold(1.0, f64::max);
+
+    Some(Point { x: rightmost, y: highest.max(1e-3) * 1.1 })
+}
+
+fn draw_axes(chart: &mut Chart<'_, '_>, axis: Axis, unit: &str) -> Option<()> {
     chart
         .configure_mesh()
         .max_light_lines(0)
         .bold_line_style(BLACK.mix(0.08))
-        .label_style(("sans-serif", 14))
-        .x_labels(if axis == Axis::Seconds { 7 } else { 5 })
+        .label_style(FONT)
+        .x_labels(axis.label_count())
         .y_labels(6)
-        .x_label_formatter(&across)
-        .y_label_formatter(&up)
+        .x_label_formatter(&|x| axis.label(*x))
+        .y_label_formatter(&|y| format!("{}{unit}", to_three_decimals(*y)))
         .draw()
-        .ok()?;
-    for (number, (from, to)) in (1..).zip(bands) {
-        chart
-            .draw_series([Rectangle::new(
-                [(*from, 0.0), (*to, top)],
-                BLACK.mix(if number % 2 == 0 { 0.08 } else { 0.03 }).filled(),
-            )])
-            .ok()?;
-        chart.draw_series([Text::new(format!(" {number}"), (*from, top), ("sans-serif", 14))]).ok()?;
-    }
-    for line in lines {
-        let (red, green, blue) = COLORS[line.color % COLORS.len()];
-        let style = RGBColor(red, green, blue).mix(if line.is_faint { 0.35 } else { 1.0 });
-        let series = LineSeries::new(
-            line.points.iter().copied(),
-            style.filled().stroke_width(if line.is_faint { 4 } else { 2 }),
-        );
-        chart.draw_series(series.point_size(if line.points.len() < 4 { 3 } else { 0 })).ok()?;
-    }
-    area.present().ok()?;
-    drop((chart, area));
-    Some(svg)
+        .ok()
 }
 
-/// Latency in milliseconds by nines, up to where errors and unfinished objects begin. `None` for a damaged histogram.
-pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<(f64, f64)>> {
-    let histogram: Histogram<u64> =
-        Deserializer::new().deserialize(&mut &BASE64_STANDARD.decode(&summary.histogram).ok()?[..]).ok()?;
-    let all = summary.total() as f64;
-    let nines = (0..=80).map(|step| f64::from(step) * MOST_NINES / 80.0).take_while(|nines| 10f64.powf(*nines) <= all);
-    let point = |nines: f64| {
-        let among_finished = (1.0 - 10f64.powf(-nines)) * all / summary.count as f64;
-        (among_finished <= 1.0).then(|| (nines, histogram.value_at_quantile(among_finished) as f64 / 1e3))
-    };
-    Some(nines.map_while(point).collect())
+fn draw_bands(chart: &mut Chart<'_, '_>, bands: &[Band], top: f64) -> Option<()> {
+    for (number, band) in (1..).zip(bands) {
+        let opacity = if number % 2 == 0 { 0.08 } else { 0.03 };
+        let shade = Rectangle::new([(band.from, 0.0), (band.to, top)], BLACK.mix(opacity).filled());
+        chart.draw_series([shade]).ok()?;
+
+        let label = Text::new(format!(" {number}"), (band.from, top), FONT);
+        chart.draw_series([label]).ok()?;
+    }
+    Some(())
+}
+
+fn draw_line(chart: &mut Chart<'_, '_>, line: &Line) -> Option<()> {
+    let opacity = if line.is_faint { 0.35 } else { 1.0 };
+    let width = if line.is_faint { 4 } else { 2 };
+    let style = color(line.color).mix(opacity).filled().stroke_width(width);
+
+    // A line of very few points is hard to see without a dot on each.
+    let dot_size = if line.points.len() < 4 { 3 } else { 0 };
+    let points = line.points.iter().map(|point| (point.x, point.y));
+    chart.draw_series(LineSeries::new(points, style).point_size(dot_size)).ok()?;
+    Some(())
+}
+
+/// A metric's latency in milliseconds, by nines. Returns `None` if its histogram is damaged.
+///
+/// The curve ends where the samples are too few, or where the errors and unfinished objects begin.
+pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<Point>> {
+    let bytes = BASE64_STANDARD.decode(&summary.histogram).ok()?;
+    let micros: Histogram<u64> = Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?;
+    let total = summary.total() as f64;
+
+    let mut curve = Vec::new();
+    for step in 0..=CURVE_STEPS {
+        let nines = f64::from(step) * MOST_NINES / f64::from(CURVE_STEPS);
+        let has_enough_samples = 10f64.powf(nines) <= total;
+
+        // The histogram holds only the clocks that finished, and all others rank above them.
+        let quantile_of_all = 1.0 - 10f64.powf(-nines);
+        let quantile_of_finished = quantile_of_all * total / summary.count as f64;
+        let is_among_finished = quantile_of_finished <= 1.0;
+
+        if !has_enough_samples || !is_among_finished {
+            break;
+        }
+        curve.push(Point { x: nines, y: micros.value_at_quantile(quantile_of_finished) as f64 / 1e3 });
+    }
+    Some(curve)
 }

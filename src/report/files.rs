@@ -1,54 +1,106 @@
-//! Writing report files so that a reader never sees half of one.
+//! The files in a report's folder: their names, writing them atomically, and removing those of an earlier command.
 
-use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
-pub(super) const RENDERED: [&str; 4] = ["report.html", "report.md", "junit.xml", "timings.csv"];
-pub(super) const COMPARED: [&str; 3] = ["compare.json", "compare.md", "compare.html"];
+pub(super) const REPORT_JSON: &str = "report.json";
+pub(super) const REPORT_HTML: &str = "report.html";
+pub(super) const REPORT_MARKDOWN: &str = "report.md";
+pub(super) const JUNIT: &str = "junit.xml";
+pub(super) const TIMINGS: &str = "timings.csv";
 
-fn temporary_in(folder: &Path) -> std::io::Result<tempfile::NamedTempFile> {
-    fs::create_dir_all(folder)?;
-    // The umask applies, as to any new file.
-    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
-}
+pub(super) const COMPARISON_JSON: &str = "compare.json";
+pub(super) const COMPARISON_MARKDOWN: &str = "compare.md";
+pub(super) const COMPARISON_HTML: &str = "compare.html";
 
-/// Makes the folder and tries it, so that no run ends with nowhere to put its result.
+/// Makes the folder and checks that it can be written to, so that no run ends with nowhere to put its result.
 pub(crate) fn prepare_folder(folder: &Path) -> Result<()> {
-    temporary_in(folder)
-        .map(drop)
-        .map_err(|error| Error::input(format!("cannot write reports to {}: {}", folder.display(), error.kind())))
-}
-
-/// Removes the reports of an earlier command from the folder, so that none passes for this one's.
-pub(crate) fn remove_earlier(folder: &Path) -> Result<()> {
-    let is_numbered = |path: &std::path::PathBuf| {
-        path.file_name().and_then(|name| name.to_str()?.strip_prefix("run-")?.parse::<u32>().ok()).is_some()
-    };
-    let runs = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_numbered);
-    runs.chain([folder.to_owned()]).try_for_each(|run| remove_beside(&run, "report.json", &RENDERED))
-}
-
-pub(crate) fn remove_comparison(folder: &Path) -> Result<()> {
-    remove_beside(folder, COMPARED[0], &COMPARED[1..])
-}
-
-/// Only beside `proof` are files of these names known to be ours.
-fn remove_beside(folder: &Path, proof: &str, names: &[&str]) -> Result<()> {
-    let files = names.iter().chain([&proof]).map(|name| folder.join(name));
-    for file in files.filter(|file| file.is_file() && folder.join(proof).is_file()) {
-        fs::remove_file(&file).map_err(|error| Error::input(format!("cannot replace {}: {error}", file.display())))?;
+    if let Err(error) = temporary_file_in(folder) {
+        let message = format!("cannot write reports to {}: {}", folder.display(), error.kind());
+        return Err(Error::input(message).with_source(error));
     }
     Ok(())
 }
 
-pub(crate) fn write_atomically(folder: &Path, name: &str, content: &str) -> Result<()> {
+/// Removes an earlier command's reports from the folder and its numbered runs, so that none is taken for a new one.
+pub(crate) fn remove_earlier(folder: &Path) -> Result<()> {
+    // A folder that cannot be read, usually because it does not exist yet, has no runs to remove.
+    if let Ok(entries) = fs::read_dir(folder) {
+        for entry in entries.flatten() {
+            let path = entry.path();
+            if is_numbered_run(&path) {
+                remove_report(&path)?;
+            }
+        }
+    }
+    remove_report(folder)
+}
+
+/// Whether the path is named like `run-001`, as the folders of `--repeat` are.
+fn is_numbered_run(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    name.strip_prefix("run-").is_some_and(|number| number.parse::<u32>().is_ok())
+}
+
+fn remove_report(folder: &Path) -> Result<()> {
+    remove_with_rendered(folder, REPORT_JSON, &[REPORT_HTML, REPORT_MARKDOWN, JUNIT, TIMINGS])
+}
+
+pub(crate) fn remove_comparison(folder: &Path) -> Result<()> {
+    remove_with_rendered(folder, COMPARISON_JSON, &[COMPARISON_MARKDOWN, COMPARISON_HTML])
+}
+
+/// Removes a JSON file and the files that were rendered from it.
+///
+/// Without the JSON file, a file such as `junit.xml` may be someone else's and is kept. The JSON file goes last, so that
+/// a removal that fails halfway can be repeated.
+fn remove_with_rendered(folder: &Path, json: &str, rendered: &[&str]) -> Result<()> {
+    let json = folder.join(json);
+    if !json.is_file() {
+        return Ok(());
+    }
+
+    for name in rendered {
+        remove_if_file(&folder.join(name))?;
+    }
+    remove_if_file(&json)
+}
+
+fn remove_if_file(path: &Path) -> Result<()> {
+    if !path.is_file() {
+        return Ok(());
+    }
+    fs::remove_file(path).map_err(|error| Error::input(format!("cannot replace {}", path.display())).because(error))
+}
+
+/// Writes a file so that a reader never sees half of it.
+pub(super) fn write_atomically(folder: &Path, name: &str, content: &str) -> Result<()> {
     let path = folder.join(name);
-    let write = || {
-        let mut file = temporary_in(folder)?;
-        file.write_all(content.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&path).map(drop).map_err(std::io::Error::from)
-    };
-    write().map_err(|error| Error::input(format!("cannot write {}: {error}", path.display())))
+    write_and_rename(folder, &path, content)
+        .map_err(|error| Error::input(format!("cannot write {}", path.display())).because(error))
+}
+
+fn write_and_rename(folder: &Path, path: &Path, content: &str) -> io::Result<()> {
+    let mut file = temporary_file_in(folder)?;
+    file.write_all(content.as_bytes())?;
+    file.as_file().sync_all()?;
+
+    file.persist(path)?;
+    Ok(())
+}
+
+fn temporary_file_in(folder: &Path) -> io::Result<NamedTempFile> {
+    fs::create_dir_all(folder)?;
+
+    // A temporary file is private by default. With this mode the umask decides, as for any new file.
+    let permissions = fs::Permissions::from_mode(0o666);
+    tempfile::Builder::new().permissions(permissions).tempfile_in(folder)
 }

@@ -1,61 +1,43 @@
-//! Markdown, JUnit XML and CSV.
+//! Renders a report as Markdown, JUnit XML and CSV, and a comparison as Markdown.
 
 use super::{
     compare::{self, Comparison},
-    escape::{csv, markdown, markup},
-    schema::Data,
+    escape::{csv, markdown_cell, markdown_line, markup},
+    schema::{Check, Data},
     text,
 };
+use crate::metrics::Timing;
 
-fn markdown_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let line = |row: Vec<String>| {
-        format!("| {} |\n", row.iter().map(|cell| markdown(cell, true)).collect::<Vec<_>>().join(" | "))
-    };
-    let body: String = rows.into_iter().map(line).collect();
-    if body.is_empty() {
-        body
-    } else {
-        format!("\n| {} |\n|---|{}\n{body}", header.join(" | "), "--:|".repeat(header.len() - 1))
-    }
-}
-
-fn markdown_page(title: &str, notes: &[String], tables: &[String]) -> String {
-    let notes: String = notes.iter().map(|note| format!("- {}\n", markdown(note, false))).collect();
-    format!("### {}\n\n{notes}{}", markdown(title, false), tables.concat())
-}
+const CSV_HEADER: &str = "object,metric,phase,start_seconds,latency_ms,outcome\r\n";
 
 impl Comparison {
     pub(super) fn to_markdown(&self) -> String {
-        markdown_page(&self.headline(), &self.notes, &[markdown_table(&compare::COLUMNS, self.cells())])
+        let gates = markdown_table(&compare::COLUMNS, self.cells());
+        markdown_page(&self.headline(), &self.notes, &[gates])
     }
 }
 
 impl Data {
     pub(super) fn to_markdown(&self) -> String {
-        let metrics = self.headline_metrics().into_iter().map(|(name, summary)| text::row(name, summary));
-        let tables = [markdown_table(&text::CHECK_COLUMNS, self.check_rows()), markdown_table(&text::COLUMNS, metrics)];
-        markdown_page(&self.verdict(), &self.error_and_caveats(), &tables)
+        let checks = markdown_table(&text::CHECK_COLUMNS, self.check_rows());
+        let metrics = markdown_table(&text::COLUMNS, self.headline_rows());
+        markdown_page(&self.verdict(), &self.error_and_caveats(), &[checks, metrics])
     }
 
-    /// A case for each expectation, and one for an error, which must show though no expectation was reached.
+    /// Each expectation is a test case. An error is one too, so that CI shows it even if no expectation was reached.
     pub(super) fn to_junit(&self) -> String {
         let suite = markup(&self.scenario.name);
-        let case = |name: &str, fault: Option<(&str, &str)>| {
-            let fault =
-                fault.map(|(tag, message)| format!("<{tag} message=\"{}\"/>", markup(message))).unwrap_or_default();
-            format!("    <testcase classname=\"{suite}\" name=\"{}\">{fault}</testcase>\n", markup(name))
-        };
-        let checks = self.checks.iter().map(|it| {
-            case(&format!("{}: {}", it.metric, it.condition), (!it.passed).then_some(("failure", &*it.found)))
-        });
-        let cases: Vec<String> =
-            checks.chain(self.error.iter().map(|error| case("runs to its end", Some(("error", error))))).collect();
-        let (failures, errors) = (self.checks.iter().filter(|check| !check.passed).count(), self.error.iter().count());
-        let counts = format!(
-            "tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\" time=\"{:.3}\"",
-            cases.len(),
-            self.seconds
-        );
+
+        let mut cases: Vec<String> = self.checks.iter().map(|check| junit_check(&suite, check)).collect();
+        if let Some(error) = &self.error {
+            cases.push(junit_case(&suite, "runs to its end", &junit_fault("error", error)));
+        }
+
+        let tests = cases.len();
+        let failures = self.failed_check_count();
+        let errors = usize::from(self.error.is_some());
+        let counts = format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" time="{:.3}""#, self.seconds);
+
         format!(
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  \
              <testsuite name=\"{suite}\" {counts}>\n{}  </testsuite>\n</testsuites>\n",
@@ -63,18 +45,60 @@ impl Data {
         )
     }
 
+    /// Returns `None` unless the run recorded each object's timings.
     pub(super) fn to_csv(&self) -> Option<String> {
-        let rows = self.timings.as_ref()?.iter().map(|it| {
-            let latency = it.latency_ms.map(|latency| latency.to_string()).unwrap_or_default();
-            format!(
-                "{},{},{},{},{latency},{}\r\n",
-                csv(&it.object),
-                csv(&it.metric),
-                csv(&it.phase),
-                it.start_seconds,
-                csv(&it.outcome)
-            )
-        });
-        Some(["object,metric,phase,start_seconds,latency_ms,outcome\r\n".to_owned()].into_iter().chain(rows).collect())
+        let timings = self.timings.as_ref()?;
+
+        let mut text = CSV_HEADER.to_owned();
+        text.extend(timings.iter().map(csv_row));
+        Some(text)
     }
+}
+
+fn markdown_page(title: &str, notes: &[String], tables: &[String]) -> String {
+    let notes: String = notes.iter().map(|note| format!("- {}\n", markdown_line(note))).collect();
+    format!("### {}\n\n{notes}{}", markdown_line(title), tables.concat())
+}
+
+/// Aligns the first column to the left and the others to the right. A table without rows is left out.
+fn markdown_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let body: String = rows.into_iter().map(|cells| markdown_row(&cells)).collect();
+    if body.is_empty() {
+        return String::new();
+    }
+
+    let titles = header.join(" | ");
+    let right_aligned = "--:|".repeat(header.len() - 1);
+    format!("\n| {titles} |\n|---|{right_aligned}\n{body}")
+}
+
+fn markdown_row(cells: &[String]) -> String {
+    let escaped: Vec<String> = cells.iter().map(|cell| markdown_cell(cell)).collect();
+    format!("| {} |\n", escaped.join(" | "))
+}
+
+fn junit_check(suite: &str, check: &Check) -> String {
+    let name = format!("{}: {}", check.metric, check.condition);
+    let fault = if check.passed { String::new() } else { junit_fault("failure", &check.found) };
+    junit_case(suite, &name, &fault)
+}
+
+/// `suite` and `fault` are XML already, and `name` is escaped here.
+fn junit_case(suite: &str, name: &str, fault: &str) -> String {
+    format!("    <testcase classname=\"{suite}\" name=\"{}\">{fault}</testcase>\n", markup(name))
+}
+
+fn junit_fault(tag: &str, message: &str) -> String {
+    format!("<{tag} message=\"{}\"/>", markup(message))
+}
+
+fn csv_row(timing: &Timing) -> String {
+    let object = csv(&timing.object);
+    let metric = csv(&timing.metric);
+    let phase = csv(&timing.phase);
+    let start = timing.start_seconds;
+    let latency = timing.latency_ms.map(|latency| latency.to_string()).unwrap_or_default();
+    let outcome = csv(&timing.outcome);
+
+    format!("{object},{metric},{phase},{start},{latency},{outcome}\r\n")
 }

@@ -1,9 +1,13 @@
-//! A run's result: its stored form, and the ways to show and compare it.
+//! A run's result: its stored form, and the ways to show it and to compare it with others.
+//!
+//! This module works on finished figures. It imports `metrics`, `input` and `error`, takes no lock and never talks to a
+//! cluster. Only `files` writes to disk, and only `stored` reads reports from it.
 
 mod chart;
 mod check;
 mod compare;
 mod escape;
+mod figures;
 mod files;
 mod formats;
 mod html;
@@ -35,15 +39,16 @@ pub struct Report {
 impl Report {
     /// Reads a stored `report.json`.
     pub fn from_file(file: impl AsRef<Path>) -> Result<Self> {
-        stored::read(file.as_ref()).map(|data| Self { data, error: None })
+        let data = stored::read(file.as_ref())?;
+        Ok(Self { data, error: None })
     }
 
-    /// The scenario ran to its end, and every expectation held.
+    /// Whether the scenario ran to its end and every expectation held.
     pub fn passed(&self) -> bool {
         self.data.status == Status::Passed
     }
 
-    /// Nothing suggests that the figures describe the generator and not the cluster.
+    /// Whether the figures describe the cluster. They do not if the generator or its host was the limit.
     pub fn trusted(&self) -> bool {
         self.data.health.trusted
     }
@@ -57,7 +62,9 @@ impl Report {
     ///
     /// `None` if there is no such figure, or if it falls among errors and unfinished objects.
     pub fn figure(&self, metric: &str, statistic: &str) -> Option<f64> {
-        statistic.parse::<Statistic>().ok()?.of(self.data.metrics.get(metric)?)
+        let statistic: Statistic = statistic.parse().ok()?;
+        let summary = self.data.metrics.get(metric)?;
+        statistic.of(summary)
     }
 
     /// The content of `report.json`.
@@ -67,16 +74,21 @@ impl Report {
 
     /// Writes `report.json` and all that is rendered from it into `folder`, which is made if need be.
     pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<()> {
-        write_atomically(folder.as_ref(), "report.json", &self.to_json()).and_then(|()| self.render_to(folder.as_ref()))
+        let folder = folder.as_ref();
+        write_atomically(folder, files::REPORT_JSON, &self.to_json())?;
+        self.render_to(folder)
     }
 
+    /// Writes every file of the report but `report.json` itself.
     pub(crate) fn render_to(&self, folder: &Path) -> Result<()> {
-        let rendered =
-            [Some(self.data.to_html()), Some(self.data.to_markdown()), Some(self.data.to_junit()), self.data.to_csv()];
-        files::RENDERED
-            .into_iter()
-            .zip(rendered)
-            .try_for_each(|(name, content)| content.map_or(Ok(()), |content| write_atomically(folder, name, &content)))
+        write_atomically(folder, files::REPORT_HTML, &self.data.to_html())?;
+        write_atomically(folder, files::REPORT_MARKDOWN, &self.data.to_markdown())?;
+        write_atomically(folder, files::JUNIT, &self.data.to_junit())?;
+
+        if let Some(timings) = self.data.to_csv() {
+            write_atomically(folder, files::TIMINGS, &timings)?;
+        }
+        Ok(())
     }
 }
 
@@ -87,9 +99,13 @@ impl fmt::Display for Report {
 }
 
 impl Comparison {
+    /// Writes the comparison's files. The charts need the runs that it was made from.
     pub fn write_to(&self, folder: &Path, base: &[Data], new: &[Data]) -> Result<()> {
-        let contents = [format!("{:#}\n", serde_json::json!(self)), self.to_markdown(), self.to_html(base, new)];
-        files::COMPARED.into_iter().zip(contents).try_for_each(|(name, text)| write_atomically(folder, name, &text))
+        let json = format!("{:#}\n", serde_json::json!(self));
+
+        write_atomically(folder, files::COMPARISON_JSON, &json)?;
+        write_atomically(folder, files::COMPARISON_MARKDOWN, &self.to_markdown())?;
+        write_atomically(folder, files::COMPARISON_HTML, &self.to_html(base, new))
     }
 }
 
@@ -98,9 +114,10 @@ mod tests {
     /// `UPDATE_SCHEMA=1 cargo test` writes the file anew.
     #[test]
     fn the_published_schema_is_that_of_the_report() {
-        let (path, schema) =
-            (concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json"), schemars::schema_for!(super::Data));
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json");
+        let schema = schemars::schema_for!(super::Data);
         let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+
         if std::env::var_os("UPDATE_SCHEMA").is_some() {
             std::fs::write(path, &text).unwrap();
         }

@@ -1,30 +1,52 @@
-//! The summary for a terminal.
+//! The summary for a terminal, and the words and table rows that the other formats share with it.
 
 use std::time::Duration;
 
-use super::schema::{Data, Status};
+use serde_json::{Value, json};
+
+use super::schema::{Check, Data, Status};
 use crate::{
     input::duration,
-    metrics::{MetricKey, MetricName, Summary},
+    metrics::{MetricKey, MetricName, Summaries, Summary},
 };
 
 pub(crate) const COLUMNS: [&str; 9] = ["metric", "count", "errors", "unfinished", "rate/s", "p50", "p90", "p99", "max"];
 
 pub(super) const CHECK_COLUMNS: [&str; 4] = ["metric", "condition", "found", "result"];
 
+/// What a cell shows when it has no value.
+pub(super) const NO_VALUE: &str = "-";
+
+const CLOSED_LOOP: &str =
+    "closed loop: a burst waits for answers, so its latencies leave out the time that requests queued";
+
+/// Shows a latency in the unit that suits its size.
 pub(crate) fn latency(milliseconds: f64) -> String {
-    Duration::try_from_secs_f64(milliseconds / 1e3).map_or_else(|_| "-".into(), duration::show)
+    match Duration::try_from_secs_f64(milliseconds / 1e3) {
+        Ok(length) => duration::show(length),
+        Err(_) => NO_VALUE.into(),
+    }
 }
 
+/// A metric's cells, in the order of `COLUMNS`.
 pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
-    let cell = |value: Option<f64>| match (value, summary.at_least_ms) {
+    let latency_cell = |milliseconds: Option<f64>| match (milliseconds, summary.at_least_ms) {
         (Some(known), _) => latency(known),
         (None, Some(slowest)) => format!("at least {}", latency(slowest)),
-        (None, None) => "-".into(),
+        (None, None) => NO_VALUE.into(),
     };
-    let counts = [summary.count, summary.errors, summary.unfinished].map(|count| count.to_string());
-    let latencies = [summary.p50_ms, summary.p90_ms, summary.p99_ms, summary.max_ms].map(cell);
-    [&[name.to_string()][..], &counts, &[rate(summary.known_rate())], &latencies].concat()
+
+    vec![
+        name.to_string(),
+        summary.count.to_string(),
+        summary.errors.to_string(),
+        summary.unfinished.to_string(),
+        rate(summary.known_rate()),
+        latency_cell(summary.p50_ms),
+        latency_cell(summary.p90_ms),
+        latency_cell(summary.p99_ms),
+        latency_cell(summary.max_ms),
+    ]
 }
 
 /// A slow rate keeps all its digits, so that it does not read as 0.
@@ -32,123 +54,156 @@ fn rate(per_second: Option<f64>) -> String {
     match per_second {
         Some(rate) if rate < 1.0 => rate.to_string(),
         Some(rate) => format!("{rate:.1}"),
-        None => "-".into(),
+        None => NO_VALUE.into(),
     }
 }
 
-/// The first column to the left and the others to the right.
+/// Lays out a table, with the first column aligned to the left and the others to the right.
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let header = header.iter().map(|title| (*title).to_owned()).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).enumerate();
-        // `format!` panics on a width over 65,535.
-        let pad = |(column, (cell, width)): (usize, (&String, &usize))| {
-            let space = " ".repeat(width - cell.chars().count());
-            if column == 0 { format!("{cell}{space}") } else { format!("  {space}{cell}") }
-        };
-        cells.map(pad).collect::<String>() + "\n"
-    };
-    rows.iter().map(line).collect()
+    let titles: Vec<String> = header.iter().map(|title| (*title).to_owned()).collect();
+    let mut lines = vec![titles];
+    lines.extend(rows);
+
+    let width_of = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..header.len()).map(width_of).collect();
+
+    lines.iter().map(|cells| table_line(cells, &widths)).collect()
+}
+
+fn table_line(cells: &[String], widths: &[usize]) -> String {
+    let mut line = String::new();
+    for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
+        // `format!` cannot do the padding, since it panics on a width over 65,535.
+        let padding = " ".repeat(width - cell.chars().count());
+        if column == 0 {
+            line += &format!("{cell}{padding}");
+        } else {
+            line += &format!("  {padding}{cell}");
+        }
+    }
+    line + "\n"
 }
 
 impl Data {
-    /// The metrics worth a reader's time: no per-attempt ones, and no phase that repeats the whole.
+    /// The summary: the headline metrics, the caveats, the expectations and the verdict, with blank lines between.
+    pub(super) fn to_text(&self) -> String {
+        let has_metrics = !self.metrics.is_empty();
+
+        let mut blocks = Vec::new();
+        if has_metrics {
+            blocks.push(table(&COLUMNS, self.headline_rows()));
+        }
+        if has_metrics || self.status == Status::Passed {
+            blocks.push(self.caveats().into_iter().map(|caveat| caveat + "\n").collect());
+        }
+        blocks.push(self.checks.iter().map(check_line).collect());
+        blocks.push(self.verdict() + "\n");
+
+        blocks.retain(|block| !block.is_empty());
+        blocks.join("\n")
+    }
+
+    /// The metrics of the summary by name: first those of the whole run, then those of each phase in the run's order.
     pub(super) fn headline_metrics(&self) -> Vec<(&MetricName, &Summary)> {
-        let is_headline = |(name, summary): &(&MetricName, &Summary)| {
-            let is_detail = matches!(name.key(), MetricKey::Service { .. }) || name.key().is_state("terminating");
-            let repeats_the_whole = name.phase().is_some() && self.metrics.get(&name.bare()) == Some(summary);
-            (!is_detail || summary.errors > 0) && !repeats_the_whole
-        };
-        let mut chosen: Vec<_> = self.metrics.iter().filter(is_headline).collect();
+        let mut chosen = Vec::from_iter(&self.metrics);
+        chosen.retain(|(name, summary)| is_headline(name, summary, &self.metrics));
 
         let position = |phase: &str| self.phases.iter().position(|known| known.name == phase);
         chosen.sort_by_key(|(name, _)| name.phase().map(position));
         chosen
     }
 
-    /// What a reader must know before believing the figures.
-    pub(super) fn caveats(&self) -> Vec<String> {
-        let closed_loop =
-            "closed loop: a burst waits for answers, so its latencies leave out the time that requests queued";
-        let notes = self.cluster.note.iter().cloned().chain(self.health.closed_loop.then(|| closed_loop.to_owned()));
-        notes
-            .map(|note| format!("note: {note}"))
-            .chain(self.health.warnings.iter().map(|warning| format!("warning: {warning}")))
-            .collect()
+    pub(super) fn headline_rows(&self) -> impl Iterator<Item = Vec<String>> {
+        self.headline_metrics().into_iter().map(|(name, summary)| row(name, summary))
     }
 
+    /// The notes and warnings that a reader must know before believing the figures.
+    fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if let Some(note) = &self.cluster.note {
+            caveats.push(format!("note: {note}"));
+        }
+        if self.health.closed_loop {
+            caveats.push(format!("note: {CLOSED_LOOP}"));
+        }
+        for warning in &self.health.warnings {
+            caveats.push(format!("warning: {warning}"));
+        }
+        caveats
+    }
+
+    /// The caveats, after the error if one ended the run. An interrupt is left to the verdict.
     pub(super) fn error_and_caveats(&self) -> Vec<String> {
-        self.error
-            .iter()
-            .filter(|_| self.status == Status::Error)
-            .map(|error| format!("error: {error}"))
-            .chain(self.caveats())
-            .collect()
+        let mut lines = Vec::new();
+        if self.status == Status::Error
+            && let Some(error) = &self.error
+        {
+            lines.push(format!("error: {error}"));
+        }
+        lines.extend(self.caveats());
+        lines
     }
 
+    /// Each expectation's cells, in the order of `CHECK_COLUMNS`.
     pub(super) fn check_rows(&self) -> impl Iterator<Item = Vec<String>> {
-        self.checks.iter().map(|it| {
-            vec![
-                it.metric.clone(),
-                it.condition.clone(),
-                it.found.clone(),
-                if it.passed { "ok" } else { "FAIL" }.into(),
-            ]
+        self.checks.iter().map(|check| {
+            let result = if check.passed { "ok" } else { "FAIL" };
+            vec![check.metric.clone(), check.condition.clone(), check.found.clone(), result.to_owned()]
         })
     }
 
-    pub(super) fn facts(&self) -> impl Iterator<Item = Vec<String>> {
-        use serde_json::json;
-        let facts = [
-            ("kwok-sim", json!(self.tool_version)),
-            ("started", json!(self.started_at)),
-            ("scenario", json!(self.scenario.sha256)),
-            ("args", json!(self.scenario.args)),
-            ("seed", json!(self.scenario.seed)),
-            ("plan", json!(self.plan_sha256)),
-            ("cluster", json!([self.cluster.kind, self.cluster.version, self.cluster.programs])),
-            ("limits", json!(self.limits)),
-            ("host", json!(self.host)),
-        ];
-        facts
-            .into_iter()
-            .map(|(name, value)| vec![name.to_owned(), value.to_string().trim_matches('"').replace(',', ", ")])
+    pub(super) fn failed_check_count(&self) -> usize {
+        self.checks.iter().filter(|check| !check.passed).count()
     }
 
+    /// What someone needs to know to repeat the run, as rows of a name and a value.
+    pub(super) fn facts(&self) -> Vec<Vec<String>> {
+        vec![
+            fact_row("kwok-sim", &json!(self.tool_version)),
+            fact_row("started", &json!(self.started_at)),
+            fact_row("scenario", &json!(self.scenario.sha256)),
+            fact_row("args", &json!(self.scenario.args)),
+            fact_row("seed", &json!(self.scenario.seed)),
+            fact_row("plan", &json!(self.plan_sha256)),
+            fact_row("cluster", &json!([self.cluster.kind, self.cluster.version, self.cluster.programs])),
+            fact_row("limits", &json!(self.limits)),
+            fact_row("host", &json!(self.host)),
+        ]
+    }
+
+    /// One sentence that says how the run ended.
     pub(super) fn verdict(&self) -> String {
-        let failed = self.checks.iter().filter(|check| !check.passed).count();
-        let verdict = match self.status {
+        let outcome = match self.status {
             Status::Passed => "passed".to_owned(),
-            Status::Failed => format!("failed {failed} of {} expectations", self.checks.len()),
+            Status::Failed => format!("failed {} of {} expectations", self.failed_check_count(), self.checks.len()),
             Status::Error => "ended with an error".to_owned(),
             Status::Interrupted => "was interrupted".to_owned(),
         };
+        let length = latency(self.seconds * 1e3);
         let doubt = if self.health.trusted { "" } else { ", and its figures are not trusted" };
-        format!("{} {verdict} after {}{doubt}", self.scenario.name, latency(self.seconds * 1e3))
+
+        format!("{} {outcome} after {length}{doubt}", self.scenario.name)
+    }
+}
+
+/// The summary leaves out a phase's metric that equals the whole run's, and details that have no errors.
+fn is_headline(name: &MetricName, summary: &Summary, all: &Summaries) -> bool {
+    let repeats_whole_run = name.phase().is_some() && all.get(&name.bare()) == Some(summary);
+    if repeats_whole_run {
+        return false;
     }
 
-    pub(super) fn to_text(&self) -> String {
-        let mut blocks = Vec::new();
-        if !self.metrics.is_empty() {
-            blocks.push(table(&COLUMNS, self.headline_metrics().into_iter().map(|(name, summary)| row(name, summary))));
-        }
-        if !self.metrics.is_empty() || self.status == Status::Passed {
-            blocks.push(self.caveats().into_iter().map(|caveat| caveat + "\n").collect());
-        }
-        let checks = self.checks.iter().map(|check| {
-            format!(
-                "{}  {}: {} ({})\n",
-                if check.passed { "ok  " } else { "FAIL" },
-                check.metric,
-                check.condition,
-                check.found
-            )
-        });
-        blocks.extend([checks.collect(), self.verdict() + "\n"]);
-        blocks.retain(|block| !block.is_empty());
-        blocks.join("\n")
-    }
+    let is_detail = matches!(name.key(), MetricKey::Service { .. }) || name.key().is_state("terminating");
+    !is_detail || summary.errors > 0
+}
+
+fn check_line(check: &Check) -> String {
+    let result = if check.passed { "ok  " } else { "FAIL" };
+    format!("{result}  {}: {} ({})\n", check.metric, check.condition, check.found)
+}
+
+/// Shows the value as JSON without a string's quotes. A space after each comma lets a long value wrap.
+fn fact_row(name: &str, value: &Value) -> Vec<String> {
+    let shown = value.to_string().trim_matches('"').replace(',', ", ");
+    vec![name.to_owned(), shown]
 }
