@@ -1,41 +1,62 @@
-//! The one value that a run gives to a gate.
+//! Takes from a run the one value that it contributes to a gate.
 
 use crate::{
     metrics::{Figure, MetricKey, Statistic},
     report::schema::{Data, Status},
 };
 
-pub(super) fn value_in_whole_run(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
-    let summary = run.metrics.get(metric).filter(|_| run.is_whole())?;
+/// A new run has a value only if it ran to its end.
+pub(super) fn value_in_new(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
+    if !run.ran_to_its_end() {
+        return None;
+    }
+
+    let summary = run.metrics.get(metric)?;
     statistic.of(summary)
 }
 
-/// A figure that a base run lacks because its objects failed is the worst there is, so that a fix can pass.
+/// A figure that a base run lacks because its objects failed counts as the worst possible, so that a fix can pass.
 pub(super) fn value_in_base(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
-    let worst = if is_less_worse(statistic) { 0.0 } else { f64::INFINITY };
-    match run.metrics.get(metric) {
-        _ if !run.is_whole() && !run.was_stopped_by_its_objects() => None,
-        Some(summary) => statistic.of(summary).or((summary.count < summary.total()).then_some(worst)),
-        None => run.was_stopped_by_its_objects().then_some(worst),
+    let was_stopped = run.was_stopped_by_its_objects();
+    if !run.ran_to_its_end() && !was_stopped {
+        return None;
     }
+
+    let worst = if is_less_worse(statistic) { 0.0 } else { f64::INFINITY };
+    let Some(summary) = run.metrics.get(metric) else {
+        return was_stopped.then_some(worst);
+    };
+    if let Some(value) = statistic.of(summary) {
+        return Some(value);
+    }
+
+    let has_faults = summary.count < summary.total();
+    has_faults.then_some(worst)
 }
 
+/// Whether a lower value is the worse one, as for a rate. For a latency or a count of faults, a higher one is.
 pub(super) fn is_less_worse(statistic: &Statistic) -> bool {
     matches!(statistic.figure, Figure::Rate | Figure::Count)
 }
 
 impl Data {
-    fn is_whole(&self) -> bool {
+    fn ran_to_its_end(&self) -> bool {
         matches!(self.status, Status::Passed | Status::Failed)
     }
 
-    /// It ended early with objects that had failed or were stuck though every request succeeded, as after a failed wait.
-    /// A run whose cluster was away or refused it is no baseline.
+    /// Whether the run ended early because objects failed or were stuck, as it does at a failed wait.
+    ///
+    /// Every request must have succeeded. A run whose cluster was unreachable or refused its writes is no baseline.
     pub(crate) fn was_stopped_by_its_objects(&self) -> bool {
-        let incomplete =
-            || self.metrics.iter().filter(|(_, summary)| summary.count < summary.total()).map(|(name, _)| name.key());
-        self.status == Status::Error
-            && incomplete().any(|key| matches!(key, MetricKey::State { .. }))
-            && !incomplete().any(|key| matches!(key, MetricKey::Api { .. }))
+        let has_faulty_states = self.metrics_with_faults().any(|key| matches!(key, MetricKey::State { .. }));
+        let has_faulty_requests = self.metrics_with_faults().any(|key| matches!(key, MetricKey::Api { .. }));
+
+        self.status == Status::Error && has_faulty_states && !has_faulty_requests
+    }
+
+    /// The metrics that have errors or unfinished clocks.
+    fn metrics_with_faults(&self) -> impl Iterator<Item = &MetricKey> {
+        let with_faults = self.metrics.iter().filter(|(_, summary)| summary.count < summary.total());
+        with_faults.map(|(name, _)| name.key())
     }
 }
