@@ -1,15 +1,20 @@
 //! Random scripts against a model server on the paused clock. Every figure must equal that of a naive calculation
 //! from the server's own log.
+//!
+//! `scripts` makes the scripts, `server` answers them and writes the `log`, and `oracle` calculates from that log.
+//! The tests drive the real script, load and state layers on one thread, and open no socket or file.
 
+mod log;
 mod oracle;
 mod scripts;
 mod server;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use log::Log;
 use proptest::{prelude::*, test_runner::RngSeed};
 use scripts::Script;
-use server::{Log, Model};
+use server::Model;
 
 use crate::{
     Scenario,
@@ -47,7 +52,13 @@ fn load_on(model: &Arc<Model>, context: &Context, concurrency: usize) -> Arc<Loa
     })
 }
 
-async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> (Summaries, Log) {
+/// One run, as kwok-sim and the model server each saw it.
+struct Outcome {
+    reported: Summaries,
+    log: Log,
+}
+
+async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome {
     let context = Context::on_this_runtime();
     let model = Model::new(context.clock, seed, stall);
     let load = load_on(&model, &context, script.concurrency());
@@ -57,6 +68,7 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> (Summar
         listener.note(serde_json::from_value(note).unwrap());
         Ok(serde_json::Value::Null)
     });
+
     let connected = load.clone();
     let setup = script::Setup {
         scenario: Scenario::from_source("random", &script.to_lua()),
@@ -78,7 +90,43 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> (Summar
     // The watch gets a moment to show the model's last changes.
     model.freeze();
     tokio::time::sleep(Duration::from_millis(5)).await;
-    (load.tracker.snapshot(context.clock.now()).summaries(), model.finish())
+
+    let reported = load.tracker.snapshot(context.clock.now()).summaries();
+    Outcome { reported, log: model.finish() }
+}
+
+fn agrees(statistic: &str, found: Option<f64>, expected: Option<f64>) -> bool {
+    // Latencies are kept to three digits, and rates are rounded to at least as many.
+    let tolerance = if statistic == "rate" { 0.005 } else { 0.001 };
+
+    match (found, expected) {
+        (Some(found), Some(expected)) => (found - expected).abs() <= expected * tolerance,
+        _ => found == expected,
+    }
+}
+
+/// Compares each statistic of one metric with the oracle's. Without a phase, the whole run counts.
+fn check_metric(outcome: &Outcome, script: &Script, metric: &str, phase: Option<&str>) -> Result<(), TestCaseError> {
+    let name = match phase {
+        Some(phase) => format!("{phase}/{metric}"),
+        None => metric.to_owned(),
+    };
+
+    let figures = oracle::figures(&outcome.log, metric, phase);
+    let is_reported = outcome.reported.contains_key(&*name);
+    prop_assert_eq!(is_reported, figures.is_some(), "only one of the report and the oracle has {}", name);
+    let Some(figures) = figures else { return Ok(()) };
+
+    for statistic in STATISTICS {
+        let found = statistic.parse::<Statistic>().unwrap().of(&outcome.reported[&*name]);
+        let expected = figures[statistic];
+        prop_assert!(
+            agrees(statistic, found, expected),
+            "{name} {statistic}: {found:?}, not {expected:?}\n{}",
+            script.to_lua()
+        );
+    }
+    Ok(())
 }
 
 proptest! {
@@ -94,25 +142,12 @@ proptest! {
         stall_length in 0..1500u64,
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        let (reported, log) = runtime.block_on(run(&script, seed.into(), stall_start..stall_start + stall_length));
+        let stall = stall_start..stall_start + stall_length;
+        let outcome = runtime.block_on(run(&script, seed.into(), stall));
 
         for phase in [None, Some("a"), Some("b")] {
             for metric in METRICS {
-                let name = phase.map_or(metric.to_owned(), |phase| format!("{phase}/{metric}"));
-                let expected = oracle::figures(&log, metric, phase);
-                prop_assert_eq!(reported.contains_key(&*name), expected.is_some(), "{}", name);
-                let Some(expected) = expected else { continue };
-
-                for statistic in STATISTICS {
-                    let found = statistic.parse::<Statistic>().unwrap().of(&reported[&*name]);
-                    // Latencies are kept to three digits, and rates are rounded to at least as many.
-                    let tolerance = if statistic == "rate" { 0.005 } else { 0.001 };
-                    let agrees = match (found, expected[statistic]) {
-                        (Some(found), Some(expected)) => (found - expected).abs() <= expected * tolerance,
-                        (found, expected) => found == expected,
-                    };
-                    prop_assert!(agrees, "{name} {statistic}: {found:?}, not {:?}\n{}", expected[statistic], script.to_lua());
-                }
+                check_metric(&outcome, &script, metric, phase)?;
             }
         }
     }

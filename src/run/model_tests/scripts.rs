@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+/// Rates are requests a second. `Wait`, `Patch` and `Delete` act on the group that was made last.
 #[derive(Clone, Debug)]
 enum Step {
     Create {
@@ -14,6 +15,7 @@ enum Step {
         rate: u32,
         pause_ms: u32,
     },
+    /// A periodic create. Outside a phase it is left out of the script.
     Every {
         interval_ms: u32,
         count: u32,
@@ -26,13 +28,14 @@ enum Step {
     Sleep {
         ms: u32,
     },
-    /// These act on the group that was made last. Each group is patched and deleted at most once.
     Wait {
         timeout_ms: u32,
     },
+    /// A group is patched at most once.
     Patch {
         rate: u32,
     },
+    /// A group is deleted at most once.
     Delete {
         rate: u32,
     },
@@ -47,6 +50,7 @@ struct Block {
 #[derive(Clone, Debug)]
 pub struct Script(Vec<Block>);
 
+/// The Lua functions that the steps call.
 const PRELUDE: &str = r#"
     local made, last, name, is_patched = 0
     local function create(count, rate)
@@ -76,7 +80,7 @@ const PRELUDE: &str = r#"
 "#;
 
 pub fn any_script() -> impl Strategy<Value = Script> {
-    // Each gives whole milliseconds, also at twice the rate, since timers know no finer ones.
+    // Timers count whole milliseconds, so each rate has a gap of whole milliseconds, even when it is doubled.
     let rate = || prop::sample::select(vec![2, 10, 50, 100, 250]);
     let step = prop_oneof![
         3 => (1..25u32, rate()).prop_map(|(count, rate)| Step::Create { count, rate }),
@@ -88,29 +92,37 @@ pub fn any_script() -> impl Strategy<Value = Script> {
         1 => rate().prop_map(|rate| Step::Patch { rate }),
         2 => rate().prop_map(|rate| Step::Delete { rate }),
     ];
-    let block = (prop::sample::select(vec![None, Some("a"), Some("b")]), prop::collection::vec(step, 1..5));
-    prop::collection::vec(block.prop_map(|(phase, steps)| Block { phase, steps }), 1..5).prop_map(Script)
+
+    let phase = prop::sample::select(vec![None, Some("a"), Some("b")]);
+    let steps = prop::collection::vec(step, 1..5);
+    let block = (phase, steps).prop_map(|(phase, steps)| Block { phase, steps });
+    prop::collection::vec(block, 1..5).prop_map(Script)
 }
 
 impl Script {
-    /// Few slots make a stall hold requests back. The oracle takes a call to start with its first request, so
-    /// calls that run side by side get slots enough for all.
+    /// A low concurrency makes a stall hold requests back. But the oracle takes a call to start with its first
+    /// request, so calls that run side by side get a concurrency that holds none of them back.
     pub fn concurrency(&self) -> usize {
         let mut steps = self.0.iter().flat_map(|block| &block.steps);
-        if steps.any(|step| matches!(step, Step::Every { .. } | Step::Parallel { .. })) { 1000 } else { 3 }
+        let has_concurrent_calls = steps.any(|step| matches!(step, Step::Every { .. } | Step::Parallel { .. }));
+        if has_concurrent_calls { 1000 } else { 3 }
     }
 
     pub fn to_lua(&self) -> String {
-        let blocks = self.0.iter().map(|Block { phase, steps }| {
-            let body: String = steps.iter().map(|step| step.to_lua(phase.is_some()) + "\n").collect();
-            match phase {
-                Some(name) => {
-                    format!("note {{ Begin = '{name}' }} phase('{name}', function()\n{body}end) note 'End'\n")
-                }
-                None => body,
-            }
-        });
-        PRELUDE.to_owned() + &blocks.collect::<String>()
+        let blocks: String = self.0.iter().map(Block::to_lua).collect();
+        format!("{PRELUDE}{blocks}")
+    }
+}
+
+impl Block {
+    fn to_lua(&self) -> String {
+        let is_in_phase = self.phase.is_some();
+        let body: String = self.steps.iter().map(|step| step.to_lua(is_in_phase) + "\n").collect();
+
+        match self.phase {
+            Some(name) => format!("note {{ Begin = '{name}' }} phase('{name}', function()\n{body}end) note 'End'\n"),
+            None => body,
+        }
     }
 }
 

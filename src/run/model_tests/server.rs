@@ -1,4 +1,6 @@
-//! The embedded server behind known delays, refusals and a stall, with pods that meet a seeded fate.
+//! The model server: the embedded server behind known delays, wrong answers and a stall.
+//!
+//! The seed decides how each write is answered and what becomes of each pod. Times are in milliseconds.
 
 use std::{
     ops::Range,
@@ -15,6 +17,7 @@ use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::log::{Change, Log, Note, PodChange, PodWrite, TimedNote, group_of};
 use crate::{
     api::{Body, Transport},
     apiserver::ApiServer,
@@ -24,55 +27,11 @@ use crate::{
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-/// What a script says of itself.
-#[derive(Clone, serde::Deserialize)]
-pub enum Note {
-    Begin(String),
-    End,
-    Call {
-        verb: String,
-        group: String,
-        rate: u64,
-    },
-    /// A wait for this group to be ready has failed.
-    GaveUp(String),
-}
-
-#[derive(Clone)]
-pub struct Served {
-    pub verb: &'static str,
-    pub pod: String,
-    pub arrived: u64,
-    pub answered: u64,
-    pub succeeded: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Change {
-    Ready,
-    Failed,
-    DeletedByOthers,
-    DeletedByRun,
-}
-
-/// Times are in milliseconds.
-#[derive(Default)]
-pub struct Log {
-    pub notes: Vec<(u64, Note)>,
-    /// In the order of their arrival.
-    pub requests: Vec<Served>,
-    pub changes: Vec<(u64, String, Change)>,
-    pub end: u64,
-}
-
-pub fn group_of(pod: &str) -> &str {
-    pod.rsplit_once('-').unwrap().0
-}
-
 pub struct Model {
     server: Arc<ApiServer>,
     clock: Clock,
     seed: u64,
+    /// A write that arrives in this span is held until the span ends.
     stall: Range<u64>,
     is_frozen: AtomicBool,
     log: Mutex<Log>,
@@ -99,10 +58,10 @@ impl Model {
     }
 
     pub fn note(&self, note: Note) {
-        self.log.lock().notes.push((self.now(), note));
+        self.log.lock().notes.push(TimedNote { at: self.now(), note });
     }
 
-    /// No pod changes from now on.
+    /// Stops the model from changing any more pods.
     pub fn freeze(&self) {
         self.is_frozen.store(true, Ordering::Relaxed);
     }
@@ -120,39 +79,54 @@ impl Model {
         let body = body.collect().await.unwrap().to_bytes();
         let store = || self.server.handle(&head, &body).map(|body| body.map_err(|never| match never {}).boxed());
 
-        let Some(rest) = head.uri.path().strip_prefix(PODS).filter(|_| head.method != Method::GET) else {
+        let is_pod_write = head.method != Method::GET && head.uri.path().starts_with(PODS);
+        if !is_pod_write {
             return store();
-        };
-        let (verb, pod) = match head.method {
-            Method::POST => (
-                "create",
-                serde_json::from_slice::<Value>(&body).unwrap()["metadata"]["name"].as_str().unwrap().to_owned(),
-            ),
-            Method::PATCH => ("patch", rest[1..].to_owned()),
-            _ => ("delete", rest[1..].to_owned()),
-        };
+        }
+
+        let verb = verb_of(&head.method);
+        let pod = pod_of(&head, &body);
+        let [slowness, luck, _] = fractions(self.seed, &format!("{verb} {pod}"));
 
         let arrived = self.now();
-        let [slowness, luck, _] = fractions(self.seed, &format!("{verb} {pod}"));
-        let answered =
-            if self.stall.contains(&arrived) { self.stall.end } else { arrived } + 1 + (slowness * 40.0) as u64;
-        let position = self.log.lock().requests.len();
-        self.log.lock().requests.push(Served { verb, pod: pod.clone(), arrived, answered, succeeded: false });
+        let answered = self.answer_time(arrived, slowness);
+        let position = self.log_write(PodWrite { verb, pod: pod.clone(), arrived, answered, succeeded: false });
         self.clock.sleep_until(Duration::from_millis(answered)).await;
 
-        let response = if luck < 0.06 { wrong_answer(luck) } else { store() };
-        let succeeded = luck >= 0.06 && response.status().is_success();
-        self.log.lock().requests[position].succeeded = succeeded;
+        if let Some(response) = wrong_answer(luck) {
+            return response;
+        }
+        let response = store();
+        if !response.status().is_success() {
+            return response;
+        }
+
+        self.log.lock().requests[position].succeeded = true;
         match verb {
-            "create" if succeeded => drop(tokio::spawn(self.clone().play_fate(pod))),
-            "delete" if succeeded => self.log.lock().changes.push((answered, pod, Change::DeletedByRun)),
+            "create" => drop(tokio::spawn(self.clone().play_lifecycle(pod))),
+            "delete" => self.log.lock().changes.push(PodChange { at: answered, pod, change: Change::DeletedByRun }),
             _ => {}
         }
         response
     }
 
-    async fn play_fate(self: Arc<Self>, pod: String) {
+    /// A write takes 1 to 40 ms, after any stall that it ran into.
+    fn answer_time(&self, arrived: u64, slowness: f64) -> u64 {
+        let started = if self.stall.contains(&arrived) { self.stall.end } else { arrived };
+        started + 1 + (slowness * 40.0) as u64
+    }
+
+    /// Returns the write's position in the log.
+    fn log_write(&self, write: PodWrite) -> usize {
+        let mut log = self.log.lock();
+        log.requests.push(write);
+        log.requests.len() - 1
+    }
+
+    /// Most pods become ready. A few stay pending, fail or are deleted by someone else.
+    async fn play_lifecycle(self: Arc<Self>, pod: String) {
         let [slowness, luck, _] = fractions(self.seed, &pod);
+        let delay = Duration::from_millis(1 + (slowness * 900.0) as u64);
         let changes: &[Change] = match luck {
             ..0.04 => &[],
             ..0.08 => &[Change::Failed],
@@ -160,43 +134,73 @@ impl Model {
             ..0.16 => &[Change::Ready, Change::DeletedByOthers],
             _ => &[Change::Ready],
         };
+
         for change in changes {
-            tokio::time::sleep(Duration::from_millis(1 + (slowness * 900.0) as u64)).await;
+            tokio::time::sleep(delay).await;
             self.make(*change, &pod);
         }
     }
 
     fn make(&self, change: Change, pod: &str) {
         // Of two deletes that are under way together, nobody can tell which one the watch shows.
-        let is_delete_call = |(_, note): &(u64, Note)| matches!(note, Note::Call { verb, group, .. } if verb == "delete" && group == group_of(pod));
-        let would_race = change == Change::DeletedByOthers && self.log.lock().notes.iter().any(is_delete_call);
+        let would_race = change == Change::DeletedByOthers && self.log.lock().has_delete_call(group_of(pod));
         if would_race || self.is_frozen.load(Ordering::Relaxed) {
             return;
         }
 
-        let (method, path, body) = match change {
-            Change::Ready => {
-                ("PATCH", "/status", json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
-            }
-            Change::Failed => ("PATCH", "/status", json!({"status": {"phase": "Failed"}})),
-            _ => ("DELETE", "", json!({})),
-        };
-        let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request =
-            Request::builder().method(method).uri(format!("{PODS}/{pod}{path}")).header("content-type", content_type);
-
-        let response = self.server.handle(&request.body(()).unwrap().into_parts().0, body.to_string().as_bytes());
+        let (head, body) = request_for(change, pod).into_parts();
+        let response = self.server.handle(&head, body.to_string().as_bytes());
         if response.status().is_success() {
-            self.log.lock().changes.push((self.now(), pod.to_owned(), change));
+            self.log.lock().changes.push(PodChange { at: self.now(), pod: pod.to_owned(), change });
         }
     }
 }
 
-fn wrong_answer(luck: f64) -> Response<Body> {
-    let (status, body) = match luck {
-        ..0.02 => (200, "<html>log in</html>"),
-        ..0.04 => (409, r#"{"kind":"Status","reason":"Conflict","message":"a webhook denied the request"}"#),
-        _ => (422, r#"{"kind":"Status","reason":"Invalid","message":"not valid"}"#),
+fn verb_of(method: &Method) -> &'static str {
+    match *method {
+        Method::POST => "create",
+        Method::PATCH => "patch",
+        _ => "delete",
+    }
+}
+
+/// A create names its pod in the body, and the other writes name it in the path.
+fn pod_of(head: &http::request::Parts, body: &[u8]) -> String {
+    if head.method == Method::POST {
+        let pod: Value = serde_json::from_slice(body).unwrap();
+        return pod["metadata"]["name"].as_str().unwrap().to_owned();
+    }
+    head.uri.path()[PODS.len() + 1..].to_owned()
+}
+
+/// The request by which a kubelet or another client would make the change.
+fn request_for(change: Change, pod: &str) -> Request<Value> {
+    let status = match change {
+        Change::Ready => json!({"conditions": [{"type": "Ready", "status": "True"}]}),
+        Change::Failed => json!({"phase": "Failed"}),
+        Change::DeletedByOthers | Change::DeletedByRun => {
+            let delete = Request::delete(format!("{PODS}/{pod}"));
+            return delete.header("content-type", "application/json").body(json!({})).unwrap();
+        }
     };
-    Response::builder().status(status).body(Full::from(body).map_err(|never| match never {}).boxed()).unwrap()
+
+    let patch = Request::patch(format!("{PODS}/{pod}/status"));
+    patch.header("content-type", "application/merge-patch+json").body(json!({"status": status})).unwrap()
+}
+
+/// Six writes in a hundred are not stored, and get one of three answers that are not the object.
+fn wrong_answer(luck: f64) -> Option<Response<Body>> {
+    match luck {
+        ..0.02 => Some(response(200, "<html>log in</html>")),
+        ..0.04 => {
+            Some(response(409, r#"{"kind":"Status","reason":"Conflict","message":"a webhook denied the request"}"#))
+        }
+        ..0.06 => Some(response(422, r#"{"kind":"Status","reason":"Invalid","message":"not valid"}"#)),
+        _ => None,
+    }
+}
+
+fn response(status: u16, text: &'static str) -> Response<Body> {
+    let body = Full::from(text).map_err(|never| match never {}).boxed();
+    Response::builder().status(status).body(body).unwrap()
 }
