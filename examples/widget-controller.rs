@@ -13,15 +13,21 @@ use serde_json::json;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let work = Duration::from_millis(std::env::args().nth(1).map_or(Ok(10), |text| text.parse())?);
-    run(Client::try_default().await?, work).await;
+    let milliseconds = match std::env::args().nth(1) {
+        Some(text) => text.parse()?,
+        None => 10,
+    };
+
+    let client = Client::try_default().await?;
+    run(client, Duration::from_millis(milliseconds)).await;
     Ok(())
 }
 
+/// Reconciles Widgets for ever, and spends `work` on each.
 pub async fn run(client: Client, work: Duration) {
     loop {
         // The scenario installs the CRD after this has started, and a watch can end at any time.
-        if let Err(error) = control(&client, work).await {
+        if let Err(error) = list_and_watch(&client, work).await {
             eprintln!("starting again after: {error}");
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
@@ -32,12 +38,14 @@ fn resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("example.com", "v1", "Widget"))
 }
 
-async fn control(client: &Client, work: Duration) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+/// Reconciles the Widgets that exist, and then each one that changes, until the watch ends.
+async fn list_and_watch(client: &Client, work: Duration) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let widgets: Api<DynamicObject> = Api::all_with(client.clone(), &resource());
     let list = widgets.list(&ListParams::default()).await?;
     for widget in &list.items {
         reconcile(client, widget, work).await?;
     }
+
     let version = list.metadata.resource_version.unwrap_or_default();
     let mut events = std::pin::pin!(widgets.watch(&WatchParams::default(), &version).await?);
     while let Some(event) = events.try_next().await? {
@@ -50,13 +58,19 @@ async fn control(client: &Client, work: Duration) -> Result<(), Box<dyn std::err
     Ok(())
 }
 
+/// Copies the Widget's generation into its status, which is what the scenario waits for.
 async fn reconcile(client: &Client, widget: &DynamicObject, work: Duration) -> kube::Result<()> {
-    if widget.data["status"]["observedGeneration"].as_i64() != widget.metadata.generation {
-        tokio::time::sleep(work).await;
-        let status = Patch::Merge(json!({"status": {"observedGeneration": widget.metadata.generation}}));
-        let own: Api<DynamicObject> =
-            Api::namespaced_with(client.clone(), &widget.namespace().unwrap_or_default(), &resource());
-        own.patch_status(&widget.name_any(), &PatchParams::default(), &status).await?;
+    let generation = widget.metadata.generation;
+    let observed_generation = widget.data["status"]["observedGeneration"].as_i64();
+    if observed_generation == generation {
+        return Ok(());
     }
+
+    tokio::time::sleep(work).await;
+
+    let namespace = widget.namespace().unwrap_or_default();
+    let widgets: Api<DynamicObject> = Api::namespaced_with(client.clone(), &namespace, &resource());
+    let status = Patch::Merge(json!({"status": {"observedGeneration": generation}}));
+    widgets.patch_status(&widget.name_any(), &PatchParams::default(), &status).await?;
     Ok(())
 }
