@@ -1,6 +1,7 @@
-//! kubectl, and a real control plane to point it at.
+//! kubectl, and the two clusters to point it at: a real control plane and `kwok-sim serve`.
 
 use std::{
+    fs,
     io::Write,
     path::Path,
     process::{Command, Output, Stdio},
@@ -9,8 +10,13 @@ use std::{
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Folder, Running};
+use super::{Folder, Running, repository, words};
 
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+/// Runs kubectl with one kubeconfig. Every command line is split at its spaces.
 pub struct Kubectl {
     pub kubeconfig: String,
     cache: TempDir,
@@ -21,20 +27,24 @@ impl Kubectl {
         Self { kubeconfig: kubeconfig.display().to_string(), cache: TempDir::new().unwrap() }
     }
 
-    /// `line` is split at spaces.
+    /// Runs a command that may fail.
     pub fn try_with_input(&self, line: &str, input: &str) -> Output {
         let mut command = Command::new("kubectl");
-        command.args(["--kubeconfig", &self.kubeconfig, "--cache-dir"]).arg(self.cache.path()).args(line.split(' '));
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .expect("kubectl is on PATH");
+        command.arg("--kubeconfig").arg(&self.kubeconfig);
+        command.arg("--cache-dir").arg(self.cache.path());
+        command.args(words(line));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+        let mut child = command.spawn().expect("kubectl is on PATH");
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         child.wait_with_output().unwrap()
     }
 
+    pub fn succeeds(&self, line: &str) -> bool {
+        self.try_with_input(line, "").status.success()
+    }
+
+    /// Runs a command that must succeed, and returns its stdout.
     #[track_caller]
     pub fn with_input(&self, line: &str, input: &str) -> String {
         let output = self.try_with_input(line, input);
@@ -61,14 +71,21 @@ impl Kubectl {
 
     #[track_caller]
     pub fn names(&self, what: &str) -> Vec<String> {
-        self.items(what).iter().map(|item| item["metadata"]["name"].as_str().unwrap().to_owned()).collect()
+        self.items(what).iter().map(|item| name_of(item).to_owned()).collect()
     }
 
     #[track_caller]
+    pub fn assert_none(&self, what: &str) {
+        let names = self.names(what);
+        assert!(names.is_empty(), "the cluster must have no {what}, but has {names:?}");
+    }
+
+    /// Asserts that no run has left anything in the cluster.
+    #[track_caller]
     pub fn assert_clean(&self) {
-        assert_eq!(self.names("pods,nodes"), [""; 0]);
-        assert_eq!(self.names("leases --field-selector metadata.namespace=kube-node-lease"), [""; 0]);
-        assert_eq!(self.names("namespaces,serviceaccounts,configmaps -l kwok-sim/run"), [""; 0]);
+        self.assert_none("pods,nodes");
+        self.assert_none("leases --field-selector metadata.namespace=kube-node-lease");
+        self.assert_none("namespaces,serviceaccounts,configmaps -l kwok-sim/run");
     }
 }
 
@@ -85,34 +102,46 @@ impl ControlPlane {
 
     pub fn start_with(parts: &[&str], server_flags: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let plane = Self { kubectl: Kubectl::new(&folder.path().join("kubeconfig")), folder };
+        let kubectl = Kubectl::new(&folder.path().join("kubeconfig"));
+        let plane = Self { kubectl, folder };
+
         let output = plane.script("up").args(parts).env("APISERVER_FLAGS", server_flags).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "the control plane did not start: {stderr}");
         plane
     }
 
     fn script(&self, verb: &str) -> Command {
-        let mut command = Command::new(super::repository("tests/control-plane"));
-        command.arg(verb).arg(self.folder.path()).env("KUBECACHEDIR", self.folder.path().join("cache"));
+        let mut command = Command::new(repository("tests/control-plane"));
+        command.arg(verb).arg(self.folder.path());
+        command.env("KUBECACHEDIR", self.folder.path().join("cache"));
         command
     }
 
-    /// `kill` or `revive`, for kube-apiserver alone.
+    /// Does `kill` or `revive` to kube-apiserver alone.
     pub fn server(&self, verb: &str) {
-        assert!(self.script(verb).status().unwrap().success());
+        let status = self.script(verb).status().unwrap();
+        assert!(status.success(), "could not {verb} kube-apiserver");
     }
 
-    /// A kubeconfig for a user who has only the rights that `roles` gives to `limited`.
+    /// Applies `roles`, and returns the kubeconfig of the user `limited`, who has no other rights.
     pub fn limited_to(&self, roles: &str) -> String {
         self.kubectl.with_input("apply -f -", roles);
-        let admin = std::fs::read_to_string(&self.kubectl.kubeconfig).unwrap();
-        let token = self.kubectl.run("config view --raw -o jsonpath={.users[0].user.token}");
+        self.limited_kubeconfig()
+    }
+
+    /// Returns the kubeconfig of the user `limited`, who has only the rights that the test grants.
+    pub fn limited_kubeconfig(&self) -> String {
+        let admin_config = fs::read_to_string(&self.kubectl.kubeconfig).unwrap();
+        let admin_token = self.kubectl.run("config view --raw -o jsonpath={.users[0].user.token}");
+        let limited_config = admin_config.replace(&admin_token, &format!("{admin_token}-limited"));
+
         let path = self.folder.path().join("limited");
-        std::fs::write(&path, admin.replace(&token, &format!("{token}-limited"))).unwrap();
+        fs::write(&path, limited_config).unwrap();
         path.display().to_string()
     }
 
-    /// `flags`, and those that point kwok-sim here.
+    /// Returns `flags`, followed by those that point kwok-sim at this cluster.
     pub fn flags<'a>(&'a self, flags: &[&'a str]) -> Vec<&'a str> {
         [flags, &["--kubeconfig", &self.kubectl.kubeconfig]].concat()
     }
@@ -134,9 +163,15 @@ pub struct Served {
 impl Served {
     pub fn start(flags: &[&str]) -> Self {
         let folder = Folder::new();
-        let mut running =
-            folder.spawn(folder.command(&[&["serve", "--write-kubeconfig", "kubeconfig"], flags].concat()));
+        let arguments = [&["serve", "--write-kubeconfig", "kubeconfig"], flags].concat();
+
+        let mut running = folder.spawn(folder.command(&arguments));
         running.until_it_says("export KUBECONFIG=");
         Self { running, kubectl: Kubectl::new(&folder.path("kubeconfig")), folder }
+    }
+
+    /// Returns `flags`, followed by those that point kwok-sim at this cluster.
+    pub fn flags<'a>(&'a self, flags: &[&'a str]) -> Vec<&'a str> {
+        [flags, &["--kubeconfig", &self.kubectl.kubeconfig]].concat()
     }
 }
