@@ -1,78 +1,105 @@
 //! The same questions to the embedded server and to kube-apiserver, which must answer alike.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value};
 
-use crate::support::{ControlPlane, Kubectl, Served, repository};
+use crate::support::{ControlPlane, Kubectl, Served, assert_contains, repository};
 
-fn real() -> ControlPlane {
+fn real_server() -> ControlPlane {
     ControlPlane::start_with(&[], "--disable-admission-plugins ServiceAccount")
 }
 
 /// The answers were recorded from kube-apiserver 1.34.
-fn probe(kubectl: &Kubectl) {
-    let mut command = Command::new(repository("tests/api-probe"));
-    let output =
-        command.args([&kubectl.kubeconfig, "--against", &repository("tests/cases/api-v1.34.json")]).output().unwrap();
+fn assert_recorded_answers(kubectl: &Kubectl) {
+    let mut probe = Command::new(repository("tests/api-probe"));
+    probe.args([&kubectl.kubeconfig, "--against", &repository("tests/cases/api-v1.34.json")]);
+
+    let output = probe.output().unwrap();
     let said = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && said.contains("153 of 153 cases agree"), "{said}");
+    assert!(output.status.success(), "the probe failed:\n{said}");
+    assert_contains(&said, "153 of 153 cases agree");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn the_embedded_server_gives_the_recorded_answers() {
-    probe(&Served::start(&["--bare"]).kubectl);
+    assert_recorded_answers(&Served::start(&["--bare"]).kubectl);
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn the_real_server_gives_the_recorded_answers() {
-    probe(&real().kubectl);
+    assert_recorded_answers(&real_server().kubectl);
 }
 
-/// Without what differs from one server or moment to the next.
+/// Whether a field's value differs from one server or moment to the next.
+fn varies(key: &str) -> bool {
+    let names = ["uid", "resourceVersion", "time"];
+    let endings = ["Timestamp", "Time", "controller-uid"];
+    names.contains(&key) || endings.iter().any(|ending| key.ends_with(ending))
+}
+
+/// Removes the fields that vary, at every depth.
 fn comparable(value: Value) -> Value {
-    let varies = |key: &str| {
-        ["uid", "resourceVersion", "time"].contains(&key)
-            || ["Timestamp", "Time", "controller-uid"].iter().any(|end| key.ends_with(end))
-    };
     match value {
         Value::Array(items) => items.into_iter().map(comparable).collect(),
-        Value::Object(mut map) => {
-            // Their order depends on the second in which each was written.
-            if let Some(Value::Array(owners)) = map.get_mut("managedFields") {
-                owners
-                    .sort_by_key(|owner| format!("{}{}{}", owner["manager"], owner["operation"], owner["subresource"]));
-            }
-            map.into_iter().filter(|(key, _)| !varies(key)).map(|(key, entry)| (key, comparable(entry))).collect()
+        Value::Object(mut fields) => {
+            sort_managed_fields(&mut fields);
+            fields.retain(|key, _| !varies(key));
+            fields.into_iter().map(|(key, field)| (key, comparable(field))).collect()
         }
         scalar => scalar,
     }
 }
 
-/// Each document of the file is a kubectl command in its first line, and its input. `!` marks one that must fail.
+/// A server orders the entries by the second in which each was written.
+fn sort_managed_fields(metadata: &mut Map<String, Value>) {
+    if let Some(Value::Array(owners)) = metadata.get_mut("managedFields") {
+        owners.sort_by_key(|owner| format!("{}{}{}", owner["manager"], owner["operation"], owner["subresource"]));
+    }
+}
+
+/// One document of `differential.yaml`. Its first line is a comment with a kubectl command, and the rest is the input.
+struct Step<'a> {
+    command: &'a str,
+    input: &'a str,
+    /// The file marks such a command with `!`.
+    must_fail: bool,
+}
+
+impl<'a> Step<'a> {
+    fn parse(document: &'a str) -> Self {
+        let (line, input) = document.trim_start_matches("# ").split_once('\n').unwrap();
+        Self { command: line.trim_start_matches("! "), input, must_fail: line.starts_with('!') }
+    }
+
+    /// Returns the comparable part of what kubectl printed, or null if that is not JSON.
+    fn run(&self, server: &str, kubectl: &Kubectl) -> Value {
+        let Self { command, input, must_fail } = *self;
+        let output = kubectl.try_with_input(command, input);
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.success(), !must_fail, "on the {server} server: {command}\n{input}{stderr}");
+        serde_json::from_slice(&output.stdout).map_or(Value::Null, comparable)
+    }
+}
+
 #[test]
 #[ignore = "needs Kubernetes"]
 fn both_servers_store_and_refuse_the_same() {
-    let (real, embedded) = (real(), Served::start(&["--bare"]));
-    let script = std::fs::read_to_string(repository("tests/cases/differential.yaml")).unwrap();
+    let real = real_server();
+    let embedded = Served::start(&["--bare"]);
+    let file = fs::read_to_string(repository("tests/cases/differential.yaml")).unwrap();
+
     let mut differences = Vec::new();
-    for step in script.split("---\n").skip(1) {
-        let (line, input) = step.trim_start_matches("# ").split_once('\n').unwrap();
-        let [theirs, ours] = [&real.kubectl, &embedded.kubectl].map(|kubectl| {
-            let output = kubectl.try_with_input(line.trim_start_matches("! "), input);
-            assert_eq!(
-                output.status.success(),
-                !line.starts_with('!'),
-                "{step}{}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            serde_json::from_slice(&output.stdout).map_or(json!(null), comparable)
-        });
+    for step in file.split("---\n").skip(1).map(Step::parse) {
+        let theirs = step.run("real", &real.kubectl);
+        let ours = step.run("embedded", &embedded.kubectl);
         if theirs != ours {
-            differences.push(format!("{line}\n  real     {theirs}\n  embedded {ours}"));
+            differences.push(format!("{}\n  real     {theirs}\n  embedded {ours}", step.command));
         }
     }
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+
+    assert!(differences.is_empty(), "the servers differ:\n{}", differences.join("\n"));
 }

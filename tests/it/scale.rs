@@ -1,14 +1,17 @@
 //! `kwok-sim scale` on a real kube-apiserver.
+//!
+//! A control plane takes seconds to start, so each test takes its cluster through several named steps.
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::{
-    render::{config_map, resource},
-    support::{ControlPlane, Finished, Folder, read_json, repository},
+use crate::support::{
+    ControlPlane, Finished, Folder, config_map_resource, eventually, name_of, read_json, repository, resource_file,
+    words,
 };
 
+/// A control plane, and a folder to run `kwok-sim scale` in.
 struct Bench {
     plane: ControlPlane,
     folder: Folder,
@@ -19,9 +22,10 @@ impl Bench {
         Self { plane: ControlPlane::start(&[]), folder: Folder::new() }
     }
 
-    /// `line` is split at spaces.
+    /// `line` is split at its spaces.
     fn scale(&self, line: &str) -> Finished {
-        self.folder.kwok_sim(&self.plane.flags(&[&["scale"], &line.split(' ').collect::<Vec<_>>()[..]].concat()))
+        let line = format!("scale {line}");
+        self.folder.kwok_sim(&self.plane.flags(&words(&line)))
     }
 
     fn members(&self, resource: &str, group: &str) -> Vec<Value> {
@@ -29,146 +33,216 @@ impl Bench {
     }
 
     fn serials(&self, resource: &str, group: &str) -> Vec<u32> {
-        let serial =
-            |member: &Value| member["metadata"]["name"].as_str().unwrap().rsplit('-').next().unwrap().parse().unwrap();
-        self.members(resource, group).iter().map(serial).collect()
+        self.members(resource, group).iter().map(serial_of).collect()
     }
+}
+
+fn serial_of(member: &Value) -> u32 {
+    let (_group, serial) = name_of(member).rsplit_once('-').unwrap();
+    serial.parse().unwrap()
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn the_commands_of_kwokctl_work_and_repeat_without_change() {
+fn the_commands_of_kwokctl_work() {
     let bench = Bench::new();
-    bench
-        .scale("node --param .nodeInfo.architecture=\"arm64\"")
-        .exits(0)
-        .prints("node \"node\" has 1 members: 1 created, 0 failed");
-    bench.scale("node more --replicas 2").exits(0);
-    let nodes = bench.plane.kubectl.items("nodes");
-    assert_eq!(
-        (&nodes[2]["status"]["nodeInfo"]["architecture"], &nodes[2]["metadata"]["labels"]["kubernetes.io/arch"]),
-        (&json!("arm64"), &json!("arm64"))
-    );
-    assert_eq!(
-        json!(nodes.iter().map(|node| &node["spec"]["podCIDR"]).collect::<Vec<_>>()),
-        json!(["10.0.1.0/24", "10.0.2.0/24", "10.0.0.0/24"])
-    );
-    assert_eq!(nodes[0]["status"].get("conditions"), None, "scale starts no kubelet");
 
-    // One at a time, since timestamps have whole seconds and could otherwise cross within the burst.
-    let ten = "pod web --replicas 10 --concurrency 1 --param .containers[0].image=\"nginx\" --param .containers+=[{name:\"name\",image:\"image\"}]";
-    bench.scale(ten).exits(0).prints("api.create.pods").prints("10 created");
+    nodes_get_their_params_and_ranges_but_no_kubelet(&bench);
+
+    let pods = pods_get_their_params(&bench);
+    a_repeat_or_a_dry_run_changes_nothing(&bench, &pods);
+    scaling_down_deletes_the_newest(&bench, &pods);
+
+    a_cluster_is_found_by_its_kwokctl_name(&bench);
+}
+
+fn nodes_get_their_params_and_ranges_but_no_kubelet(bench: &Bench) {
+    let done = bench.scale("node --param .nodeInfo.architecture=\"arm64\"");
+    done.exits(0).prints("node \"node\" has 1 members: 1 created, 0 failed");
+    bench.scale("node more --replicas 2").exits(0);
+
+    // The list is sorted by name, so the node that was made first comes last.
+    let nodes = bench.plane.kubectl.items("nodes");
+    let arm_node = &nodes[2];
+    assert_eq!(arm_node["status"]["nodeInfo"]["architecture"], "arm64", "the param must reach the status");
+    assert_eq!(arm_node["metadata"]["labels"]["kubernetes.io/arch"], "arm64", "the param must reach the label");
+
+    let ranges: Vec<&Value> = nodes.iter().map(|node| &node["spec"]["podCIDR"]).collect();
+    assert_eq!(ranges, ["10.0.1.0/24", "10.0.2.0/24", "10.0.0.0/24"], "a later group must skip the ranges in use");
+    assert_eq!(nodes[0]["status"].get("conditions"), None, "scale starts no kubelet");
+}
+
+/// The pods are made one at a time. Timestamps have whole seconds, and could otherwise cross within the burst.
+const TEN_PODS: &str = concat!(
+    "pod web --replicas 10 --concurrency 1",
+    r#" --param .containers[0].image="nginx""#,
+    r#" --param .containers+=[{name:"name",image:"image"}]"#,
+);
+
+/// Returns the pods that it made.
+fn pods_get_their_params(bench: &Bench) -> Vec<Value> {
+    bench.scale(TEN_PODS).exits(0).prints("api.create.pods").prints("10 created");
+
     let pods = bench.members("pods", "web");
-    assert_eq!(
-        (pods.len(), &pods[9]["spec"]["containers"][0]["image"], &pods[9]["spec"]["containers"][1]["name"]),
-        (10, &json!("nginx"), &json!("name"))
-    );
-    bench.scale(ten).exits(0).prints("nothing to do");
+    assert_eq!(pods.len(), 10, "the cluster has the wrong number of pods");
+
+    let containers = &pods[9]["spec"]["containers"];
+    assert_eq!(containers[0]["image"], "nginx", "the first param must set the image");
+    assert_eq!(containers[1]["name"], "name", "the second param must add a container");
+    pods
+}
+
+fn a_repeat_or_a_dry_run_changes_nothing(bench: &Bench, pods: &[Value]) {
+    bench.scale(TEN_PODS).exits(0).prints("nothing to do");
     bench.scale("pod web --replicas 8 --dry-run").exits(0).prints("would delete Pod default/web-000009\n");
     bench.scale("pod web --replicas 11 --dry-run").exits(0).prints("would create Pod default/web-000010\n");
-    assert_eq!(bench.members("pods", "web"), pods);
-    bench.scale("pod web --replicas 5").exits(0).prints("5 deleted");
-    assert_eq!(bench.members("pods", "web"), pods[..5]);
 
+    assert_eq!(bench.members("pods", "web"), pods, "a repeat or a dry run changed the pods");
+}
+
+fn scaling_down_deletes_the_newest(bench: &Bench, pods: &[Value]) {
+    bench.scale("pod web --replicas 5").exits(0).prints("5 deleted");
+
+    assert_eq!(bench.members("pods", "web"), pods[..5], "the five oldest pods must stay as they were");
+}
+
+fn a_cluster_is_found_by_its_kwokctl_name(bench: &Bench) {
     let kubeconfig = std::fs::read(&bench.plane.kubectl.kubeconfig).unwrap();
     bench.folder.write(".kwok/clusters/blue/kubeconfig.yaml", kubeconfig);
-    bench.folder.kwok_sim(&["scale", "pod", "--name", "blue", "-n", "fresh", "--serial-length", "0"]).exits(0);
-    assert_eq!(bench.plane.kubectl.run("get pods -n fresh -o name"), "pod/pod\n");
+
+    bench.folder.kwok_sim(&words("scale pod --name blue -n fresh --serial-length 0")).exits(0);
+
+    let pods = bench.plane.kubectl.run("get pods -n fresh -o name");
+    assert_eq!(pods, "pod/pod\n", "the new namespace must have one pod, without a serial");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn it_is_right_where_kwokctl_is_wrong() {
     let bench = Bench::new();
-    let kubectl = &bench.plane.kubectl;
 
+    the_oldest_members_stay_whatever_their_serials(&bench);
+    an_object_that_has_a_members_name_is_left_alone(&bench);
+    a_refused_create_exits_3(&bench);
+    a_refused_delete_exits_3(&bench);
+    a_template_that_fails_at_a_late_index_creates_nothing(&bench);
+    members_that_have_an_owner_are_scaled(&bench);
+}
+
+fn the_oldest_members_stay_whatever_their_serials(bench: &Bench) {
     bench.scale("configmap c --replicas 6").exits(0);
-    kubectl.run("delete configmap c-000000 c-000001 c-000002");
+    bench.plane.kubectl.run("delete configmap c-000000 c-000001 c-000002");
+
     // Creation timestamps have whole seconds.
     std::thread::sleep(Duration::from_millis(1100));
     bench.scale("configmap c --replicas 6").exits(0);
-    bench.scale("configmap c --replicas 3").exits(0);
-    assert_eq!(bench.serials("configmaps", "c"), [3, 4, 5]);
 
+    bench.scale("configmap c --replicas 3").exits(0);
+    assert_eq!(bench.serials("configmaps", "c"), [3, 4, 5], "the three oldest members must stay");
+}
+
+fn an_object_that_has_a_members_name_is_left_alone(bench: &Bench) {
+    let kubectl = &bench.plane.kubectl;
     kubectl.run("create configmap taken-000001 --from-literal mine=yes");
     let before = kubectl.run("get configmap taken-000001 -o json");
+
     for line in ["configmap taken --replicas 3 --dry-run", "configmap taken --replicas 3"] {
         bench.scale(line).exits(3).says("ConfigMap default/taken-000001 exists and is not a member");
     }
     bench.scale("configmap taken --replicas 0").exits(0);
-    assert_eq!(kubectl.run("get configmap taken-000001 -o json"), before);
 
+    assert_eq!(kubectl.run("get configmap taken-000001 -o json"), before, "an object of someone else was changed");
+}
+
+fn a_refused_create_exits_3(bench: &Bench) {
     bench.scale("pod bad --replicas 2 --param del(.containers[0].image)").exits(3).says("422").says("0 created");
+}
+
+/// This needs the members of the group `c`, which an earlier step made.
+fn a_refused_delete_exits_3(bench: &Bench) {
+    let kubectl = &bench.plane.kubectl;
     kubectl.run("create clusterrole reader --verb get,list --resource configmaps,nodes");
     kubectl.run("create clusterrolebinding reader --clusterrole reader --user limited");
-    let limited =
-        std::fs::read_to_string(&kubectl.kubeconfig).unwrap().replace("\"}}]\ncontexts", "-limited\"}}]\ncontexts");
-    let limited = bench.folder.write("limited", limited);
-    crate::support::eventually("the role counts", || {
-        kubectl.try_with_input("auth can-i list configmaps --as limited", "").status.success()
-    });
-    bench
-        .folder
-        .kwok_sim(&["scale", "configmap", "c", "--replicas", "0", "--kubeconfig", &limited])
-        .exits(3)
-        .says("cannot delete configmaps")
-        .says("403");
+    eventually("the role is in force", || kubectl.succeeds("auth can-i list configmaps --as limited"));
 
-    bench.folder.write("late.yaml", config_map("data: {k: \"{{ index (until 150) Index }}\"}"));
+    let limited = bench.plane.limited_kubeconfig();
+    let done = bench.folder.kwok_sim(&["scale", "configmap", "c", "--replicas", "0", "--kubeconfig", &limited]);
+    done.exits(3).says("cannot delete configmaps").says("403");
+}
+
+fn a_template_that_fails_at_a_late_index_creates_nothing(bench: &Bench) {
+    bench.folder.write("late.yaml", config_map_resource("data: {k: \"{{ index (until 150) Index }}\"}"));
     bench.scale("thing -c late.yaml --replicas 2").exits(0);
-    bench.scale("thing -c late.yaml --replicas 200").exits(2).says("thing at index 150");
-    assert_eq!(bench.serials("configmaps", "thing"), [0, 1]);
 
-    bench.folder.write(
-        "owned.yaml",
-        config_map("metadata:\n  ownerReferences: [{apiVersion: v1, kind: Node, name: x, uid: u}]"),
-    );
+    bench.scale("thing -c late.yaml --replicas 200").exits(2).says("thing at index 150");
+    assert_eq!(bench.serials("configmaps", "thing"), [0, 1], "the failed command must create nothing");
+}
+
+fn members_that_have_an_owner_are_scaled(bench: &Bench) {
+    let owner = "metadata:\n  ownerReferences: [{apiVersion: v1, kind: Node, name: x, uid: u}]";
+    bench.folder.write("owned.yaml", config_map_resource(owner));
+
     for replicas in [3, 1] {
         bench.scale(&format!("thing owned -c owned.yaml --replicas {replicas}")).exits(0);
-        assert_eq!(bench.members("configmaps", "owned").len(), replicas);
+        assert_eq!(bench.members("configmaps", "owned").len(), replicas, "owned members were not scaled");
     }
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn every_builtin_kind_passes_strict_validation_and_custom_kinds_are_found() {
+fn every_builtin_kind_passes_strict_validation_and_is_scaled() {
     let bench = Bench::new();
-    let kubectl = &bench.plane.kubectl;
-    kubectl.run("create serviceaccount default");
-    let pod = r#".requests.cpu="1m"|.limits.memory="1Gi"|.spec.priorityClassName="system-node-critical"|.initContainers=[{name:"i",image:"i"}]"#;
-    let workload = format!("{pod}|.replicas=2");
-    let kinds = [
-        ("node", r#".taints=[{key:"a",effect:"NoSchedule"}]|.nodeIPs=["192.0.2.1"]"#),
-        ("pod", pod),
-        ("deployment", &workload),
-        ("replicaset", &workload),
-        ("statefulset", &workload),
-        ("job", &workload),
-        ("namespace", "."),
-        ("configmap", r#".data.k="v""#),
-        ("secret", r#".data.k="v""#),
-        ("service", r#".selector.app="web""#),
-    ];
-    for (kind, parameters) in kinds {
-        for parameters in [".", &format!(r#"{parameters}|.labels.a="yes"|.annotations.b="0644""#)] {
-            let rendered = bench.folder.kwok_sim(&["render", kind, "--param", parameters]).exits(0).stdout;
-            kubectl.with_input("create --validate=strict --dry-run=server -f -", &rendered);
-        }
-        bench.scale(&format!("{kind} all --replicas 2 --param {parameters}")).exits(0);
-        assert_eq!(bench.serials(kind, "all"), [0, 1], "{kind}");
+    bench.plane.kubectl.run("create serviceaccount default");
+
+    let pod = concat!(
+        r#".requests.cpu="1m"|.limits.memory="1Gi""#,
+        r#"|.spec.priorityClassName="system-node-critical""#,
+        r#"|.initContainers=[{name:"i",image:"i"}]"#,
+    );
+    assert_valid_and_scaled(&bench, "node", r#".taints=[{key:"a",effect:"NoSchedule"}]|.nodeIPs=["192.0.2.1"]"#);
+    assert_valid_and_scaled(&bench, "pod", pod);
+    for workload in ["deployment", "replicaset", "statefulset", "job"] {
+        assert_valid_and_scaled(&bench, workload, &format!("{pod}|.replicas=2"));
     }
 
-    bench.folder.write(
-        "gadget.yaml",
-        resource("gadget", "", "apiVersion: golden.example.com/v1\nkind: Gadget\nspec: {seen: \"{{ Namespace }}\"}"),
-    );
+    assert_valid_and_scaled(&bench, "namespace", ".");
+    assert_valid_and_scaled(&bench, "configmap", r#".data.k="v""#);
+    assert_valid_and_scaled(&bench, "secret", r#".data.k="v""#);
+    assert_valid_and_scaled(&bench, "service", r#".selector.app="web""#);
+}
+
+/// The server must accept the kind both with its defaults and with `params`.
+#[track_caller]
+fn assert_valid_and_scaled(bench: &Bench, kind: &str, params: &str) {
+    let with_metadata = format!(r#"{params}|.labels.a="yes"|.annotations.b="0644""#);
+    for param in [".", &with_metadata] {
+        let rendered = bench.folder.kwok_sim(&["render", kind, "--param", param]).exits(0).stdout;
+        let output = bench.plane.kubectl.try_with_input("create --validate=strict --dry-run=server -f -", &rendered);
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "the server refuses {kind} with {param}: {stderr}");
+    }
+
+    bench.scale(&format!("{kind} all --replicas 2 --param {params}")).exits(0);
+    assert_eq!(bench.serials(kind, "all"), [0, 1], "{kind} has the wrong members");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_custom_kind_is_scaled_once_its_crd_is_served() {
+    let bench = Bench::new();
+    let kubectl = &bench.plane.kubectl;
+    let template = "apiVersion: golden.example.com/v1\nkind: Gadget\nspec: {seen: \"{{ Namespace }}\"}";
+    bench.folder.write("gadget.yaml", resource_file("gadget", "", template));
+
     bench.scale("gadget -c gadget.yaml").exits(2).says("does not serve Gadget");
+
     kubectl.create(&read_json(repository("tests/cases/gadget-crd.json").as_ref()));
     kubectl.run("wait --for condition=Established crd --all");
-    crate::support::eventually("discovery has it", || {
-        kubectl.try_with_input("get --raw /apis/golden.example.com/v1", "").status.success()
-    });
+    eventually("discovery has the CRD", || kubectl.succeeds("get --raw /apis/golden.example.com/v1"));
+
     bench.scale("gadget -c gadget.yaml").exits(0);
-    let gadget = bench.members("gadgets", "gadget").remove(0);
-    assert_eq!((&gadget["metadata"]["namespace"], &gadget["spec"]["seen"]), (&json!("default"), &json!("default")));
+    let gadget = &bench.members("gadgets", "gadget")[0];
+    assert_eq!(gadget["metadata"]["namespace"], "default");
+    assert_eq!(gadget["spec"]["seen"], "default", "the template must see the namespace that the object gets");
 }
