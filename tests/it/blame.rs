@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
+use rustix::process::Signal;
+
 use crate::support::{Fault, Finished, Folder, Proxy, Served, eventually, run};
 
 /// Runs `script` against a server whose answers to writes take 300 ms, however many there are.
 fn run_far_away(script: &str) -> Finished {
     let served = Served::start(&["--kubelet", "off"]);
-    let far = |line: &str, _| (!line.starts_with("GET")).then_some(Fault::Delay(Duration::from_millis(300)));
-    let proxy = Proxy::start(&served.kubectl.kubeconfig, far);
-    run(script, &["--kubeconfig", &proxy.kubeconfig, "--keep", "--strict"])
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, _| {
+        let is_write = !line.starts_with("GET");
+        is_write.then_some(Fault::Delay(Duration::from_millis(300)))
+    });
+    run(script, &proxy.flags(&["--keep", "--strict"]))
 }
 
 #[test]
@@ -28,7 +32,7 @@ fn a_burst_that_never_loads_the_server_names_concurrency() {
 }
 
 #[test]
-fn nodes_that_queue_in_the_kubelet_are_its_doing() {
+fn nodes_that_queue_in_the_kubelet_name_the_kubelet() {
     run_far_away(r#"options { concurrency = 200 } scale("node", "n", { to = 400, rate = 400 }):wait "ready""#)
         .says("nodes waited for the fake kubelet");
 }
@@ -54,9 +58,46 @@ fn a_sleep_that_another_branch_holds_up_is_not_trusted() {
           repeat until os.clock() > done
         end)
     "#;
-    assert_eq!(run(script, &[]).exits(0).report["health"]["trusted"], false);
+    let done = run(script, &[]).exits(0);
+
+    assert_eq!(done.report["health"]["trusted"], false);
 }
 
+/// The params of one object keep the generator busy for 1.5 s.
+const HELD_UP: &str = r#"
+    scale("configmap", "c", { to = 64, rate = 1000 }, function(i)
+      local till = os.clock() + (i == 40 and 1.5 or 0)
+      while os.clock() < till do end
+      return {}
+    end)
+"#;
+
+#[test]
+fn a_generator_that_was_held_up_does_not_trust_itself() {
+    let done = run(HELD_UP, &["--strict"]).exits(4).says("sent requests late");
+
+    assert_eq!(done.report["status"], "passed");
+    assert_eq!(done.report["health"]["trusted"], false);
+}
+
+#[test]
+fn without_strict_an_untrusted_run_says_so_and_exits_0() {
+    run(HELD_UP, &[]).exits(0).prints("not trusted");
+}
+
+#[test]
+fn a_generator_that_stood_still_during_a_wait_does_not_trust_itself() {
+    let folder = Folder::new();
+    let mut running = folder.start("sleep(0) print 'go' sleep(1)", &["--strict"]);
+
+    running.until_it_says("go\n").signal(Signal::STOP);
+    std::thread::sleep(Duration::from_millis(800));
+    running.signal(Signal::CONT);
+
+    running.finish().exits(4).says("the generator stood still");
+}
+
+/// The run's own kubelet takes a second to start each pod.
 const SLOW_PODS: &str = r#"
     options { kubelet = { start = "1s" } }
     scale("node", "n", 1):wait "ready"
@@ -68,8 +109,9 @@ const SLOW_PODS: &str = r#"
 #[ignore = "needs kubectl"]
 fn serve_leaves_a_runs_nodes_alone_until_the_run_has_ended() {
     let served = Served::start(&[]);
-    let done = run(SLOW_PODS, &["--kubeconfig", &served.kubectl.kubeconfig, "--keep"]).exits(0);
-    assert!(done.figure("pod.ready", "min_ms") >= 1000.0 && !done.stderr.contains("another kubelet"));
+
+    let done = run(SLOW_PODS, &served.flags(&["--keep"])).exits(0).never_says("another kubelet");
+    done.assert_figure_in("pod.ready", "min_ms", 1000.0..);
 
     served.kubectl.run("delete pods --all --wait=false");
     eventually("serve has finished the deletions", || served.kubectl.names("pods").is_empty());
@@ -77,24 +119,25 @@ fn serve_leaves_a_runs_nodes_alone_until_the_run_has_ended() {
 
 #[test]
 fn another_kubelet_on_the_runs_nodes_is_noticed() {
-    // Without its Lease, the run is to `serve` what it is to kwok.
+    // The run's Lease is refused, so `serve` cannot see the run and drives its nodes, as kwok would.
     let served = Served::start(&[]);
-    let is_first_lease = |line: &str, before| line.starts_with("POST") && line.contains("/leases") && before == 0;
-    let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, before| {
-        is_first_lease(line, before).then_some(Fault::Refuse(403, "no"))
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, before| {
+        let is_first_lease = line.starts_with("POST") && line.contains("/leases") && before == 0;
+        is_first_lease.then_some(Fault::Refuse(403, "no"))
     });
 
     let script = SLOW_PODS.replace("1s", "1m");
-    run(&script, &["--kubeconfig", &proxy.kubeconfig, "--strict"]).exits(4).says("another kubelet starts pods");
+    run(&script, &proxy.flags(&["--strict"])).exits(4).says("another kubelet starts pods");
 }
 
 #[test]
 fn pods_on_the_nodes_of_another_run_are_noticed() {
     let served = Served::start(&["--kubelet", "off"]);
-    let flags = ["--kubeconfig", &served.kubectl.kubeconfig, "--strict"];
+    let flags = served.flags(&["--strict"]);
+
     let folder = Folder::new();
-    let mut other = folder.start(&format!(r#"{SLOW_PODS} sleep "1h""#), &flags);
-    other.until_it_says("ready\n");
+    let mut other_run = folder.start(&format!(r#"{SLOW_PODS} sleep "1h""#), &flags);
+    other_run.until_it_says("ready\n");
 
     run(r#"scale("pod", "mine", 2):wait "ready""#, &flags).exits(4).says("are on nodes that it did not make");
 }

@@ -1,10 +1,9 @@
 //! What a scenario can do with groups beyond scaling them.
 
-use rustix::process::Signal;
-use serde_json::json;
+use crate::support::{ControlPlane, run};
 
-use crate::support::{ControlPlane, Folder, run};
-
+/// Resizes three custom resources to 4 and patches each up by 2, so it prints 18 replicas. Then it prints the error
+/// from resizing a ConfigMap.
 const FLEETS: &str = r#"
     local scaling = { specReplicasPath = ".spec.size", statusReplicasPath = ".status.size" }
     local schema = { openAPIV3Schema = { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true } }
@@ -20,92 +19,157 @@ const FLEETS: &str = r#"
 
 #[test]
 fn custom_resources_are_resized_patched_and_timed_by_their_own_states() {
-    let done = run(FLEETS, &[]).exits(0).prints("18\ttest.lua:11: a ConfigMap has no scale subresource");
-    assert_eq!(
-        (done.count("api.scale.fleets"), done.count("api.patch.fleets"), done.figure("fleet.tidy", "unfinished")),
-        (3, 9, 0.0)
-    );
+    let done = run(FLEETS, &[]).exits(0).prints("18\t");
+
+    done.assert_count("api.scale.fleets", 3);
+    done.assert_count("api.patch.fleets", 9);
+    done.assert_figure("fleet.tidy", "unfinished", 0.0);
+}
+
+#[test]
+fn a_kind_without_a_scale_subresource_cannot_be_resized() {
+    run(FLEETS, &[]).exits(0).prints("18\ttest.lua:11: a ConfigMap has no scale subresource");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn on_a_real_cluster_found_objects_get_their_replicas_back_and_stay() {
+fn groups_work_on_a_real_cluster() {
     let plane = ControlPlane::start(&["scheduler", "controllers"]);
+
+    custom_resources_are_resized_and_patched(&plane);
+    found_objects_get_their_replicas_back_and_stay(&plane);
+    plane.kubectl.assert_none("crd,statefulsets,controllerrevisions,nodes");
+}
+
+fn custom_resources_are_resized_and_patched(plane: &ControlPlane) {
     run(FLEETS, &plane.flags(&[])).exits(0).prints("18\t");
+}
+
+fn found_objects_get_their_replicas_back_and_stay(plane: &ControlPlane) {
     plane.kubectl.run("create deployment theirs --image a --replicas 0");
     let script = r#"
         scale("node", "n", 2):wait "ready"
         local theirs = find("deployment", "default/theirs"):resize(3):wait "ready"
         local own = scale("statefulset", "own", 2, { replicas = 2 }):wait "ready"
         print(#theirs:pods(), #own:pods(), #find("deployments", { labels = { app = "theirs" } }))
+
         scale("statefulset", "own", 0):wait "gone"
         print(#find("pod", { labels = "app.kubernetes.io/component=statefulset" }))
-        theirs:resize(0):wait("gone"):resize(2):patch { spec = { paused = true, template = { spec = { nodeSelector = { no = "such" } } } } }
+
+        theirs:resize(0):wait("gone"):resize(2)
+        theirs:patch { spec = { paused = true, template = { spec = { nodeSelector = { no = "such" } } } } }
     "#;
-    assert_eq!(run(script, &plane.flags(&[])).exits(0).printed(), "3\t4\t1\n0");
-    assert_eq!(plane.kubectl.items("deployments")[0]["spec"]["replicas"], json!(0));
-    assert_eq!(plane.kubectl.names("crd,statefulsets,controllerrevisions,nodes"), [""; 0]);
+
+    let done = run(script, &plane.flags(&[])).exits(0);
+    assert_eq!(done.printed(), "3\t4\t1\n0", "the script found the wrong number of objects");
+
+    let theirs = &plane.kubectl.items("deployments")[0];
+    assert_eq!(theirs["spec"]["replicas"], 0, "the found deployment must get its replicas back");
 }
 
 #[test]
-fn churn_replaces_the_oldest_and_every_keeps_its_schedule() {
+fn churn_replaces_the_oldest_members() {
     let script = r#"
-        local g, started, ended = scale("configmap", "c", 3), 0, 0
+        local g = scale("configmap", "c", 3)
+        phase("busy", function() g:churn { rate = 20, duration = 0.5 } end)
+        print(table.concat(g:wait("gone"):names(), " "))
+    "#;
+    let done = run(script, &[]).exits(0);
+
+    assert_eq!(done.printed(), "c-000010 c-000011 c-000012");
+    done.assert_count("busy/api.create.configmaps", 10);
+    done.assert_count("busy/configmap.gone", 10);
+}
+
+#[test]
+fn pick_takes_a_share_or_a_number_of_the_members_that_churn_left() {
+    let script = r#"
+        local g = scale("configmap", "c", 3)
+        g:churn { rate = 20, duration = 0.1 }
+        g:wait "gone"
+        print(#g:pick "50%", #g:pick(1):names())
+    "#;
+    assert_eq!(run(script, &[]).exits(0).printed(), "2\t1");
+}
+
+#[test]
+fn every_keeps_its_schedule_and_ends_with_its_phase() {
+    let script = r#"
+        local g = scale("configmap", "c", 3)
+        local started, ended = 0, 0
         phase("busy", function()
           every("50ms", function(n) started = n sleep(0.3) ended = ended + 1 end)
           g:churn { rate = 20, duration = 0.5 }
-          assert(started > ended + 1)
+          assert(started > ended + 1, "a slow tick held back the next ones")
         end)
+
         local at_end = started
         sleep(0.2)
-        print(table.concat(g:wait("gone"):names(), " "), started == at_end and ended == started, #g:pick "50%", #g:pick(1):names())
+        assert(started == at_end, "a tick started after its phase")
+        assert(ended == started, "a tick did not finish")
     "#;
-    let done = run(script, &[]).exits(0);
-    assert_eq!(
-        (done.printed(), done.count("busy/api.create.configmaps"), done.count("busy/configmap.gone")),
-        ("c-000010 c-000011 c-000012\ttrue\t2\t1", 10, 10)
-    );
+    run(script, &[]).exits(0);
+}
+
+#[test]
+fn an_error_in_every_ends_the_run() {
     run("every(0.01, function() error 'tick' end) sleep '1h'", &[]).exits(2).says("test.lua:1: tick");
 }
 
+/// The kubelet fails about a quarter of 80 pods, and takes at least 100 ms to start the others.
+const FAULTY_KUBELET: &str = r#"
+    options { kubelet = { start = { "100ms", "200ms" }, failures = 0.25 } }
+    scale("node", "n", 1):wait "ready"
+    scale("pod", "p", { to = 80, rate = 400 }, { initContainers = { { name = "i", image = "i" } } })
+    sleep(1)
+"#;
+
 #[test]
-fn the_kubelet_has_seeded_faults_and_failed_nodes_recover() {
-    let script = r#"
-        options { kubelet = { start = { "100ms", "200ms" }, failures = 0.25 } }
-        scale("node", "n", 1):wait "ready"
-        scale("pod", "p", { to = 80, rate = 400 }, { initContainers = { { name = "i", image = "i" } } })
-        sleep(1)
-    "#;
-    let [first, again] = [(); 2].map(|()| run(script, &[]).exits(0));
-    let errors = first.figure("pod.ready", "errors");
-    assert!(
-        (10.0..30.0).contains(&errors)
-            && errors == again.figure("pod.ready", "errors")
-            && first.figure("pod.ready", "min_ms") >= 100.0
-    );
-    run(&format!("{script} scale('pod', 'p', 80):wait 'ready'"), &[])
-        .exits(3)
-        .says("can no longer be ready")
-        .says("the pod has failed");
-    for mode in ["notready", "silent"] {
-        let script = format!(
-            r#"local nodes = scale("node", "n", 1):wait "ready"
-            local pods = scale("pod", "p", 2):wait "ready"
-            local hosted = nodes:fail("{mode}"):pods()
-            scale("pod", "p", 0):wait "terminating"
-            print(#hosted, (pcall(pods.wait, pods, "gone", 0.3)), (pcall(nodes.wait, nodes, "ready", 0)))
-            nodes:recover():wait "ready"
-            hosted:wait "gone""#
-        );
-        assert_eq!(run(&script, &[]).exits(0).printed(), format!("2\tfalse\t{}", mode == "silent"));
-    }
+fn the_kubelet_fails_the_same_share_of_pods_for_the_same_seed() {
+    let first = run(FAULTY_KUBELET, &[]).exits(0);
+    let again = run(FAULTY_KUBELET, &[]).exits(0);
+
+    first.assert_figure_in("pod.ready", "errors", 10.0..30.0);
+    again.assert_figure("pod.ready", "errors", first.figure("pod.ready", "errors"));
 }
 
 #[test]
-fn a_generator_that_stood_still_during_a_wait_does_not_trust_itself() {
-    let folder = Folder::new();
-    let mut running = folder.start("sleep(0) print 'go' sleep(1)", &["--strict"]);
-    running.until_it_says("go\n").signal(Signal::STOP);
-    std::thread::sleep(std::time::Duration::from_millis(800));
-    running.signal(Signal::CONT).finish().exits(4).says("the generator stood still");
+fn no_pod_starts_before_the_kubelets_least_delay() {
+    run(FAULTY_KUBELET, &[]).exits(0).assert_figure_in("pod.ready", "min_ms", 100.0..);
+}
+
+#[test]
+fn a_wait_for_a_failed_pod_gives_up() {
+    let script = format!("{FAULTY_KUBELET} scale('pod', 'p', 80):wait 'ready'");
+    run(&script, &[]).exits(3).says("can no longer be ready").says("the pod has failed");
+}
+
+/// Fails a node in `mode`, deletes its two pods, and checks that they go only when the node has recovered.
+fn fail_and_recover(mode: &str, looks_ready: bool) {
+    let script = format!(
+        r#"
+        local nodes = scale("node", "n", 1):wait "ready"
+        local pods = scale("pod", "p", 2):wait "ready"
+        local hosted = nodes:fail("{mode}"):pods()
+        assert(#hosted == 2, "the failed node must have both pods")
+
+        scale("pod", "p", 0):wait "terminating"
+        assert(not pcall(pods.wait, pods, "gone", 0.3), "a failed node finished a deletion")
+        assert(pcall(nodes.wait, nodes, "ready", 0) == {looks_ready}, "the node's readiness is wrong")
+
+        nodes:recover():wait "ready"
+        hosted:wait "gone"
+        "#
+    );
+    run(&script, &[]).exits(0);
+}
+
+#[test]
+fn a_notready_node_holds_its_pods_until_it_recovers() {
+    fail_and_recover("notready", false);
+}
+
+#[test]
+fn a_silent_node_looks_ready_but_holds_its_pods_until_it_recovers() {
+    fail_and_recover("silent", true);
 }

@@ -1,0 +1,7 @@
+//! `kwok-sim run` on the embedded cluster: figures, verdicts and exit codes. No test here needs another program.
+
+mod endings;
+mod figures;
+mod ramp;
+mod usage;
+mod waits;
