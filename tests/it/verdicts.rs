@@ -13,8 +13,8 @@ fn failed_pods_fail_a_gate_on_latency() {
         expect("pod.ready", "p99 < 1m", "mean < 1m", "max < 1m", "min < 1m")
     "#;
     let done = run(script, &[]).exits(1).prints("warning: some failed, and rank above all that finished");
-    let passed: Vec<_> = done.report["checks"].as_array().unwrap().iter().map(|check| &check["passed"]).collect();
-    assert_eq!(passed, [false, false, false, true]);
+
+    assert_eq!(done.verdicts(), [false, false, false, true], "only the gate on the minimum may pass");
 }
 
 #[test]
@@ -24,7 +24,9 @@ fn a_failed_pod_is_an_error_in_done() {
         scale("pod", "p", 5, {{ spec = {{ restartPolicy = "Never" }} }}):wait "done""#
     );
     let done = run(&script, &[]).exits(0);
-    assert_eq!((done.count("pod.done"), done.figure("pod.done", "errors")), (0, 5.0));
+
+    done.assert_count("pod.done", 0);
+    done.assert_figure("pod.done", "errors", 5.0);
 }
 
 #[test]
@@ -34,29 +36,49 @@ fn a_label_on_a_ready_pod_gives_no_sample() {
         pods:patch {{ metadata = {{ labels = {{ a = "b" }} }} }}:patch ".metadata.labels.c = \"d\"":wait "ready""#
     );
     let done = run(&script, &[]).exits(0);
-    assert_eq!(["api.patch.pods", "pod.ready", "pod.scheduled"].map(|name| done.count(name)), [20, 10, 10]);
+
+    done.assert_count("api.patch.pods", 20);
+    done.assert_count("pod.ready", 10);
+    done.assert_count("pod.scheduled", 10);
 }
 
 #[test]
-fn a_wait_or_write_for_nobody_is_warned_of() {
-    let script = r#"
-        find("pod", { labels = { app = "typo" } }):wait("ready"):patch { metadata = { labels = { a = "b" } } }
-        scale("configmap", "team/c", 1):wait "gone"
-        scale("pod", "none", 0):wait "ready"
-    "#;
-    run(script, &[])
+fn a_wait_for_an_empty_selection_is_warned_of() {
+    run(r#"find("pod", { labels = { app = "typo" } }):wait "ready""#, &[])
         .exits(0)
-        .prints("to be ready had nothing to wait for: the selection matched nothing")
-        .prints("has no members, so there was nothing to patch")
-        .prints(r#"configmap "team/c" to be gone had nothing to wait for: the run has removed none"#)
+        .prints("to be ready had nothing to wait for: the selection matched nothing");
+}
+
+#[test]
+fn a_patch_of_an_empty_selection_is_warned_of() {
+    run(r#"find("pod", { labels = { app = "typo" } }):patch { metadata = { labels = { a = "b" } } }"#, &[])
+        .exits(0)
+        .prints("has no members, so there was nothing to patch");
+}
+
+#[test]
+fn a_wait_for_gone_without_a_removal_is_warned_of() {
+    run(r#"scale("configmap", "team/c", 1):wait "gone""#, &[])
+        .exits(0)
+        .prints(r#"configmap "team/c" to be gone had nothing to wait for: the run has removed none"#);
+}
+
+#[test]
+fn a_wait_for_an_empty_group_is_warned_of() {
+    run(r#"scale("pod", "none", 0):wait "ready""#, &[])
+        .exits(0)
         .prints(r#"pod "none" to be ready had nothing to wait for: it has no members"#);
 }
 
 #[test]
-fn a_wait_for_members_that_went_before_it_began_is_no_wait_for_nobody() {
-    let done =
-        run(r#"scale("configmap", "c", 2) local none = scale("configmap", "c", 0) sleep(0.1) none:wait "gone""#, &[]);
-    assert!(!done.exits(0).stderr.contains("nothing to wait for"));
+fn a_wait_for_members_that_went_before_it_began_is_not_warned_of() {
+    let script = r#"
+        scale("configmap", "c", 2)
+        local none = scale("configmap", "c", 0)
+        sleep(0.1)
+        none:wait "gone"
+    "#;
+    run(script, &[]).exits(0).never_says("nothing to wait for");
 }
 
 #[test]
@@ -69,63 +91,103 @@ fn an_empty_scenario_is_warned_of() {
 fn a_wait_fails_if_someone_else_deletes_every_member() {
     let served = Served::start(&["--bare"]);
     let folder = Folder::new();
-    let mut running =
-        folder.start(r#"scale("pod", "p", 3):wait "ready""#, &["--kubeconfig", &served.kubectl.kubeconfig]);
+    let mut running = folder.start(r#"scale("pod", "p", 3):wait "ready""#, &served.flags(&[]));
 
     eventually("the pods exist", || served.kubectl.names("pods").len() == 3);
     served.kubectl.run("delete pods --all");
+
     let done = running.finish().exits(3).says("someone else deleted 3 of its members, and none is left");
-    assert_eq!(done.figure("pod.ready", "errors"), 3.0);
+    done.assert_figure("pod.ready", "errors", 3.0);
+}
+
+/// Creates, patches and deletes a ConfigMap, while every `method` request gets `answer`. That must be an error in
+/// `metric`, and not a sample.
+#[track_caller]
+fn assert_is_an_error(method: &'static str, answer: Fault, metric: &str) {
+    let served = Served::start(&["--bare"]);
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, _| {
+        let is_hit = line.starts_with(method) && line.contains("/configmaps");
+        is_hit.then_some(answer)
+    });
+    let script = r#"
+        scale("configmap", "c", 1):patch { data = { a = "b" } }
+        scale("configmap", "c", 0)
+    "#;
+
+    let done = run(script, &proxy.flags(&["--keep"])).exits(3);
+
+    done.assert_count(metric, 0);
+    done.assert_figure(metric, "errors", 1.0);
 }
 
 #[test]
-fn only_the_object_that_was_asked_for_is_an_answer() {
-    let served = Served::start(&["--bare"]);
-    let cases = [
-        ("POST", Fault::Refuse(200, "<html>log in</html>"), "api.create.configmaps"),
-        ("POST", Fault::Refuse(201, "{}"), "api.create.configmaps"),
-        ("PATCH", Fault::Refuse(200, ""), "api.patch.configmaps"),
-        ("DELETE", Fault::Refuse(200, "ok"), "api.delete.configmaps"),
-        ("DELETE", Fault::Refuse(404, "no such route"), "api.delete.configmaps"),
-        ("DELETE", Fault::Refuse(409, r#"{"reason":"Conflict","message":"in use"}"#), "api.delete.configmaps"),
-    ];
-    for (number, (method, fault, metric)) in cases.into_iter().enumerate() {
-        let is_chosen = move |line: &str| line.starts_with(method) && line.contains("/configmaps");
-        let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, _| is_chosen(line).then_some(fault));
-        let script = format!(
-            r#"scale("configmap", "c{number}", 1):patch {{ data = {{ a = "b" }} }} scale("configmap", "c{number}", 0)"#
-        );
+fn a_create_that_gets_a_login_page_is_an_error() {
+    assert_is_an_error("POST", Fault::Refuse(200, "<html>log in</html>"), "api.create.configmaps");
+}
 
-        let done = run(&script, &["--kubeconfig", &proxy.kubeconfig, "--keep"]).exits(3);
-        assert_eq!((done.count(metric), done.figure(metric, "errors")), (0, 1.0), "{method} {fault:?}");
-    }
+#[test]
+fn a_create_that_gets_an_empty_object_is_an_error() {
+    assert_is_an_error("POST", Fault::Refuse(201, "{}"), "api.create.configmaps");
+}
+
+#[test]
+fn a_patch_that_gets_an_empty_body_is_an_error() {
+    assert_is_an_error("PATCH", Fault::Refuse(200, ""), "api.patch.configmaps");
+}
+
+#[test]
+fn a_delete_that_gets_plain_text_is_an_error() {
+    assert_is_an_error("DELETE", Fault::Refuse(200, "ok"), "api.delete.configmaps");
+}
+
+#[test]
+fn a_delete_that_gets_a_404_without_a_status_is_an_error() {
+    assert_is_an_error("DELETE", Fault::Refuse(404, "no such route"), "api.delete.configmaps");
+}
+
+#[test]
+fn a_delete_that_gets_a_conflict_is_an_error() {
+    let conflict = Fault::Refuse(409, r#"{"reason":"Conflict","message":"in use"}"#);
+    assert_is_an_error("DELETE", conflict, "api.delete.configmaps");
 }
 
 #[test]
 fn groups_of_one_name_in_two_namespaces_have_a_pace_each() {
     let script =
         r#"for _, team in ipairs { "a", "b" } do scale("configmap", team .. "/web", { to = 1, rate = 0.01 }) end"#;
-    assert!(run(script, &[]).exits(0).report["seconds"].as_f64().unwrap() < 100.0);
+    let done = run(script, &[]).exits(0);
+
+    // With one pace for both, the second create would be due after 100 s.
+    let seconds = done.report["seconds"].as_f64().unwrap();
+    assert!(seconds < 100.0, "the run took {seconds} s");
+}
+
+const SIX_RESIZES: &str = r#"
+    options { qps = 10 }
+    local pool = nodegroup("machineset", "pool", { max = 6, boot = "20ms" })
+    for size = 1, 6 do pool:resize(size) end
+"#;
+
+#[test]
+fn a_node_groups_writes_follow_qps() {
+    run(SIX_RESIZES, &[]).exits(0).assert_figure_in("api.scale.machinesets", "rate", ..=10.1);
 }
 
 #[test]
-fn a_node_groups_writes_follow_qps_and_all_its_clocks_finish() {
-    let script = r#"
-        options { qps = 10 }
-        local pool = nodegroup("machineset", "pool", { max = 6, boot = "20ms" })
-        for size = 1, 6 do pool:resize(size) end
-    "#;
-    let done = run(script, &[]).exits(0);
-    assert!(done.figure("api.scale.machinesets", "rate") <= 10.1);
-    assert_eq!((done.count("machineset.ready"), done.figure("machineset.ready", "unfinished")), (6, 0.0));
+fn each_growth_of_a_node_group_gives_a_sample() {
+    let done = run(SIX_RESIZES, &[]).exits(0);
+
+    done.assert_count("machineset.ready", 6);
+    done.assert_figure("machineset.ready", "unfinished", 0.0);
 }
 
 #[test]
 fn each_caught_error_is_shown_though_its_place_starts_like_another() {
-    let script = format!(
-        "local function later() pcall(function() error 'apricot' end) end{}pcall(function() error 'banana' end) later()",
-        "\n".repeat(10)
-    );
+    // The two places are `test.lua:1` and `test.lua:11`.
+    let line_1 = "local function later() pcall(function() error 'apricot' end) end";
+    let line_11 = "pcall(function() error 'banana' end) later()";
+    let script = format!("{line_1}{}{line_11}", "\n".repeat(10));
+
     run(&script, &[]).exits(0).says("apricot").says("banana");
 }
 
@@ -140,62 +202,50 @@ fn a_loop_of_small_calls_has_the_rate_of_the_loop() {
         end)"#
     );
     let done = run(&script, &["--with", "controllers"]).exits(0);
+
+    // Nine pauses of 0.2 s lie between the first call and the last.
     for metric in ["loop/api.create.deployments", "loop/pod.scheduled", "loop/deployment.ready"] {
-        // Nine pauses lie between the first and the last.
-        assert!(done.figure(metric, "rate") <= 10.0 / 1.8, "{metric}\n{}", done.stdout);
+        done.assert_figure_in(metric, "rate", ..=10.0 / 1.8);
     }
+}
+
+/// Defines `image`, a patch that starts a rollout.
+const NEW_IMAGE: &str =
+    r#"local image = { spec = { template = { spec = { containers = { { name = "c", image = "new" } } } } } } "#;
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_statefulset_is_ready_when_its_strategy_has_done_its_part() {
+    let script = r#"
+        local strategies = { { rollingUpdate = { partition = 2 } }, { type = "OnDelete", rollingUpdate = null } }
+        for number, strategy in ipairs(strategies) do
+          local set = scale("statefulset", "s" .. number, 1, { replicas = 3 }):wait "ready"
+          set:patch { spec = { updateStrategy = strategy } }:wait "ready"
+          set:patch(image):wait("ready", "1m")
+        end
+    "#;
+    let done = run(&[ONE_NODE, NEW_IMAGE, script].concat(), &["--with", "controllers"]).exits(0);
+
+    done.assert_count("statefulset.ready", 6);
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn a_workload_is_ready_when_its_strategy_has_done_its_part() {
-    let script = format!(
-        r#"{ONE_NODE}
-        local image = {{ spec = {{ template = {{ spec = {{ containers = {{ {{ name = "c", image = "new" }} }} }} }} }} }}
-        local strategies = {{ {{ rollingUpdate = {{ partition = 2 }} }}, {{ type = "OnDelete", rollingUpdate = null }} }}
-        for number, strategy in ipairs(strategies) do
-          local set = scale("statefulset", "s" .. number, 1, {{ replicas = 3 }}):wait "ready"
-          set:patch {{ spec = {{ updateStrategy = strategy }} }}:wait("ready"):patch(image):wait("ready", "1m")
-        end
+fn a_deployment_is_ready_only_after_its_min_ready_seconds() {
+    let script = r#"
         local app = scale("deployment", "d", 1):wait "ready"
-        app:patch {{ metadata = {{ labels = {{ a = "b" }} }} }}:patch {{ spec = {{ minReadySeconds = 3 }} }}:wait "ready"
-        phase("rollout", function() app:patch(image):wait "ready" end)"#
-    );
-    let done = run(&script, &["--with", "controllers"]).exits(0);
-    assert_eq!((done.count("statefulset.ready"), done.count("deployment.ready")), (6, 3));
-    // The controller counts from a timestamp in whole seconds.
-    assert!(done.figure("rollout/deployment.ready", "min_ms") > 1500.0);
-}
+        app:patch { metadata = { labels = { a = "b" } } }
+        app:patch { spec = { minReadySeconds = 3 } }:wait "ready"
+        phase("rollout", function() app:patch(image):wait "ready" end)
+    "#;
+    let done = run(&[ONE_NODE, NEW_IMAGE, script].concat(), &["--with", "controllers"]).exits(0);
 
-#[test]
-fn ab_and_compare_agree_on_a_fix_and_on_a_break() {
-    let folder = Folder::new();
-    folder
-        .write("s.lua", format!(r#"{ONE_NODE} scale("pod", "p", 2):wait "ready" expect("pod.ready", "min >= 300ms")"#));
+    // The create and the two changes of the spec give a sample each, and the label gives none.
+    done.assert_count("deployment.ready", 3);
 
-    let passing = "--kubelet-start 300ms";
-    let exits = |base: &str, new: &str| {
-        let gate = ["--metric", "api.create.*:errors"];
-        let ab = folder.kwok_sim(
-            &[&["ab", "s.lua", "--out", "out", "--repeat", "1", "--base", base, "--new", new], &gate[..]].concat(),
-        );
-        [ab.code, folder.kwok_sim(&[&["compare", "out/base", "out/new"], &gate[..]].concat()).code]
-    };
-    assert_eq!(exits("--kubelet-start 0s", passing), [Some(0); 2]);
-    assert_eq!(exits(passing, "--kubelet-start 0s"), [Some(1); 2]);
-}
-
-#[test]
-fn a_fix_of_a_base_whose_wait_fails_passes() {
-    let folder = Folder::new();
-    let script = format!(r#"{ONE_NODE} scale("pod", "p", 2):wait "ready" scale("secret", "later", 1)"#);
-    folder.write("s.lua", script);
-
-    let sides = ["--base", "--kubelet-start 1h --wait-timeout 2s", "--new="];
-    let done = folder.kwok_sim(&[&["ab", "s.lua", "--out", "out", "--repeat", "1"], &sides[..]].concat());
-    done.exits(0).prints("1 runs of base ended early");
-    folder.kwok_sim(&["compare", "out/base", "out/new"]).exits(0);
-    folder.kwok_sim(&["compare", "out/new", "out/base"]).exits(1);
+    // The controller counts from a timestamp in whole seconds, so the rollout can take less than 3 s.
+    let rollout_ms = done.figure("rollout/deployment.ready", "min_ms");
+    assert!(rollout_ms > 1500.0, "the rollout was ready after {rollout_ms} ms");
 }
 
 #[test]
@@ -214,5 +264,7 @@ fn pods_that_replace_those_of_a_tainted_node_belong_to_the_phase_that_tainted_it
         end)
     "#;
     let done = run(script, &["--with", "controllers"]).exits(0);
-    assert_eq!([done.count("up/pod.ready"), done.count("drain/pod.ready")], [3, 3]);
+
+    done.assert_count("up/pod.ready", 3);
+    done.assert_count("drain/pod.ready", 3);
 }

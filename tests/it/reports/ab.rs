@@ -1,0 +1,121 @@
+//! `kwok-sim ab` and `compare` on runs that the tests make.
+
+use serde_json::Value;
+
+use crate::support::{Folder, assert_contains, read_json, words};
+
+/// Twenty runs take a while, so the steps of this test share them.
+#[test]
+fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
+    let script = r#"
+        local a = args { pods = 5 }
+        scale("node", "n", 1):wait "ready"
+        scale("pod", "p", a.pods):wait "ready"
+    "#;
+    let folder = Folder::new();
+    folder.write("s.lua", script);
+
+    ab_catches_the_slower_kubelet(&folder);
+    ab_writes_its_comparison_in_every_format(&folder);
+
+    folder.kwok_sim(&words("run s.lua --repeat 6 --out same --kubelet-start 400ms")).exits(0);
+    an_unchanged_kubelet_is_no_regression(&folder);
+    the_plan_does_not_depend_on_the_run_or_the_kubelet(&folder);
+    one_run_a_side_is_too_few(&folder);
+    runs_with_different_arguments_are_refused(&folder);
+    a_run_that_lacks_a_figure_fails_the_gate(&folder);
+}
+
+fn ab_catches_the_slower_kubelet(folder: &Folder) {
+    let mut arguments = words("ab s.lua --repeat 6 --out ab --metric pod.ready:p50");
+    arguments.extend(["--base", "--kubelet-start 400ms", "--new=--kubelet-start '520ms'"]);
+
+    folder.kwok_sim(&arguments).exits(1).prints("s: regressed").prints("kubelet differs").says("base: warm-up");
+}
+
+fn ab_writes_its_comparison_in_every_format(folder: &Folder) {
+    let comparison = read_json(&folder.path("ab/compare.json"));
+    let new_figures = comparison["rows"][0]["new"].as_array().unwrap();
+    assert_eq!(new_figures.len(), 6, "compare.json must have a figure for each measured run");
+
+    assert_contains(&folder.read("ab/compare.html"), "<svg");
+    assert!(folder.path("ab/compare.md").exists(), "compare.md is missing");
+}
+
+fn an_unchanged_kubelet_is_no_regression(folder: &Folder) {
+    folder.kwok_sim(&words("compare ab/base same --metric pod.ready:p50")).exits(0);
+}
+
+fn the_plan_does_not_depend_on_the_run_or_the_kubelet(folder: &Folder) {
+    let repeated = read_json(&folder.path("same/run-006/report.json"));
+    let slower = read_json(&folder.path("ab/new/run-001/report.json"));
+
+    assert_eq!(repeated["plan_sha256"], slower["plan_sha256"], "the same script and seed must give the same plan");
+}
+
+fn one_run_a_side_is_too_few(folder: &Folder) {
+    let done = folder.kwok_sim(&words("compare ab/base/run-001 ab/new/run-001 --strict"));
+    done.exits(4).prints("too few runs to judge").prints("pod.ready:p50");
+}
+
+fn runs_with_different_arguments_are_refused(folder: &Folder) {
+    folder.kwok_sim(&words("run s.lua --set pods=1 --out other")).exits(0);
+    folder.kwok_sim(&words("compare same other")).exits(2).says("different arguments");
+}
+
+fn a_run_that_lacks_a_figure_fails_the_gate(folder: &Folder) {
+    let mut report = read_json(&folder.path("same/run-001/report.json"));
+    report["metrics"]["pod.ready"]["p50_ms"] = Value::Null;
+    folder.write("same/run-001/report.json", report.to_string());
+
+    folder.kwok_sim(&words("compare ab/base same")).exits(1).prints("data is missing");
+}
+
+/// With these flags the script of `assert_ab_and_compare_exit` meets its expectation.
+const PASSING: &str = "--kubelet-start 300ms";
+const FAILING: &str = "--kubelet-start 0s";
+
+/// Runs `ab` with the flags of each side, and then `compare` on the reports that it wrote.
+#[track_caller]
+fn assert_ab_and_compare_exit(base: &str, new: &str, code: i32) {
+    let script = r#"
+        scale("node", "n", 1):wait "ready"
+        scale("pod", "p", 2):wait "ready"
+        expect("pod.ready", "min >= 300ms")
+    "#;
+    let folder = Folder::new();
+    folder.write("s.lua", script);
+
+    let mut ab = words("ab s.lua --out out --repeat 1 --metric api.create.*:errors");
+    ab.extend(["--base", base, "--new", new]);
+    folder.kwok_sim(&ab).exits(code);
+    folder.kwok_sim(&words("compare out/base out/new --metric api.create.*:errors")).exits(code);
+}
+
+#[test]
+fn ab_and_compare_agree_on_a_fix() {
+    assert_ab_and_compare_exit(FAILING, PASSING, 0);
+}
+
+#[test]
+fn ab_and_compare_agree_on_a_break() {
+    assert_ab_and_compare_exit(PASSING, FAILING, 1);
+}
+
+#[test]
+fn a_run_that_ends_early_fails_the_gate_only_on_the_new_side() {
+    let script = r#"
+        scale("node", "n", 1):wait "ready"
+        scale("pod", "p", 2):wait "ready"
+        scale("secret", "later", 1)
+    "#;
+    let folder = Folder::new();
+    folder.write("s.lua", script);
+
+    let mut ab = words("ab s.lua --out out --repeat 1");
+    ab.extend(["--base", "--kubelet-start 1h --wait-timeout 2s", "--new="]);
+    folder.kwok_sim(&ab).exits(0).prints("1 runs of base ended early");
+
+    folder.kwok_sim(&words("compare out/base out/new")).exits(0);
+    folder.kwok_sim(&words("compare out/new out/base")).exits(1);
+}
