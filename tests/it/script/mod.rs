@@ -1,0 +1,5 @@
+//! The Lua API on the embedded cluster: its forms, its errors and its sandbox. No test here needs another program.
+
+mod calls;
+mod mistakes;
+mod sandbox;
