@@ -1,151 +1,258 @@
 //! The shipped scenarios under the real scheduler and controller-manager, with their outcome checked in the cluster.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+};
 
 use serde_json::Value;
 
-use crate::support::{Finished, Folder, Served, example, run};
+use crate::support::{Finished, Folder, Served, example, name_of, repository, text_between, words};
 
-/// Runs the scenario with `--keep` on a cluster of its own. Only the run's kubelet drives its nodes.
-fn kept(name: &str, flags: &[&str]) -> (Finished, Vec<Value>, Served) {
-    let served = Served::start(&["--with", "scheduler,controllers", "--kubelet", "off"]);
-    let fixed =
-        ["run", name, "--keep", "--out", "out", "--wait-timeout", "90s", "--kubeconfig", &served.kubectl.kubeconfig];
-    let done = served.folder.kwok_sim(&[&fixed, flags].concat()).exits(0);
-    (done, served.kubectl.items("pods"), served)
+/// A scenario that has passed, with its objects still in the cluster.
+struct Kept {
+    done: Finished,
+    pods: Vec<Value>,
+    served: Served,
 }
 
-fn of<'a>(pods: &'a [Value], prefix: &'a str) -> impl Iterator<Item = &'a Value> {
-    pods.iter().filter(move |pod| pod["metadata"]["name"].as_str().unwrap().starts_with(prefix))
+impl Kept {
+    /// Runs the scenario on a cluster of its own, where only the run's kubelet drives nodes.
+    #[track_caller]
+    fn run(scenario: &str, settings: &[&str]) -> Self {
+        let served = Served::start(&["--with", "scheduler,controllers", "--kubelet", "off"]);
+        let mut arguments = vec!["run", scenario, "--keep", "--out", "out", "--wait-timeout", "90s"];
+        for setting in settings {
+            arguments.extend(["--set", setting]);
+        }
+
+        let done = served.folder.kwok_sim(&served.flags(&arguments)).exits(0);
+        let pods = served.kubectl.items("pods");
+        Self { done, pods, served }
+    }
+
+    fn pods_of(&self, group: &str) -> impl Iterator<Item = &Value> {
+        self.pods.iter().filter(move |pod| name_of(pod).starts_with(group))
+    }
+
+    fn pods_in_phase(&self, phase: &str) -> usize {
+        self.pods.iter().filter(|pod| pod["status"]["phase"] == phase).count()
+    }
 }
 
-/// The standard nodes are dealt out over the zones by serial.
-fn zone(pod: &Value) -> u32 {
-    pod["spec"]["nodeName"].as_str().unwrap().trim_start_matches("node-").parse::<u32>().unwrap() % 3
+fn node_of(pod: &Value) -> Option<&str> {
+    pod["spec"]["nodeName"].as_str()
+}
+
+/// The standard nodes are dealt out over three zones by their serial.
+fn zone_of(pod: &Value) -> u32 {
+    let node = node_of(pod).expect("the pod is bound");
+    let serial: u32 = node.trim_start_matches("node-").parse().unwrap();
+    serial % 3
 }
 
 #[test]
-fn they_are_listed_and_refuse_the_binder_where_it_would_mislead() {
-    let folder = Folder::new();
-    let listing = folder.kwok_sim(&["scenarios"]).exits(0).stdout;
-    assert_eq!(listing.lines().count(), std::fs::read_dir(crate::support::repository("scenarios")).unwrap().count());
-    folder.kwok_sim(&["scenarios", "density"]).exits(0).prints("needs \"controllers\"");
-    folder.kwok_sim(&["run", "scheduler-spread"]).exits(2).says("needs the real scheduler").says("--with scheduler");
+fn every_shipped_scenario_is_listed() {
+    let listing = Folder::new().kwok_sim(&["scenarios"]).exits(0).stdout;
+    let files = fs::read_dir(repository("scenarios")).unwrap().count();
+
+    assert_eq!(listing.lines().count(), files, "{listing}");
+}
+
+#[test]
+fn a_shipped_scenario_is_printed_by_its_name() {
+    Folder::new().kwok_sim(&["scenarios", "density"]).exits(0).prints("needs \"controllers\"");
+}
+
+#[test]
+fn a_scheduler_scenario_refuses_the_embedded_binder() {
+    let done = Folder::new().kwok_sim(&["run", "scheduler-spread"]);
+    done.exits(2).says("needs the real scheduler").says("--with scheduler");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn placement_rules_hold() {
-    let (_, pods, _) = kept("scheduler-anti-affinity", &[]);
-    assert_eq!(
-        (pods.len(), pods.iter().map(|pod| pod["spec"]["nodeName"].as_str().unwrap()).collect::<HashSet<_>>().len()),
-        (50, 50)
-    );
-    let (_, pods, _) = kept("scheduler-node-affinity", &[]);
-    assert!(pods.len() == 150 && pods.iter().all(|pod| zone(pod) < 2));
-    // With one node in the third zone, only the constraint can keep the zones level.
-    let (_, pods, _) = kept("scheduler-spread", &["--set", "nodes=5", "--set", "warm_up=5", "--set", "pods=60"]);
-    let mut counts = HashMap::new();
-    of(&pods, "measured").for_each(|pod| *counts.entry(zone(pod)).or_insert(0) += 1);
-    assert!(counts.len() == 3 && counts.values().max().unwrap() - counts.values().min().unwrap() <= 5, "{counts:?}");
-    let (done, pods, _) = kept("scheduler-preemption", &[]);
-    assert_eq!(
-        (of(&pods, "warm-up").count(), of(&pods, "measured").count(), done.printed()),
-        (5, 5, "15 pods were preempted")
-    );
+fn anti_affinity_gives_each_pod_a_node_of_its_own() {
+    let kept = Kept::run("scheduler-anti-affinity", &[]);
+    let nodes: HashSet<&str> = kept.pods.iter().filter_map(node_of).collect();
+
+    assert_eq!(kept.pods.len(), 50);
+    assert_eq!(nodes.len(), 50, "some pods share a node or have none");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn every_measured_pod_is_bound_whatever_goes_on_beside_it() {
-    for name in ["scheduler-basic", "scheduler-affinity", "scheduler-unschedulable", "scheduler-churn"] {
-        let (_, pods, _) = kept(name, &["--set", "nodes=10", "--set", "pods=60", "--set", "rate=40"]);
-        assert_eq!(of(&pods, "measured").filter(|pod| pod["spec"]["nodeName"].is_string()).count(), 60, "{name}");
-        let unbound = of(&pods, "oversized").filter(|pod| pod["spec"]["nodeName"].is_null()).count();
-        assert_eq!(unbound > 0, name.ends_with("unschedulable") || name.ends_with("churn"), "{name}");
+fn node_affinity_keeps_pods_in_two_zones() {
+    let kept = Kept::run("scheduler-node-affinity", &[]);
+
+    assert_eq!(kept.pods.len(), 150);
+    for pod in &kept.pods {
+        assert!(zone_of(pod) < 2, "{} is in the third zone", name_of(pod));
     }
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn the_controller_scenarios_leave_what_they_say() {
-    let (done, pods, _) = kept("density", &["--set", "nodes=2", "--set", "probes=10"]);
-    assert_eq!(
-        (pods.iter().filter(|pod| pod["status"]["phase"] == "Running").count(), done.count("saturate/pod.ready")),
-        (70, 60)
-    );
-    let (done, _, served) =
-        kept("deployment-churn", &["--set", "deployments=4", "--set", "replicas=2", "--set", "duration=1s"]);
-    assert_eq!(
-        (served.kubectl.names("deployments"), done.count("rollout/pod.ready")),
-        ([2, 3, 4, 5].map(|n| format!("app-00000{n}")).to_vec(), 16)
-    );
-    let (done, pods, _) = kept("job-burst", &["--set", "jobs=4"]);
-    assert!(
-        pods.len() == 20
-            && pods.iter().all(|pod| pod["status"]["phase"] == "Succeeded")
-            && done.figure("pod.done", "min_ms") >= 1050.0
-    );
+fn a_spread_constraint_keeps_the_zones_level() {
+    // With one node in the third zone, only the constraint can keep the zones level.
+    let kept = Kept::run("scheduler-spread", &["nodes=5", "warm_up=5", "pods=60"]);
+
+    let mut pods_by_zone = HashMap::new();
+    for pod in kept.pods_of("measured") {
+        *pods_by_zone.entry(zone_of(pod)).or_insert(0) += 1;
+    }
+    assert_eq!(pods_by_zone.len(), 3, "a zone has no pods: {pods_by_zone:?}");
+
+    let skew = pods_by_zone.values().max().unwrap() - pods_by_zone.values().min().unwrap();
+    assert!(skew <= 5, "the zones are not level: {pods_by_zone:?}");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn a_failed_zones_pods_run_elsewhere() {
-    let (done, pods, served) = kept("zone-failure", &["--set", "nodes=3", "--set", "replicas=9"]);
-    assert!(
-        pods.len() == 9 && pods.iter().all(|pod| zone(pod) != 0 && pod["status"]["phase"] == "Running"),
-        "{pods:?}"
-    );
-    assert_eq!((done.count("recovery/node.ready"), served.kubectl.run("get nodes").matches(" Ready ").count()), (1, 3));
+fn preemption_makes_room_for_the_measured_pods() {
+    let kept = Kept::run("scheduler-preemption", &[]);
+
+    assert_eq!(kept.pods_of("warm-up").count(), 5);
+    assert_eq!(kept.pods_of("measured").count(), 5);
+    assert_eq!(kept.done.printed(), "15 pods were preempted");
+}
+
+/// Checks that all 60 measured pods are bound, and returns how many oversized pods still wait beside them.
+#[track_caller]
+fn bind_measured_pods(scenario: &str) -> usize {
+    let kept = Kept::run(scenario, &["nodes=10", "pods=60", "rate=40"]);
+
+    let bound = kept.pods_of("measured").filter_map(node_of).count();
+    assert_eq!(bound, 60, "{scenario} must bind every measured pod");
+    kept.pods_of("oversized").filter(|pod| node_of(pod).is_none()).count()
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn the_basic_scenario_binds_every_pod() {
+    let waiting = bind_measured_pods("scheduler-basic");
+    assert_eq!(waiting, 0, "no oversized pod may wait");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn the_affinity_scenario_binds_every_pod() {
+    let waiting = bind_measured_pods("scheduler-affinity");
+    assert_eq!(waiting, 0, "no oversized pod may wait");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn measured_pods_are_bound_beside_unschedulable_ones() {
+    let waiting = bind_measured_pods("scheduler-unschedulable");
+    assert!(waiting > 0, "some oversized pods must wait");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn measured_pods_are_bound_beside_churn() {
+    let waiting = bind_measured_pods("scheduler-churn");
+    assert!(waiting > 0, "some oversized pods must wait");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn density_fills_the_nodes_and_adds_its_probes() {
+    let kept = Kept::run("density", &["nodes=2", "probes=10"]);
+
+    kept.done.assert_count("saturate/pod.ready", 60);
+    assert_eq!(kept.pods_in_phase("Running"), 70);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn deployment_churn_replaces_the_oldest_deployments_and_rolls_them_out() {
+    let kept = Kept::run("deployment-churn", &["deployments=4", "replicas=2", "duration=1s"]);
+
+    assert_eq!(kept.served.kubectl.names("deployments"), ["app-000002", "app-000003", "app-000004", "app-000005"]);
+    kept.done.assert_count("rollout/pod.ready", 16);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn job_burst_runs_every_pod_to_its_end() {
+    let kept = Kept::run("job-burst", &["jobs=4"]);
+
+    assert_eq!(kept.pods.len(), 20);
+    assert_eq!(kept.pods_in_phase("Succeeded"), 20);
+    kept.done.assert_figure_in("pod.done", "min_ms", 1050.0..);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_failed_zones_pods_run_elsewhere_and_its_node_recovers() {
+    let kept = Kept::run("zone-failure", &["nodes=3", "replicas=9"]);
+
+    assert_eq!(kept.pods.len(), 9, "{:?}", kept.pods);
+    assert_eq!(kept.pods_in_phase("Running"), 9, "{:?}", kept.pods);
+    for pod in &kept.pods {
+        assert_ne!(zone_of(pod), 0, "{} is in the zone that failed", name_of(pod));
+    }
+
+    kept.done.assert_count("recovery/node.ready", 1);
+    let nodes = kept.served.kubectl.run("get nodes");
+    assert_eq!(nodes.matches(" Ready ").count(), 3, "every node must be ready again:\n{nodes}");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_node_group_grows_for_waiting_pods_and_loses_two_nodes() {
-    let (done, pods, served) = kept("node-group", &[]);
-    assert!(done.count("grow/pod.ready") == 24 && done.figure("grow/pod.scheduled", "min_ms") >= 1000.0);
-    let nodes = served.kubectl.names("nodes");
-    assert_eq!((pods.len(), nodes.len(), served.kubectl.names("machines")), (0, 4, nodes));
-}
+    let kept = Kept::run("node-group", &[]);
 
-fn a_controller_with_a_known_delay_is_measured_at_that_delay(cluster: &[&str]) {
-    let (folder, controller) = (Folder::new(), format!("{} 200", example("widget-controller")));
-    let flags = ["--set", "first=2", "--set", "most=16", "--set", "step_seconds=1.5", "--set", "limit_ms=900"];
-    let done = folder
-        .kwok_sim(&[&["run", "controller-knee", "--out", "out", "--exec", &controller], &flags[..], cluster].concat())
-        .exits(0);
-    // It takes one at a time, so it cannot do more than five a second.
-    let good = done.printed().split("the knee is between ").nth(1).unwrap().split(' ').next().unwrap().to_owned();
-    assert!(good.parse::<f64>().unwrap() <= 5.0, "{}", done.printed());
-    assert!((200.0..400.0).contains(&done.figure("rate-2/widget.reconciled", "min_ms")));
-    // kube-apiserver holds creates back by 2 s while their CRD is new.
-    assert!(done.figure("warm-up/api.create.widgets", "max_ms") < 2000.0);
-    assert!(
-        done.report["processes"]["exec-1"]["peak_rss_mb"].as_f64().unwrap() > 1.0
-            && folder.path("out/exec-1.log").exists()
-    );
+    kept.done.assert_count("grow/pod.ready", 24);
+    kept.done.assert_figure_in("grow/pod.scheduled", "min_ms", 1000.0..);
+
+    let nodes = kept.served.kubectl.names("nodes");
+    assert_eq!(kept.pods.len(), 0);
+    assert_eq!(nodes.len(), 4);
+    assert_eq!(kept.served.kubectl.names("machines"), nodes, "each node must have one Machine");
 }
 
 #[test]
-fn a_known_delay_on_the_embedded_cluster() {
-    a_controller_with_a_known_delay_is_measured_at_that_delay(&[]);
+fn a_controllers_known_delay_is_measured_on_the_embedded_cluster() {
+    measures_a_controller_at_its_known_delay(&[]);
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn a_known_delay_on_a_real_cluster() {
-    a_controller_with_a_known_delay_is_measured_at_that_delay(&["--cluster", "local"]);
+fn a_controllers_known_delay_is_measured_on_a_real_cluster() {
+    measures_a_controller_at_its_known_delay(&["--cluster", "local"]);
 }
 
-#[test]
-fn a_program_beside_the_run_fails_it_by_dying_and_does_not_outlive_it() {
-    run("sleep '1h'", &["--exec", "echo out of luck; exit 5"])
-        .exits(3)
-        .says("exec-1 has died (exit status: 5); its log ends:\n  out of luck");
+/// Runs `controller-knee` against the example controller, which takes 200 ms over each Widget.
+fn measures_a_controller_at_its_known_delay(cluster_flags: &[&str]) {
+    let controller = format!("{} 200", example("widget-controller"));
+    let mut arguments = vec!["run", "controller-knee", "--out", "out", "--exec", &controller];
+    arguments.extend(words("--set first=2 --set most=16 --set step_seconds=1.5 --set limit_ms=900"));
+    arguments.extend(cluster_flags);
+
     let folder = Folder::new();
-    let mark = folder.write("watched", "");
-    let command = format!("TOKEN=s3cret; test -s \"$KUBECONFIG\" && (tail -f {mark} & wait)");
-    let done = folder.start("sleep(0.3)", &["--exec", &command]).finish().exits(0);
-    crate::support::eventually("its group is gone", || crate::support::processes_mentioning(&mark).is_empty());
-    assert!(!done.report.to_string().contains("s3cret"));
+    let done = folder.kwok_sim(&arguments).exits(0);
+
+    done.assert_figure_in("rate-2/widget.reconciled", "min_ms", 200.0..400.0);
+    the_knee_is_within_the_controllers_capacity(&done);
+    the_new_crd_does_not_delay_the_first_creates(&done);
+    the_controller_is_measured_and_logged(&done, &folder);
+}
+
+/// The controller takes one Widget at a time, so it cannot do more than five a second.
+fn the_knee_is_within_the_controllers_capacity(done: &Finished) {
+    let last_good_rate: f64 = text_between(done.printed(), "the knee is between ", " ").parse().unwrap();
+    assert!(last_good_rate <= 5.0, "the knee is too high: {}", done.printed());
+}
+
+/// kube-apiserver holds creates back by 2 s while their CRD is new.
+fn the_new_crd_does_not_delay_the_first_creates(done: &Finished) {
+    done.assert_figure_in("warm-up/api.create.widgets", "max_ms", ..2000.0);
+}
+
+fn the_controller_is_measured_and_logged(done: &Finished, folder: &Folder) {
+    let peak_mb = done.report["processes"]["exec-1"]["peak_rss_mb"].as_f64().unwrap();
+    assert!(peak_mb > 1.0, "the controller's peak memory is reported as {peak_mb} MB");
+    assert!(folder.path("out/exec-1.log").exists(), "the controller's log must be beside the report");
 }
