@@ -1,0 +1,147 @@
+//! Label and field selectors: which objects a list, a watch or a delete of a collection is about.
+//!
+//! This module only computes. It reads an object's labels and fields from the store's index, and never parses its JSON.
+
+mod labels;
+
+pub(super) use labels::Labels;
+
+use super::{
+    status::{Outcome, Status},
+    store::Object,
+};
+
+/// All that picks the objects of a request: its namespace, its label selector and its field selector.
+#[derive(Default)]
+pub(super) struct Selector {
+    /// What the objects' keys start with.
+    pub prefix: String,
+    labels: Labels,
+    fields: Vec<FieldRequirement>,
+}
+
+impl Selector {
+    /// `path_of` gives the stored path of a field, or `None` if a selector may not name it.
+    pub fn parse(
+        namespace: &str,
+        labels: &str,
+        fields: &str,
+        path_of: impl Fn(&str) -> Option<String>,
+    ) -> Outcome<Self> {
+        let prefix = if namespace.is_empty() { String::new() } else { format!("{namespace}/") };
+        Ok(Self { prefix, labels: Labels::parse(labels)?, fields: parse_fields(fields, path_of)? })
+    }
+
+    /// Whether every object with the prefix matches.
+    pub fn takes_all(&self) -> bool {
+        self.labels.is_empty() && self.fields.is_empty()
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        object.key.starts_with(&self.prefix)
+            && self.labels.matches(|key| object.label(key))
+            && self.fields.iter().all(|requirement| requirement.matches(object))
+    }
+}
+
+struct FieldRequirement {
+    path: String,
+    value: String,
+    /// Whether the field must differ from the value.
+    is_negated: bool,
+}
+
+impl FieldRequirement {
+    fn matches(&self, object: &Object) -> bool {
+        let found = object.field(&self.path);
+        let is_equal = found == self.value || (found.is_empty() && self.value == zero_of(&self.path));
+        is_equal != self.is_negated
+    }
+}
+
+/// What a field reads as when the object leaves it out, as Go does with a false flag or a count of 0.
+fn zero_of(path: &str) -> &'static str {
+    match path {
+        "spec.unschedulable" | "spec.hostNetwork" => "false",
+        "status.succeeded" => "0",
+        _ => "",
+    }
+}
+
+fn parse_fields(text: &str, path_of: impl Fn(&str) -> Option<String>) -> Outcome<Vec<FieldRequirement>> {
+    let mut requirements = Vec::new();
+    for term in text.split(',').filter(|term| !term.is_empty()) {
+        // `=` is last, because the other two contain it.
+        let operator = ["!=", "==", "="].into_iter().find(|operator| term.contains(operator));
+        let Some((name, value)) = operator.and_then(|operator| term.split_once(operator)) else {
+            return Err(Status::bad_request(format!("invalid selector: {text:?}; can't understand {term:?}")));
+        };
+        let Some(path) = path_of(name) else {
+            return Err(Status::bad_request(format!("field label not supported: {name}")));
+        };
+
+        requirements.push(FieldRequirement { path, value: value.to_owned(), is_negated: operator == Some("!=") });
+    }
+    Ok(requirements)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::apiserver::store::{Collection, Revision};
+
+    fn parse(namespace: &str, fields: &str) -> Outcome<Selector> {
+        Selector::parse(namespace, "", fields, |field| (field != "unknown").then(|| field.to_owned()))
+    }
+
+    /// Whether a selector takes the pod `team/web`, which is on the node `a`.
+    fn takes(namespace: &str, fields: &str) -> bool {
+        let selectable = ["spec.nodeName", "spec.hostNetwork", "status.podIP"].map(String::from);
+        let pods = Collection::new(Revision::default(), selectable.into());
+        let pod = pods.swap("team/web", None, &mut json!({"spec": {"nodeName": "a"}}), false).unwrap();
+
+        parse(namespace, fields).unwrap().matches(&pod)
+    }
+
+    #[test]
+    fn each_field_operator_compares_the_field() {
+        for fields in ["spec.nodeName=a", "spec.nodeName==a", "spec.nodeName!=b", "spec.nodeName!="] {
+            assert!(takes("", fields), "{fields}");
+        }
+        for fields in ["spec.nodeName=b", "spec.nodeName==b", "spec.nodeName!=a", "spec.nodeName="] {
+            assert!(!takes("", fields), "{fields}");
+        }
+    }
+
+    #[test]
+    fn every_field_requirement_must_hold() {
+        assert!(takes("", "metadata.name=web,metadata.namespace=team"));
+        assert!(!takes("", "metadata.name=web,metadata.namespace=other"));
+    }
+
+    #[test]
+    fn a_field_that_is_left_out_reads_as_its_zero() {
+        assert!(takes("", "status.podIP="));
+        assert!(takes("", "spec.hostNetwork=false"));
+        assert!(!takes("", "spec.hostNetwork!=false"));
+    }
+
+    #[test]
+    fn a_namespace_does_not_match_one_that_it_is_a_prefix_of() {
+        assert!(takes("team", ""));
+        assert!(!takes("tea", ""));
+    }
+
+    #[test]
+    fn a_field_that_is_not_selectable_is_refused() {
+        let refusal = parse("", "unknown=a").err().unwrap();
+        assert_eq!(refusal.to_json()["message"], "field label not supported: unknown");
+    }
+
+    #[test]
+    fn a_field_without_an_operator_is_refused() {
+        assert_eq!(parse("", "spec.nodeName").err().unwrap().code, 400);
+    }
+}
