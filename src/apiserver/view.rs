@@ -1,6 +1,8 @@
-//! The forms in which a client can ask for objects.
+//! The forms in which a client can ask for objects: whole, only their metadata, or as a table.
+//!
+//! Answers are joined from the stored bytes, so that the usual case never parses an object.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::{Value, json, value::RawValue};
@@ -14,7 +16,9 @@ use super::{
 };
 
 const META: &str = "meta.k8s.io/v1";
-const OBJECTS_A_CHUNK: usize = 64;
+const OBJECTS_PER_CHUNK: usize = 64;
+/// What closes the list that [`View::list_start`] opens.
+const LIST_END: &[u8] = b"]}";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum View {
@@ -24,70 +28,53 @@ pub(super) enum View {
 }
 
 impl View {
-    /// The first JSON form in an Accept header.
+    /// The first JSON form in an Accept header. `include_object` is the request's `includeObject` parameter.
     pub fn accepted(header: &str, include_object: &str) -> Outcome<Self> {
-        let found = header.split(',').find_map(|range| {
-            let mut parts = range.split(';').map(str::trim);
-            parts.next().filter(|media| matches!(*media, "" | "*/*" | "application/*" | "application/json"))?;
-            match parts.find_map(|parameter| parameter.strip_prefix("as=")) {
-                None => Some(Self::Whole),
-                Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
-                Some("Table") => Some(Self::Table { has_whole_objects: include_object == "Object" }),
-                Some(_) => None,
-            }
-        });
+        let found = header.split(',').find_map(|range| Self::of_media_range(range, include_object));
         found.ok_or_else(|| {
             Status::new(406, "NotAcceptable", "only the following media types are accepted: application/json")
         })
     }
 
-    pub fn type_of(self, resource: &ResourceType) -> (&str, &str) {
-        match self {
-            Self::Whole => (&resource.api_version, &resource.kind),
-            Self::Metadata => (META, "PartialObjectMetadata"),
-            Self::Table { .. } => (META, "Table"),
+    fn of_media_range(range: &str, include_object: &str) -> Option<Self> {
+        let mut parts = range.split(';').map(str::trim);
+        let media_type = parts.next()?;
+        if !matches!(media_type, "" | "*/*" | "application/*" | "application/json") {
+            return None;
+        }
+
+        match parts.find_map(|parameter| parameter.strip_prefix("as=")) {
+            None => Some(Self::Whole),
+            Some("PartialObjectMetadata" | "PartialObjectMetadataList") => Some(Self::Metadata),
+            Some("Table") => Some(Self::Table { has_whole_objects: include_object == "Object" }),
+            Some(_) => None,
         }
     }
 
+    pub fn api_version(self, resource: &ResourceType) -> &str {
+        match self {
+            Self::Whole => &resource.api_version,
+            Self::Metadata | Self::Table { .. } => META,
+        }
+    }
+
+    pub fn kind(self, resource: &ResourceType) -> &str {
+        match self {
+            Self::Whole => &resource.kind,
+            Self::Metadata => "PartialObjectMetadata",
+            Self::Table { .. } => "Table",
+        }
+    }
+
+    /// One stored object in this form. As a table, it is one with a single row.
     pub fn one(self, resource: &ResourceType, stored: Bytes) -> Bytes {
         let item = self.item(resource, stored);
         let Self::Table { .. } = self else { return item };
+
         let row: Value = serde_json::from_slice(&item).unwrap_or_default();
-        let head = self.head(resource, &json!({"resourceVersion": row["object"]["metadata"]["resourceVersion"]}));
-        [head.as_bytes(), &item, b"]}"].concat().into()
-    }
-
-    fn item(self, resource: &ResourceType, stored: Bytes) -> Bytes {
-        #[derive(serde::Deserialize)]
-        struct Partial<'a> {
-            #[serde(borrow)]
-            metadata: &'a RawValue,
-        }
-        match self {
-            Self::Whole if convert::is_served_as_stored(resource) => stored,
-            Self::Whole => convert::served(resource, &stored).to_string().into(),
-            Self::Metadata => {
-                let metadata =
-                    serde_json::from_slice(&stored).map_or("{}", |partial: Partial<'_>| partial.metadata.get());
-                format!(r#"{{"apiVersion":"{META}","kind":"PartialObjectMetadata","metadata":{metadata}}}"#).into()
-            }
-            Self::Table { has_whole_objects } => {
-                table::row(resource, &convert::served(resource, &stored), has_whole_objects).to_string().into()
-            }
-        }
-    }
-
-    /// A list up to its first item.
-    fn head(self, resource: &ResourceType, metadata: &Value) -> String {
-        let (api_version, kind) = self.type_of(resource);
-        let (kind, items) = match (self, &resource.custom) {
-            (Self::Table { .. }, _) => {
-                (kind.to_owned(), format!(r#""columnDefinitions":{},"rows""#, table::columns(resource)))
-            }
-            (Self::Whole, Some(custom)) => (custom.list_kind.clone(), r#""items""#.into()),
-            _ => (format!("{kind}List"), r#""items""#.into()),
-        };
-        format!(r#"{{"apiVersion":{},"kind":{},"metadata":{metadata},{items}:["#, json!(api_version), json!(kind))
+        let metadata = json!({"resourceVersion": row["object"]["metadata"]["resourceVersion"]});
+        let start = self.list_start(resource, &metadata);
+        [start.as_bytes(), &item, LIST_END].concat().into()
     }
 
     /// A list in chunks, so that a long one is never in memory twice.
@@ -97,16 +84,61 @@ impl View {
         objects: Vec<Arc<Object>>,
         metadata: &Value,
     ) -> impl Iterator<Item = Bytes> + use<> {
-        let head = self.head(&resource, metadata);
+        let start = Bytes::from(self.list_start(&resource, metadata));
+
         let mut objects = objects.into_iter().enumerate();
-        let items = std::iter::from_fn(move || {
+        let chunks = iter::from_fn(move || {
             let mut chunk = Vec::new();
-            for (index, object) in objects.by_ref().take(OBJECTS_A_CHUNK) {
-                chunk.extend((index > 0).then_some(b','));
+            for (index, object) in objects.by_ref().take(OBJECTS_PER_CHUNK) {
+                if index > 0 {
+                    chunk.push(b',');
+                }
                 chunk.extend_from_slice(&self.item(&resource, object.json.clone()));
             }
             (!chunk.is_empty()).then(|| chunk.into())
         });
-        std::iter::once(head.into()).chain(items).chain([Bytes::from_static(b"]}")])
+
+        iter::once(start).chain(chunks).chain([Bytes::from_static(LIST_END)])
     }
+
+    /// A stored object as an item of a list.
+    fn item(self, resource: &ResourceType, stored: Bytes) -> Bytes {
+        match self {
+            Self::Whole if convert::is_served_as_stored(resource) => stored,
+            Self::Whole => convert::served(resource, &stored).to_string().into(),
+            Self::Metadata => partial_object_metadata(&stored).into(),
+            Self::Table { has_whole_objects } => {
+                let object = convert::served(resource, &stored);
+                table::row(resource, &object, has_whole_objects).to_string().into()
+            }
+        }
+    }
+
+    /// The text of a list up to its first item.
+    fn list_start(self, resource: &ResourceType, metadata: &Value) -> String {
+        let api_version = json!(self.api_version(resource));
+        let kind = match (self, &resource.custom) {
+            (Self::Table { .. }, _) => json!("Table"),
+            (Self::Whole, Some(custom)) => json!(custom.list_kind),
+            _ => json!(format!("{}List", self.kind(resource))),
+        };
+        let fields = format!(r#""apiVersion":{api_version},"kind":{kind},"metadata":{metadata}"#);
+
+        match self {
+            Self::Table { .. } => format!(r#"{{{fields},"columnDefinitions":{},"rows":["#, table::columns(resource)),
+            Self::Whole | Self::Metadata => format!(r#"{{{fields},"items":["#),
+        }
+    }
+}
+
+fn partial_object_metadata(stored: &[u8]) -> String {
+    #[derive(serde::Deserialize)]
+    struct Partial<'a> {
+        #[serde(borrow)]
+        metadata: &'a RawValue,
+    }
+
+    let partial = serde_json::from_slice::<Partial<'_>>(stored);
+    let metadata = partial.map_or("{}", |partial| partial.metadata.get());
+    format!(r#"{{"apiVersion":"{META}","kind":"PartialObjectMetadata","metadata":{metadata}}}"#)
 }

@@ -1,17 +1,23 @@
-//! The kinds of patch.
+//! The three kinds of patch: JSON patch, merge patch and strategic merge patch. Server-side apply is in `ownership`.
+//!
+//! This module only computes: it makes one JSON value of another, and touches neither the registry nor the store.
 
 mod strategic;
 
+use json_patch::{CopyOperation, MoveOperation, PatchOperation};
 use serde_json::Value;
 
 use super::{
+    json::measure,
     schema::Schema,
     status::{Outcome, Status},
 };
 
 const MAX_OPERATIONS: usize = 10_000;
-/// Each `copy` can double the object.
+/// The most that one JSON patch may copy and move in all. Without a limit, each `copy` could double the object.
 const MAX_COPIED_BYTES: usize = 3 << 20;
+/// The deepest nesting of a value that is copied or moved.
+const MAX_COPIED_DEPTH: usize = 128;
 
 pub(super) enum Patch {
     Json(json_patch::Patch),
@@ -21,14 +27,15 @@ pub(super) enum Patch {
 
 impl Patch {
     pub fn parse(content_type: &str, body: &[u8]) -> Outcome<Self> {
-        let malformed = |error| Status::bad_request(format!("error decoding patch: {error}"));
-        let map = || serde_json::from_slice(body).map(Value::Object).map_err(malformed);
-        match content_type {
-            "application/json-patch+json" => serde_json::from_slice(body).map(Self::Json).map_err(malformed),
-            "application/merge-patch+json" => map().map(Self::Merge),
-            "application/strategic-merge-patch+json" => map().map(Self::Strategic),
-            _ => Err(Status::unsupported_media(format!("{content_type:?} is no media type of a patch"))),
-        }
+        let parse_map = || serde_json::from_slice(body).map(Value::Object);
+        let parsed = match content_type {
+            "application/json-patch+json" => serde_json::from_slice(body).map(Self::Json),
+            "application/merge-patch+json" => parse_map().map(Self::Merge),
+            "application/strategic-merge-patch+json" => parse_map().map(Self::Strategic),
+            _ => return Err(Status::unsupported_media(format!("{content_type:?} is no media type of a patch"))),
+        };
+
+        parsed.map_err(|error| Status::bad_request(format!("error decoding patch: {error}")))
     }
 
     pub fn apply(&self, schema: &Schema, mut object: Value) -> Outcome<Value> {
@@ -41,26 +48,110 @@ impl Patch {
     }
 }
 
-fn apply_operations(object: &mut Value, operations: &[json_patch::PatchOperation]) -> Outcome<()> {
-    let too_large = |what: &str| Status::too_large(format!("the JSON patch {what}"));
+fn apply_operations(object: &mut Value, operations: &[PatchOperation]) -> Outcome<()> {
     if operations.len() > MAX_OPERATIONS {
-        return Err(too_large("has more than 10000 operations"));
+        return Err(Status::too_large(format!("the JSON patch has more than {MAX_OPERATIONS} operations")));
     }
+
     let mut copied = 0;
     for operation in operations {
-        // A move can nest the object deeper, and so is measured too.
-        if let json_patch::PatchOperation::Copy(json_patch::CopyOperation { from, .. })
-        | json_patch::PatchOperation::Move(json_patch::MoveOperation { from, .. }) = operation
-        {
-            let size = object.pointer(from.as_str()).map_or(Some(0), |source| super::json::measure(source, 128));
-            copied = size
-                .map(|size| copied + size)
-                .filter(|sum| *sum <= MAX_COPIED_BYTES)
-                .ok_or_else(|| too_large("copies too much"))?;
+        match copied_bytes(object, operation) {
+            Some(bytes) if copied + bytes <= MAX_COPIED_BYTES => copied += bytes,
+            _ => return Err(Status::too_large("the JSON patch copies too much")),
         }
-        json_patch::patch_unsafe(object, std::slice::from_ref(operation)).map_err(|error| {
-            Status::new(422, "Invalid", format!("the JSON patch does not apply at {}: {}", error.path, error.kind))
-        })?;
+
+        // A failed patch need not be undone, since the caller drops the object.
+        if let Err(error) = json_patch::patch_unsafe(object, std::slice::from_ref(operation)) {
+            let message = format!("the JSON patch does not apply at {}: {}", error.path, error.kind);
+            return Err(Status::new(422, "Invalid", message));
+        }
     }
     Ok(())
+}
+
+/// The size of what an operation copies or moves, or `None` if that nests too deep.
+fn copied_bytes(object: &Value, operation: &PatchOperation) -> Option<usize> {
+    let source = match operation {
+        // A move can nest the object deeper, and so is measured too.
+        PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) => {
+            object.pointer(from.as_str())
+        }
+        _ => None,
+    };
+
+    match source {
+        Some(source) => measure(source, MAX_COPIED_DEPTH),
+        None => Some(0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::apiserver::schema;
+
+    const JSON: &str = "application/json-patch+json";
+    const MERGE: &str = "application/merge-patch+json";
+    const STRATEGIC: &str = "application/strategic-merge-patch+json";
+
+    /// Patches a pod with the containers `a` and `b`.
+    fn patched(content_type: &str, patch: &Value) -> Outcome<Value> {
+        let pod = json!({"spec": {"containers": [{"name": "a"}, {"name": "b"}]}});
+        let patch = Patch::parse(content_type, patch.to_string().as_bytes())?;
+        patch.apply(&schema::builtin("core.v1.Pod"), pod)
+    }
+
+    #[test]
+    fn a_json_patch_applies_its_operations_in_order() {
+        let patch = json!([
+            {"op": "remove", "path": "/spec/containers/0"},
+            {"op": "add", "path": "/spec/containers/0/image", "value": "x"},
+        ]);
+        assert_eq!(patched(JSON, &patch).unwrap()["spec"]["containers"], json!([{"name": "b", "image": "x"}]));
+    }
+
+    #[test]
+    fn a_merge_patch_replaces_a_list() {
+        let patch = json!({"spec": {"containers": [{"name": "b", "image": "x"}]}});
+        assert_eq!(patched(MERGE, &patch).unwrap(), patch);
+    }
+
+    #[test]
+    fn a_strategic_patch_merges_a_list_by_its_key() {
+        let patch = json!({"spec": {"containers": [{"name": "b", "image": "x"}]}});
+        let expected = json!([{"name": "a"}, {"name": "b", "image": "x"}]);
+        assert_eq!(patched(STRATEGIC, &patch).unwrap()["spec"]["containers"], expected);
+    }
+
+    #[test]
+    fn another_media_type_is_unsupported() {
+        assert_eq!(patched("application/json", &json!({})).unwrap_err().code, 415);
+    }
+
+    #[test]
+    fn a_body_of_the_wrong_shape_is_a_bad_request() {
+        for content_type in [JSON, MERGE, STRATEGIC] {
+            assert_eq!(patched(content_type, &json!("text")).unwrap_err().code, 400, "{content_type}");
+        }
+    }
+
+    #[test]
+    fn a_failed_test_operation_is_invalid() {
+        let patch = json!([{"op": "test", "path": "/spec/containers/0/name", "value": "b"}]);
+        assert_eq!(patched(JSON, &patch).unwrap_err().code, 422);
+    }
+
+    #[test]
+    fn the_number_of_operations_is_bounded() {
+        let operations = vec![json!({"op": "add", "path": "/a", "value": 1}); MAX_OPERATIONS + 1];
+        assert_eq!(patched(JSON, &operations.into()).unwrap_err().code, 413);
+    }
+
+    #[test]
+    fn copies_cannot_double_an_object_without_end() {
+        let doublings = (0..30).map(|index| json!({"op": "copy", "from": "/spec", "path": format!("/spec/{index}")}));
+        assert_eq!(patched(JSON, &doublings.collect()).unwrap_err().code, 413);
+    }
 }
