@@ -1,17 +1,25 @@
-//! The paths that describe the server.
+//! The paths that describe the server: its health, its version, and its groups and resources.
 
 use http::{Method, Response};
 use http_body_util::{BodyExt, Full};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    APIGroup, APIGroupList, APIResource, APIResourceList, GroupVersionForDiscovery,
+};
 use serde_json::{Value, json};
 
 use super::{Body, request::Request};
-use crate::apiserver::{
-    registry::{Registry, ResourceType},
-    status::{Outcome, Status},
+use crate::{
+    apiserver::{
+        registry::{Registry, ResourceType},
+        status::{Outcome, Status},
+    },
+    names::EMBEDDED_BUILD,
 };
 
-/// The release whose behaviour the server follows.
-const KUBERNETES_VERSION: (u8, u8, u8) = (1, 34, 3);
+// The release of Kubernetes whose behaviour the server follows.
+const MAJOR: &str = "1";
+const MINOR: &str = "34";
+const PATCH: &str = "3";
 
 pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Response<Body>> {
     let steps: Vec<&str> = request.path().trim_matches('/').split('/').collect();
@@ -19,15 +27,15 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
         ["healthz" | "livez" | "readyz"] => return Ok(super::respond(200, "text/plain", Full::from("ok").boxed())),
         // kubectl needs an answer. With an empty one, it leaves the checking of fields to the server.
         ["openapi", "v2"] => return Ok(super::respond(200, "application/octet-stream", Full::default().boxed())),
-        ["version"] => Some(version()),
-        ["api"] => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
-        ["apis"] => Some(json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups(registry)})),
-        ["apis", name] => groups(registry).into_iter().find(|group| group["name"] == *name),
-        ["api", version] => resources(registry, version),
-        ["apis", group, version] => resources(registry, &format!("{group}/{version}")),
-        _ => None,
+        ["version"] => version(),
+        ["api"] => json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
+        ["apis"] => json!(APIGroupList { groups: groups(registry) }),
+        ["apis", name] => json!(group(registry, name)?),
+        ["api", version] => json!(resources(registry, version)?),
+        ["apis", group, version] => json!(resources(registry, &format!("{group}/{version}"))?),
+        _ => return Err(Status::no_such_path()),
     };
-    let document = document.ok_or_else(Status::no_such_path)?;
+
     if request.method() != Method::GET {
         return Err(Status::wrong_method());
     }
@@ -35,69 +43,96 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
 }
 
 fn version() -> Value {
-    let (major, minor, patch) = KUBERNETES_VERSION;
-    json!({
-        "major": major.to_string(), "minor": minor.to_string(),
-        "gitVersion": format!("v{major}.{minor}.{patch}{}", crate::names::EMBEDDED_BUILD),
-    })
+    json!({"major": MAJOR, "minor": MINOR, "gitVersion": format!("v{MAJOR}.{MINOR}.{PATCH}{EMBEDDED_BUILD}")})
 }
 
-/// The first version of a group in the registry is its preferred one.
-fn groups(registry: &Registry) -> Vec<Value> {
-    let mut groups: Vec<(String, Vec<Value>)> = Vec::new();
-    for resource in registry.all().iter().filter(|resource| !resource.group.is_empty()) {
-        let version =
-            json!({"groupVersion": resource.api_version, "version": resource.api_version[resource.group.len() + 1..]});
-        match groups.iter_mut().find(|(name, _)| *name == resource.group) {
-            Some((_, versions)) if versions.contains(&version) => {}
-            Some((_, versions)) => versions.push(version),
-            None => groups.push((resource.group.clone(), vec![version])),
+/// Every group but the core one. The first version of a group in the registry is its preferred one.
+fn groups(registry: &Registry) -> Vec<APIGroup> {
+    let mut groups: Vec<APIGroup> = Vec::new();
+    for resource in registry.all() {
+        let Some((_, version)) = resource.api_version.split_once('/') else { continue };
+        let version = GroupVersionForDiscovery { group_version: resource.api_version.clone(), version: version.into() };
+
+        match groups.iter_mut().find(|group| group.name == resource.group) {
+            Some(group) if group.versions.contains(&version) => {}
+            Some(group) => group.versions.push(version),
+            None => groups.push(APIGroup {
+                name: resource.group.clone(),
+                preferred_version: Some(version.clone()),
+                versions: vec![version],
+                server_address_by_client_cidrs: None,
+            }),
         }
     }
-    let group = |(name, versions): (String, Vec<Value>)| {
-        json!({
-            "kind": "APIGroup", "apiVersion": "v1", "name": name, "preferredVersion": versions[0], "versions": versions,
-        })
+    groups
+}
+
+fn group(registry: &Registry, name: &str) -> Outcome<APIGroup> {
+    let found = groups(registry).into_iter().find(|group| group.name == name);
+    found.ok_or_else(Status::no_such_path)
+}
+
+fn resources(registry: &Registry, api_version: &str) -> Outcome<APIResourceList> {
+    let mut resources = Vec::new();
+    for resource in registry.all().iter().filter(|resource| resource.api_version == api_version) {
+        resources.push(describe(resource));
+        resources.extend(resource.subresources().map(|name| describe_subresource(resource, name)));
+    }
+
+    if resources.is_empty() {
+        return Err(Status::no_such_path());
+    }
+    Ok(APIResourceList { group_version: api_version.into(), resources })
+}
+
+fn describe(resource: &ResourceType) -> APIResource {
+    let mut verbs = owned(&["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"]);
+    if !resource.can_delete_collection() {
+        verbs.retain(|verb| verb != "deletecollection");
+    }
+
+    APIResource {
+        name: resource.plural.clone(),
+        singular_name: resource.singular.clone(),
+        namespaced: resource.namespaced,
+        kind: resource.kind.clone(),
+        verbs,
+        short_names: Some(resource.short_names.clone()),
+        categories: Some(resource.categories.clone()),
+        ..APIResource::default()
+    }
+}
+
+fn describe_subresource(resource: &ResourceType, name: &str) -> APIResource {
+    let verbs: &[&str] = match name {
+        "binding" | "eviction" => &["create"],
+        "finalize" => &["update"],
+        _ => &["get", "patch", "update"],
     };
-    groups.into_iter().map(group).collect()
+    let kind = match name {
+        "binding" => "Binding",
+        "eviction" => "Eviction",
+        "scale" => "Scale",
+        _ => &resource.kind,
+    };
+    // Only a kind from another group says its group and version.
+    let group = match name {
+        "eviction" => Some("policy"),
+        "scale" => Some("autoscaling"),
+        _ => None,
+    };
+
+    APIResource {
+        name: format!("{}/{name}", resource.plural),
+        namespaced: resource.namespaced,
+        kind: kind.into(),
+        group: group.map(String::from),
+        version: group.map(|_| "v1".into()),
+        verbs: owned(verbs),
+        ..APIResource::default()
+    }
 }
 
-fn resources(registry: &Registry, api_version: &str) -> Option<Value> {
-    let served = registry.all();
-    let entries: Vec<Value> = served
-        .iter()
-        .filter(|resource| resource.api_version == api_version)
-        .flat_map(|resource| entries(resource))
-        .collect();
-    (!entries.is_empty()).then(
-        || json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": entries}),
-    )
-}
-
-fn entries(resource: &ResourceType) -> Vec<Value> {
-    let mut verbs = vec!["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
-    verbs.retain(|verb| *verb != "deletecollection" || resource.can_delete_collection());
-    let main = json!({
-        "name": resource.plural, "singularName": resource.singular, "namespaced": resource.namespaced,
-        "kind": resource.kind, "verbs": verbs, "shortNames": resource.short_names, "categories": resource.categories,
-    });
-    let subresources = resource.subresources().map(|name| {
-        let mut entry = match name {
-            "binding" => json!({"kind": "Binding", "verbs": ["create"]}),
-            "eviction" => json!({"kind": "Eviction", "group": "policy", "version": "v1", "verbs": ["create"]}),
-            "scale" => json!({
-                "kind": "Scale", "group": "autoscaling", "version": "v1", "verbs": ["get", "patch", "update"],
-            }),
-            "finalize" => json!({"kind": resource.kind, "verbs": ["update"]}),
-            _ => json!({"kind": resource.kind, "verbs": ["get", "patch", "update"]}),
-        };
-        json_patch::merge(
-            &mut entry,
-            &json!({
-                "name": format!("{}/{name}", resource.plural), "singularName": "", "namespaced": resource.namespaced,
-            }),
-        );
-        entry
-    });
-    std::iter::once(main).chain(subresources).collect()
+fn owned(texts: &[&str]) -> Vec<String> {
+    texts.iter().copied().map(String::from).collect()
 }

@@ -1,45 +1,57 @@
-//! TLS on a loopback port, for those who have the token.
+//! Serves TLS on a loopback port: accepts connections, checks the token, reads bodies and logs each request.
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use http::{Request, Response, header};
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper_util::{rt::TokioIo, server::conn::auto};
-use tokio::net::{TcpListener, TcpStream};
+use subtle::ConstantTimeEq;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::timeout,
+};
 use tokio_rustls::TlsAcceptor;
+use tracing::{Level, debug, trace};
 
 use super::{Body, refusal};
 use crate::{
-    apiserver::{ApiServer, status::Status},
+    apiserver::{
+        ApiServer,
+        status::{Outcome, Status},
+    },
     credentials::{self, Credentials},
     input::MAX_OBJECT_BYTES,
 };
 
-/// For a handshake or a request's body.
+/// How long a handshake or a request's body may take.
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-const STREAMS_A_CONNECTION: u32 = 1000;
+/// How long the rest of a body that is too large is read and dropped.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
+const STREAMS_PER_CONNECTION: u32 = 1000;
 
 pub(crate) struct Listener {
     socket: std::net::TcpListener,
     tls: TlsAcceptor,
-    authorization: Arc<str>,
+    /// The Authorization header that every request must have.
+    authorization: String,
 }
 
 impl Listener {
     pub fn bind(credentials: &Credentials) -> io::Result<Self> {
         let socket = std::net::TcpListener::bind(("127.0.0.1", 0))?;
         socket.set_nonblocking(true)?;
-        let mut tls = rustls::ServerConfig::builder_with_provider(credentials::crypto())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| {
-                builder
-                    .with_no_client_auth()
-                    .with_single_cert(vec![credentials.certificate_der()], credentials.key_der())
-            })
-            .map_err(io::Error::other)?;
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self { socket, tls: Arc::new(tls).into(), authorization: format!("Bearer {}", credentials.token).into() })
+
+        let tls = tls_config(credentials).map_err(io::Error::other)?;
+        Ok(Self { socket, tls: Arc::new(tls).into(), authorization: format!("Bearer {}", credentials.token) })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -49,22 +61,24 @@ impl Listener {
     /// Serves on the current runtime until that shuts down.
     pub fn spawn(self, server: Arc<ApiServer>) -> io::Result<()> {
         let socket = TcpListener::from_std(self.socket)?;
-        server.clone().spawn(async move {
-            loop {
-                match socket.accept().await {
-                    Ok((stream, _)) => {
-                        server.spawn(serve(stream, self.tls.clone(), self.authorization.clone(), server.clone()))
-                    }
-                    // Out of file descriptors, most likely. Closing connections frees some.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
-                }
-            }
-        });
+        let service = Service { server: server.clone(), tls: self.tls, authorization: self.authorization };
+
+        server.spawn(Arc::new(service).accept_connections(socket));
         Ok(())
     }
 }
 
-/// Runs each HTTP/2 request as a task of the server.
+fn tls_config(credentials: &Credentials) -> Result<rustls::ServerConfig, rustls::Error> {
+    let mut config = rustls::ServerConfig::builder_with_provider(credentials::crypto())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![credentials.certificate_der()], credentials.key_der())?;
+
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
+
+/// Runs each HTTP/2 request as a task of the server, which keeps its panic.
 #[derive(Clone)]
 struct Executor(Arc<ApiServer>);
 
@@ -74,45 +88,91 @@ impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
     }
 }
 
-/// A connection's failure is its client's to report.
-async fn serve(stream: TcpStream, tls: TlsAcceptor, authorization: Arc<str>, server: Arc<ApiServer>) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
-    let stream = tokio::time::timeout(READ_TIMEOUT, tls.accept(stream)).await.ok()?.ok()?;
-    let mut builder = auto::Builder::new(Executor(server.clone()));
-    let service = hyper::service::service_fn(move |request| {
-        let (server, is_trusted) = (server.clone(), has_token(&request, &authorization));
-        async move {
-            Ok::<_, Infallible>(answer(&server, request, is_trusted).await.unwrap_or_else(|status| refusal(&status)))
+/// What all connections share.
+struct Service {
+    server: Arc<ApiServer>,
+    tls: TlsAcceptor,
+    authorization: String,
+}
+
+impl Service {
+    async fn accept_connections(self: Arc<Self>, socket: TcpListener) {
+        loop {
+            match socket.accept().await {
+                // A connection's failure is its client's to report, so the result is dropped.
+                Ok((stream, _)) => self.server.spawn(self.clone().serve_connection(stream)),
+                Err(error) => {
+                    // The process is most likely out of file descriptors, and connections that close will free some.
+                    debug!(%error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
+                }
+            }
         }
-    });
-    builder.http2().max_concurrent_streams(STREAMS_A_CONNECTION);
-    builder.serve_connection(TokioIo::new(stream), service).await.ok()
-}
-
-fn has_token(request: &Request<Incoming>, expected: &str) -> bool {
-    let given = request.headers().get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
-    // Every byte is compared, so that timing tells nothing about the token.
-    given.len() == expected.len()
-        && given.iter().zip(expected.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
-}
-
-async fn answer(server: &ApiServer, request: Request<Incoming>, is_trusted: bool) -> Result<Response<Body>, Status> {
-    if !is_trusted {
-        return Err(Status::new(401, "Unauthorized", "Unauthorized"));
     }
-    let (head, mut body) = request.into_parts();
-    match tokio::time::timeout(READ_TIMEOUT, Limited::new(&mut body, MAX_OBJECT_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(server.handle(&head, &body.to_bytes())),
+
+    async fn serve_connection(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let stream = timeout(READ_TIMEOUT, self.tls.accept(stream)).await??;
+
+        let mut builder = auto::Builder::new(Executor(self.server.clone()));
+        builder.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
+
+        let service = hyper::service::service_fn(move |request| self.clone().serve_request(request));
+        builder.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
+    }
+
+    async fn serve_request(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+        // The clock is read only if the line will be logged.
+        let started = tracing::enabled!(Level::TRACE).then(Instant::now);
+
+        let (head, body) = request.into_parts();
+        let response = self.answer(&head, body).await.unwrap_or_else(|status| refusal(&status));
+
+        if let Some(started) = started {
+            log_request(&head, response.status(), started.elapsed());
+        }
+        Ok(response)
+    }
+
+    async fn answer(&self, head: &Parts, body: Incoming) -> Outcome<Response<Body>> {
+        if !self.has_token(head) {
+            return Err(Status::new(401, "Unauthorized", "Unauthorized"));
+        }
+
+        let body = read_body(body).await?;
+        Ok(self.server.handle(head, &body))
+    }
+
+    /// Compares in constant time, so that timing tells nothing about the token.
+    fn has_token(&self, head: &Parts) -> bool {
+        let Some(given) = head.headers.get(header::AUTHORIZATION) else { return false };
+        given.as_bytes().ct_eq(self.authorization.as_bytes()).into()
+    }
+}
+
+/// Logs no body and no header but the user agent, since either may hold a secret.
+///
+/// `took` ends when the answer's head is ready, which for a list or a watch is before its body is sent.
+fn log_request(head: &Parts, status: StatusCode, took: Duration) {
+    let path = head.uri.path_and_query().map_or("", |path| path.as_str());
+    let user_agent = head.headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    trace!(method = %head.method, %path, status = status.as_u16(), ?took, user_agent, "served");
+}
+
+async fn read_body(mut body: Incoming) -> Outcome<Bytes> {
+    let read = timeout(READ_TIMEOUT, Limited::new(&mut body, MAX_OBJECT_BYTES).collect()).await;
+
+    match read {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             // A client that is still sending would see a reset in place of the answer.
-            _ = tokio::time::timeout(Duration::from_secs(5), async { while let Some(Ok(_)) = body.frame().await {} })
-                .await;
-            Err(Status::new(
-                413,
-                "RequestEntityTooLarge",
-                format!("Request entity too large: limit is {MAX_OBJECT_BYTES}"),
-            ))
+            _ = timeout(DRAIN_TIMEOUT, drain(body)).await;
+            Err(Status::too_large(format!("Request entity too large: limit is {MAX_OBJECT_BYTES}")))
         }
         _ => Err(Status::bad_request("the body did not arrive")),
     }
+}
+
+async fn drain(mut body: Incoming) {
+    while let Some(Ok(_)) = body.frame().await {}
 }

@@ -1,12 +1,16 @@
 //! From an HTTP request to a handler, and from its outcome to a response.
+//!
+//! This is the only part of the server that knows HTTP, and `listener` is the only file with I/O. A handler never waits:
+//! it has the whole body, and gives a list or a watch as a stream that the connection reads at its own pace.
 
 mod discovery;
 mod listener;
+mod options;
 mod read;
 mod request;
 mod write;
 
-use std::convert::Infallible;
+use std::{convert::Infallible, sync::atomic::Ordering};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -17,11 +21,36 @@ pub(crate) use listener::Listener;
 use request::{Request, Target};
 
 use super::{
-    ApiServer,
+    ApiServer, NO_PROTOBUF,
     status::{Outcome, Status},
 };
 
 type Body = BoxBody<Bytes, Infallible>;
+
+impl ApiServer {
+    /// Answers a request whose sender is already trusted.
+    pub fn handle(&self, head: &http::request::Parts, body: &[u8]) -> Response<Body> {
+        let request = Request::new(head, body);
+        self.route(&request).unwrap_or_else(|status| refusal(&status))
+    }
+
+    fn route(&self, request: &Request<'_>) -> Outcome<Response<Body>> {
+        let Some(target) = Target::find(&self.registry, request.path())? else {
+            return discovery::answer(&self.registry, request);
+        };
+
+        if request.content_type() == "application/vnd.kubernetes.protobuf" {
+            self.has_refused_protobuf.store(true, Ordering::Relaxed);
+            return Err(Status::unsupported_media(NO_PROTOBUF));
+        }
+
+        match *request.method() {
+            Method::GET => read::answer(&self.registry, request, target),
+            Method::POST | Method::PUT | Method::PATCH | Method::DELETE => write::answer(self, request, &target),
+            _ => Err(Status::wrong_method()),
+        }
+    }
+}
 
 fn respond(code: u16, content_type: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
@@ -35,31 +64,10 @@ fn json(code: u16, body: impl Into<Bytes>) -> Response<Body> {
 }
 
 fn streamed(chunks: impl Stream<Item = Bytes> + Send + Sync + 'static) -> Response<Body> {
-    respond(200, "application/json", BodyExt::boxed(StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))))))
+    let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
+    respond(200, "application/json", BodyExt::boxed(StreamBody::new(frames)))
 }
 
 fn refusal(status: &Status) -> Response<Body> {
     json(status.code, status.to_json().to_string())
-}
-
-impl ApiServer {
-    /// Answers a request whose sender is already trusted.
-    pub fn handle(&self, head: &http::request::Parts, body: &[u8]) -> Response<Body> {
-        self.route(&Request::new(head, body)).unwrap_or_else(|status| refusal(&status))
-    }
-
-    fn route(&self, request: &Request<'_>) -> Outcome<Response<Body>> {
-        let Some(target) = Target::find(&self.registry, request.path())? else {
-            return discovery::answer(&self.registry, request);
-        };
-        if request.content_type() == "application/vnd.kubernetes.protobuf" {
-            self.has_refused_protobuf.store(true, std::sync::atomic::Ordering::Relaxed);
-            return Err(Status::unsupported_media(super::NO_PROTOBUF));
-        }
-        match *request.method() {
-            Method::GET => read::answer(&self.registry, request, target),
-            Method::POST | Method::PUT | Method::PATCH | Method::DELETE => write::answer(self, request, &target),
-            _ => Err(Status::wrong_method()),
-        }
-    }
 }

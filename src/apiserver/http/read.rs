@@ -1,4 +1,4 @@
-//! Get, list and watch.
+//! The handlers of GET: get, list and watch.
 
 use std::time::Duration;
 
@@ -8,116 +8,157 @@ use http::Response;
 use serde_json::json;
 
 use super::{
-    Body,
+    Body, options,
     request::{Request, Target},
 };
 use crate::apiserver::{
     registry::Registry,
-    status::{Faults, Outcome, Status},
-    store::{Expired, Listing, Page, key_of},
-    watch::{Options, Watch},
+    status::{Outcome, Status},
+    store::{Listing, Page, key_of},
+    watch::{self, Watch},
     write::Write,
 };
 
-const LONGEST_WATCH: u64 = 3600;
+const LONGEST_WATCH_SECONDS: u64 = 3600;
 
 pub(super) fn answer(registry: &Registry, request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
     match target.subresource.as_str() {
         "" if request.flag("watch") => watch(request, target),
         "" if target.name.is_empty() => list(request, target),
-        "" | "status" => {
-            let Target { resource, namespace, name, .. } = &target;
-            let object =
-                resource.collection.get(&key_of(namespace, name)).ok_or_else(|| Status::not_found(resource, name))?;
-            Ok(super::json(200, request.view()?.one(resource, object.json.clone())))
-        }
-        "scale" => Ok(super::json(
-            200,
-            Write::new(registry, &target.resource, &target.namespace, &target.name).read_scale()?.to_string(),
-        )),
+        "" | "status" => get(request, &target),
+        "scale" => get_scale(registry, &target),
         _ => Err(Status::wrong_method()),
     }
 }
 
-fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
-    check_options(request, false)?;
-    let (selector, view) = (request.selector(&target)?, request.view()?);
-    let asked: Option<u64> = request.number("resourceVersion")?;
-    let limit = request.number::<i64>("limit")?.filter(|limit| *limit > 0).map_or(usize::MAX, |limit| limit as usize);
-    let (version, after) = match request.parameter("continue") {
-        "" => (asked.filter(|_| request.parameter("resourceVersionMatch") == "Exact"), String::new()),
-        token => parse_token(token).ok_or_else(|| Status::bad_request("invalid continue token"))?,
+fn get(request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
+    let Target { resource, namespace, name, .. } = target;
+    let Some(object) = resource.collection.get(&key_of(namespace, name)) else {
+        return Err(Status::not_found(resource, name));
     };
-    // Counting the rest means walking it, which is cheap only without a selector.
+
+    let view = request.view()?;
+    Ok(super::json(200, view.one(resource, object.json.clone())))
+}
+
+fn get_scale(registry: &Registry, target: &Target) -> Outcome<Response<Body>> {
+    let scale = Write::new(registry, &target.resource, &target.namespace, &target.name).read_scale()?;
+    Ok(super::json(200, scale.to_string()))
+}
+
+fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
+    options::check_list_options(request)?;
+    let selector = request.selector(&target)?;
+    let view = request.view()?;
+    let asked_version = request.number("resourceVersion")?;
+    let limit = page_size(request)?;
+    let token = ContinueToken::of(request)?;
+
+    // One object beyond the limit shows that there are more. Counting them all is cheap only without a selector.
     let wanted = if selector.takes_all() { usize::MAX } else { limit.saturating_add(1) };
-    let listed = target
-        .resource
-        .collection
-        .list(&Page { prefix: &selector.prefix, after: &after, version, limit: wanted }, |object| {
-            selector.matches(object)
-        });
-    let Listing { mut objects, version } = listed
-        .map_err(|Expired| Status::expired("the list's resourceVersion is too old: start again without continue"))?;
-    let mut metadata = json!({"resourceVersion": version.to_string()});
-    if target.resource.custom.is_some() {
-        metadata["continue"] = "".into();
+    let mut page = Page { prefix: &selector.prefix, after: "", version: None, limit: wanted };
+    if let Some(token) = &token {
+        page.after = &token.last_key;
+        page.version = Some(token.version);
+    } else if request.parameter("resourceVersionMatch") == "Exact" {
+        page.version = asked_version;
     }
+
+    let listed = target.resource.collection.list(&page, |object| selector.matches(object));
+    let Ok(Listing { mut objects, version }) = listed else {
+        return Err(Status::expired("the list's resourceVersion is too old: start again without continue"));
+    };
+
+    let mut metadata = json!({"resourceVersion": version.to_string()});
     if objects.len() > limit {
-        metadata["continue"] = BASE64_URL_SAFE_NO_PAD.encode(format!("{version} {}", objects[limit - 1].key)).into();
+        let next = ContinueToken { version, last_key: objects[limit - 1].key.to_string() };
+        metadata["continue"] = next.encode().into();
         if selector.takes_all() {
             metadata["remainingItemCount"] = (objects.len() - limit).into();
         }
         objects.truncate(limit);
+    } else if target.resource.custom.is_some() {
+        // kube-apiserver writes the field in a list of custom resources even when it is empty.
+        metadata["continue"] = "".into();
     }
+
     Ok(super::streamed(stream::iter(view.list(target.resource, objects, &metadata))))
 }
 
-fn parse_token(token: &str) -> Option<(Option<u64>, String)> {
-    let text = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
-    let (version, key) = text.split_once(' ')?;
-    Some((Some(version.parse().ok()?), key.to_owned()))
+/// The request's `limit`. Zero or less means that there is none.
+fn page_size(request: &Request<'_>) -> Outcome<usize> {
+    match request.number::<i64>("limit")? {
+        Some(limit @ 1..) => Ok(limit as usize),
+        _ => Ok(usize::MAX),
+    }
+}
+
+/// Where the next page of a list starts. All pages are of the first one's version.
+struct ContinueToken {
+    version: u64,
+    last_key: String,
+}
+
+impl ContinueToken {
+    fn of(request: &Request<'_>) -> Outcome<Option<Self>> {
+        let text = request.parameter("continue");
+        if text.is_empty() {
+            return Ok(None);
+        }
+
+        let token = Self::decode(text).ok_or_else(|| Status::bad_request("invalid continue token"))?;
+        Ok(Some(token))
+    }
+
+    fn encode(&self) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(format!("{} {}", self.version, self.last_key))
+    }
+
+    fn decode(token: &str) -> Option<Self> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
+        let text = String::from_utf8(bytes).ok()?;
+        let (version, last_key) = text.split_once(' ')?;
+        Some(Self { version: version.parse().ok()?, last_key: last_key.to_owned() })
+    }
 }
 
 fn watch(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
-    check_options(request, true)?;
-    let (selector, view) = (request.selector(&target)?, request.view()?);
-    let (version, bookmarks) =
-        (request.number("resourceVersion")?.filter(|version| *version > 0), request.flag("allowWatchBookmarks"));
-    let from = match request.parameter("sendInitialEvents") {
-        "" => version,
-        _ if request.flag("sendInitialEvents") => None,
-        _ => version.or_else(|| Some(target.resource.collection.all("", |_| false).1)),
+    options::check_watch_options(request)?;
+    let selector = request.selector(&target)?;
+    let view = request.view()?;
+
+    let bookmarks = request.flag("allowWatchBookmarks");
+    let options = watch::Options {
+        from: watch_start(request, &target)?,
+        timeout: watch_timeout(request)?,
+        bookmarks,
+        marks_initial_events: bookmarks && request.flag("sendInitialEvents"),
     };
-    let seconds = request
-        .number("timeoutSeconds")?
-        .filter(|seconds| (1..LONGEST_WATCH).contains(seconds))
-        .unwrap_or(LONGEST_WATCH);
-    let marks_initial_events = bookmarks && request.flag("sendInitialEvents");
-    let watch = Watch::new(
-        target.resource,
-        selector,
-        view,
-        &Options { from, timeout: Duration::from_secs(seconds), bookmarks, marks_initial_events },
-    );
-    Ok(super::streamed(stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)))))
+
+    let watch = Watch::new(target.resource, selector, view, &options);
+    let chunks = stream::unfold(watch, async |mut watch| Some((watch.next().await?, watch)));
+    Ok(super::streamed(chunks))
 }
 
-fn check_options(request: &Request<'_>, is_watch: bool) -> Outcome<()> {
-    let has = |name| !request.parameter(name).is_empty();
-    let (mut faults, rule) = (Faults::default(), request.parameter("resourceVersionMatch"));
-    let why = match (is_watch, has("sendInitialEvents")) {
-        (true, true) => (rule != "NotOlderThan")
-            .then_some("sendInitialEvents requires setting resourceVersionMatch to NotOlderThan"),
-        (true, false) => (!rule.is_empty()).then_some("it is forbidden for watch unless sendInitialEvents is provided"),
-        _ if rule.is_empty() => None,
-        _ if !has("resourceVersion") || has("continue") => {
-            Some("it needs resourceVersion, and cannot go with continue")
-        }
-        _ => (!matches!(rule, "Exact" | "NotOlderThan")).then_some("it must be Exact or NotOlderThan"),
-    };
-    why.into_iter().for_each(|why| faults.forbidden("resourceVersionMatch", why));
-    if !is_watch && has("sendInitialEvents") {
-        faults.forbidden("sendInitialEvents", "it is forbidden for list");
+/// The version after which a watch starts, or `None` if it starts with every object as it is now.
+fn watch_start(request: &Request<'_>, target: &Target) -> Outcome<Option<u64>> {
+    // Version 0 means "any".
+    let asked = request.number("resourceVersion")?.filter(|version| *version > 0);
+    if !request.has("sendInitialEvents") {
+        return Ok(asked);
     }
-    faults.verdict("meta.k8s.io", "ListOptions", "")
+    if request.flag("sendInitialEvents") {
+        return Ok(None);
+    }
+
+    let present = || target.resource.collection.select("", |_| false).version;
+    Ok(Some(asked.unwrap_or_else(present)))
+}
+
+fn watch_timeout(request: &Request<'_>) -> Outcome<Duration> {
+    let seconds = match request.number("timeoutSeconds")? {
+        Some(seconds @ 1..LONGEST_WATCH_SECONDS) => seconds,
+        _ => LONGEST_WATCH_SECONDS,
+    };
+    Ok(Duration::from_secs(seconds))
 }

@@ -1,6 +1,6 @@
 //! What a request asks for: its path, its query and its body.
 
-use std::{borrow::Cow, str::FromStr, sync::Arc};
+use std::{borrow::Cow, fmt::Display, str::FromStr, sync::Arc};
 
 use http::{Method, header};
 use percent_encoding::percent_decode_str;
@@ -17,15 +17,19 @@ use crate::{
     input::yaml,
 };
 
+const APPLY: &str = "application/apply-patch+yaml";
+
 pub(super) struct Request<'a> {
     head: &'a http::request::Parts,
+    /// The decoded names and values of the query.
     query: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub body: &'a [u8],
 }
 
 impl<'a> Request<'a> {
     pub fn new(head: &'a http::request::Parts, body: &'a [u8]) -> Self {
-        Self { head, query: form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).collect(), body }
+        let query = head.uri.query().unwrap_or_default();
+        Self { head, query: form_urlencoded::parse(query.as_bytes()).collect(), body }
     }
 
     pub fn method(&self) -> &Method {
@@ -36,26 +40,48 @@ impl<'a> Request<'a> {
         self.head.uri.path()
     }
 
+    /// A header's value, which is empty if the header is missing or is not text.
     pub fn header(&self, name: header::HeaderName) -> &str {
-        self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        let Some(value) = self.head.headers.get(name) else { return "" };
+        value.to_str().unwrap_or_default()
     }
 
-    /// Empty if it is not given.
+    /// The body's media type, without its parameters.
+    pub fn content_type(&self) -> &str {
+        let media_type = self.header(header::CONTENT_TYPE).split(';').next();
+        media_type.unwrap_or_default().trim()
+    }
+
+    /// Whether the body is that of a server-side apply.
+    pub fn is_apply(&self) -> bool {
+        self.content_type() == APPLY
+    }
+
+    /// A query parameter's value, which is empty if it is not given.
     pub fn parameter(&self, name: &str) -> &str {
-        self.query.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
+        let found = self.query.iter().find(|(key, _)| key == name);
+        found.map_or("", |(_, value)| value)
     }
 
+    /// Whether a query parameter is given and not empty.
+    pub fn has(&self, name: &str) -> bool {
+        !self.parameter(name).is_empty()
+    }
+
+    /// Whether a query parameter is true. As in kube-apiserver, every value but `0` and `false` is, even an empty one.
     pub fn flag(&self, name: &str) -> bool {
         self.query.iter().any(|(key, value)| key == name && value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Outcome<Option<T>> {
-        match self.parameter(name) {
-            "" => Ok(None),
-            text => text
-                .parse()
-                .map(Some)
-                .map_err(|_| Status::bad_request(format!("{name} must be a number, not {text:?}"))),
+        let text = self.parameter(name);
+        if text.is_empty() {
+            return Ok(None);
+        }
+
+        match text.parse() {
+            Ok(number) => Ok(Some(number)),
+            Err(_) => Err(Status::bad_request(format!("{name} must be a number, not {text:?}"))),
         }
     }
 
@@ -63,36 +89,43 @@ impl<'a> Request<'a> {
         View::accepted(self.header(header::ACCEPT), self.parameter("includeObject"))
     }
 
+    /// What the query's selectors pick, within the path's namespace and name.
     pub fn selector(&self, target: &Target) -> Outcome<Selector> {
         let mut fields = self.parameter("fieldSelector").to_owned();
         if !target.name.is_empty() {
             fields += &format!(",metadata.name={}", target.name);
         }
-        Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, |field| {
-            convert::selectable_path(&target.resource, field)
-        })
+
+        let path_of = |field: &str| convert::selectable_path(&target.resource, field);
+        Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, path_of)
     }
 
-    pub fn content_type(&self) -> &str {
-        self.header(header::CONTENT_TYPE).split(';').next().unwrap_or_default().trim()
-    }
-
+    /// The body, parsed as JSON or YAML.
     pub fn object(&self) -> Outcome<Value> {
-        let unreadable =
-            |cause: &dyn std::fmt::Display| Status::bad_request(format!("the body cannot be read: {cause}"));
         match self.content_type() {
-            "" | "application/json" => serde_json::from_slice(self.body).map_err(|error| unreadable(&error)),
-            // JSON is YAML, but YAML's rules for scalars must not touch it.
-            "application/yaml" | "application/apply-patch+yaml" => serde_json::from_slice(self.body).or_else(|_| {
-                let documents =
-                    yaml::documents(&String::from_utf8_lossy(self.body)).map_err(|error| unreadable(&error))?;
-                Ok(documents.into_iter().next().ok_or_else(|| unreadable(&"it is empty"))?.value)
-            }),
-            other => Err(Status::unsupported_media(format!(
-                "the body must be application/json or application/yaml, not {other}"
-            ))),
+            "" | "application/json" => serde_json::from_slice(self.body).map_err(unreadable),
+            "application/yaml" | APPLY => parse_yaml(self.body),
+            other => {
+                let message = format!("the body must be application/json or application/yaml, not {other}");
+                Err(Status::unsupported_media(message))
+            }
         }
     }
+}
+
+fn parse_yaml(body: &[u8]) -> Outcome<Value> {
+    // JSON is YAML, but YAML's rules for scalars must not touch it.
+    if let Ok(object) = serde_json::from_slice(body) {
+        return Ok(object);
+    }
+
+    let documents = yaml::documents(&String::from_utf8_lossy(body)).map_err(unreadable)?;
+    let first = documents.into_iter().next().ok_or_else(|| unreadable("it is empty"))?;
+    Ok(first.value)
+}
+
+fn unreadable(cause: impl Display) -> Status {
+    Status::bad_request(format!("the body cannot be read: {cause}"))
 }
 
 /// The collection, object or subresource that a path names. Parts that it does not have are empty.
@@ -104,33 +137,96 @@ pub(super) struct Target {
 }
 
 impl Target {
-    /// `None` for a path that is not about a resource.
+    /// Gives `None` for a path that is not about a resource.
     pub fn find(registry: &Registry, path: &str) -> Outcome<Option<Self>> {
-        let steps: Vec<Cow<'_, str>> =
-            path.trim_matches('/').split('/').map(|step| percent_decode_str(step).decode_utf8_lossy()).collect();
-        let steps: Vec<&str> = steps.iter().map(AsRef::as_ref).collect();
-        let (api_version, rest) = match steps.as_slice() {
-            ["api", version, rest @ ..] if !rest.is_empty() => ((*version).to_owned(), rest),
-            ["apis", group, version, rest @ ..] if !rest.is_empty() => (format!("{group}/{version}"), rest),
+        let encoded = path.trim_matches('/').split('/');
+        let decoded: Vec<Cow<'_, str>> = encoded.map(|step| percent_decode_str(step).decode_utf8_lossy()).collect();
+        let steps: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+
+        let target = match steps.as_slice() {
+            ["api", version, rest @ ..] if !rest.is_empty() => Self::within(registry, version, rest),
+            ["apis", group, version, rest @ ..] if !rest.is_empty() => {
+                Self::within(registry, &format!("{group}/{version}"), rest)
+            }
             _ => return Ok(None),
         };
-        let (namespace, rest) = match rest {
-            ["namespaces", _, "status" | "finalize"] => ("", rest),
-            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
-            _ => ("", rest),
-        };
-        let step = |index: usize| rest.get(index).copied().unwrap_or_default();
-        let resource = registry.find(&api_version, step(0)).ok_or_else(Status::no_such_path)?;
-        let is_scope_right =
-            if resource.namespaced { !namespace.is_empty() || rest.len() == 1 } else { namespace.is_empty() };
-        let is_served = step(2).is_empty() || resource.subresources().any(|name| name == step(2));
-        if !is_scope_right
-            || !is_served
-            || rest.len() > 3
-            || steps.iter().any(|step| step.is_empty() || step.contains('/'))
-        {
+
+        // An encoded slash would let a name reach into another namespace's keys.
+        let is_malformed = steps.iter().any(|step| step.is_empty() || step.contains('/'));
+        if is_malformed || target.is_none() {
             return Err(Status::no_such_path());
         }
-        Ok(Some(Self { resource, namespace: namespace.into(), name: step(1).into(), subresource: step(2).into() }))
+        Ok(target)
+    }
+
+    /// Reads the steps that follow the API version: `[namespaces/NAMESPACE/]PLURAL[/NAME[/SUBRESOURCE]]`.
+    fn within(registry: &Registry, api_version: &str, steps: &[&str]) -> Option<Self> {
+        let (namespace, rest) = match steps {
+            // These are a namespace's own subresources, and not resources inside it.
+            ["namespaces", _, "status" | "finalize"] => ("", steps),
+            ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
+            _ => ("", steps),
+        };
+        if rest.len() > 3 {
+            return None;
+        }
+
+        let step = |index: usize| rest.get(index).copied().unwrap_or_default();
+        let resource = registry.find(api_version, step(0))?;
+        let name = step(1);
+        let subresource = step(2);
+
+        // A namespaced resource needs a namespace unless the path is that of the whole collection.
+        let is_scope_right =
+            if resource.namespaced { !namespace.is_empty() || name.is_empty() } else { namespace.is_empty() };
+        let is_served = subresource.is_empty() || resource.subresources().any(|served| served == subresource);
+        if !is_scope_right || !is_served {
+            return None;
+        }
+
+        Some(Self { resource, namespace: namespace.into(), name: name.into(), subresource: subresource.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A path's target as `plural|namespace|name|subresource`.
+    fn target_of(path: &str) -> String {
+        let target = Target::find(&Registry::new(), path).unwrap().unwrap();
+        [target.resource.plural.clone(), target.namespace, target.name, target.subresource].join("|")
+    }
+
+    #[test]
+    fn a_path_is_split_into_its_parts() {
+        assert_eq!(target_of("/apis/apps/v1/namespaces/team/deployments/web/scale"), "deployments|team|web|scale");
+    }
+
+    #[test]
+    fn a_namespaces_subresource_is_no_resource_inside_it() {
+        assert_eq!(target_of("/api/v1/namespaces/team/finalize"), "namespaces||team|finalize");
+    }
+
+    #[test]
+    fn a_collection_needs_no_namespace() {
+        assert_eq!(target_of("/api/v1/pods"), "pods|||");
+    }
+
+    #[test]
+    fn a_path_that_is_not_served_is_not_found() {
+        let paths = [
+            "/api/v1/widgets",
+            "/api/v1/pods/web",
+            "/api/v1/namespaces/team/nodes",
+            "/api/v1/namespaces/team/pods/web/scale",
+            "/api/v1/namespaces/team/pods/web/status/more",
+            "/api/v1/namespaces/team/pods/a%2Fb",
+            "/api/v1/namespaces//pods",
+        ];
+        let registry = Registry::new();
+        for path in paths {
+            assert_eq!(Target::find(&registry, path).err().map(|refusal| refusal.code), Some(404), "{path}");
+        }
     }
 }
