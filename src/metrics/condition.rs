@@ -10,7 +10,7 @@ use crate::{
 
 type Comparison = fn(&f64, &f64) -> bool;
 
-/// Longer signs first, since `<` also starts `<=`.
+/// The signs and their meanings. Longer signs come first, since `<` also starts `<=`.
 const COMPARISONS: [(&str, Comparison); 7] = [
     ("<=", f64::le),
     (">=", f64::ge),
@@ -21,11 +21,13 @@ const COMPARISONS: [(&str, Comparison); 7] = [
     (">", f64::gt),
 ];
 
+/// A statistic compared with a limit. It displays as the user wrote it.
 #[derive(Clone)]
 pub(crate) struct Condition {
     text: String,
     pub statistic: Statistic,
     compare: Comparison,
+    /// A latency's limit is in milliseconds.
     limit: f64,
 }
 
@@ -35,25 +37,31 @@ impl Condition {
     }
 
     fn parse(text: &str) -> Result<Self> {
-        let (statistic, compare, limit) = COMPARISONS
-            .into_iter()
-            .find_map(|(sign, compare)| text.split_once(sign).map(|(left, right)| (left.trim(), compare, right.trim())))
-            .ok_or_else(|| {
-                Error::input("there is no comparison")
-                    .hint(r#"write it like "p99 < 1s", "rate >= 100" or "errors == 0""#)
-            })?;
-        let statistic: Statistic = statistic.parse()?;
-        let number = limit.parse::<f64>().ok().filter(|number| number.is_finite());
-        let limit = match (statistic.is_latency(), number) {
-            (true, None) => duration::parse(limit)?.as_nanos() as f64 / 1e6,
-            (true, Some(_)) => {
-                return Err(Error::input("a latency needs its unit").hint(format!("write {limit}ms or {limit}s")));
-            }
-            (false, Some(number)) => number,
-            (false, None) => return Err(Error::input(format!("{statistic} is a plain number, not {limit:?}"))),
-        };
-        Ok(Self { text: text.to_owned(), statistic, compare, limit })
+        for (sign, compare) in COMPARISONS {
+            let Some((left, right)) = text.split_once(sign) else { continue };
+
+            let statistic: Statistic = left.trim().parse()?;
+            let limit = parse_limit(&statistic, right.trim())?;
+            return Ok(Self { text: text.to_owned(), statistic, compare, limit });
+        }
+
+        let error = Error::input("there is no comparison");
+        Err(error.hint(r#"write it like "p99 < 1s", "rate >= 100" or "errors == 0""#))
     }
+}
+
+/// Reads a duration as milliseconds for a latency, and a plain number for any other statistic.
+fn parse_limit(statistic: &Statistic, text: &str) -> Result<f64> {
+    let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+    if !statistic.is_latency() {
+        return number.ok_or_else(|| Error::input(format!("{statistic} is a plain number, not {text:?}")));
+    }
+
+    if number.is_some() {
+        return Err(Error::input("a latency needs its unit").hint(format!("write {text}ms or {text}s")));
+    }
+    let limit = duration::parse(text)?;
+    Ok(limit.as_nanos() as f64 / 1e6)
 }
 
 impl FromStr for Condition {
@@ -74,11 +82,26 @@ impl fmt::Display for Condition {
 mod tests {
     use super::*;
 
+    fn holds(text: &str, value: f64) -> bool {
+        text.parse::<Condition>().unwrap().holds_for(value)
+    }
+
     #[test]
-    fn compares_latencies_in_milliseconds() {
-        let holds = |text: &str, value| text.parse::<Condition>().unwrap().holds_for(value);
-        assert!(holds("p99 < 1s", 999.0) && !holds("p99 < 1s", 1000.0) && holds("p99<=1s", 1000.0));
-        assert!(holds("max > 500us", 0.6) && holds("errors == 0", 0.0) && holds("rate >= 99.5", 99.5));
+    fn a_latency_is_compared_in_milliseconds() {
+        assert!(holds("p99 < 1s", 999.0));
+        assert!(holds("max > 500us", 0.6));
+    }
+
+    #[test]
+    fn only_a_sign_with_equals_accepts_the_limit_itself() {
+        assert!(!holds("p99 < 1s", 1000.0));
+        assert!(holds("p99<=1s", 1000.0));
+    }
+
+    #[test]
+    fn counts_and_rates_are_compared_as_plain_numbers() {
+        assert!(holds("errors == 0", 0.0));
+        assert!(holds("rate >= 99.5", 99.5));
     }
 
     #[test]
@@ -94,7 +117,7 @@ mod tests {
         ];
         for (text, fault) in cases {
             let error = text.parse::<Condition>().err().unwrap().to_string();
-            assert!(error.contains(fault), "{error}");
+            assert!(error.contains(fault), "{text}: {error}");
         }
     }
 }

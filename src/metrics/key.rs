@@ -25,6 +25,10 @@ impl Verb {
     }
 }
 
+/// A metric's index in its recorder, which saves looking its key up for each sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct MetricId(pub(super) usize);
+
 /// A family of metrics, with the labels that pick one of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum MetricKey {
@@ -46,18 +50,21 @@ impl MetricKey {
         matches!(self, Self::State { state, .. } if **state == *name)
     }
 
-    /// A stored report has only names. Any name reads as some key, so that every report opens.
+    /// Reads a key from a stored report, which has only names. Any name gives some key, so that every report opens.
     fn from_name(name: &str) -> Self {
-        Self::from_request_name(name).unwrap_or_else(|| {
-            let (kind, state) = name.rsplit_once('.').unwrap_or((name, ""));
-            Self::state(kind, state)
-        })
+        if let Some(key) = Self::from_request_name(name) {
+            return key;
+        }
+
+        let (kind, state) = name.rsplit_once('.').unwrap_or((name, ""));
+        Self::state(kind, state)
     }
 
     fn from_request_name(name: &str) -> Option<Self> {
         let (family, labels) = name.split_once('.')?;
         let (verb, resource) = labels.split_once('.')?;
         let verb = Verb::ALL.into_iter().find(|known| known.name() == verb)?;
+
         match family {
             "api" => Some(Self::Api { verb, resource: resource.into() }),
             "service" => Some(Self::Service { verb, resource: resource.into() }),
@@ -87,7 +94,10 @@ pub(crate) struct MetricName {
 
 impl MetricName {
     pub fn new(phase: Option<&str>, key: MetricKey) -> Self {
-        let text = phase.map_or_else(|| key.to_string(), |phase| format!("{phase}/{key}"));
+        let text = match phase {
+            Some(phase) => format!("{phase}/{key}"),
+            None => key.to_string(),
+        };
         Self { text, phase: phase.map(str::to_owned), key }
     }
 
@@ -111,8 +121,10 @@ impl MetricName {
 
 impl From<String> for MetricName {
     fn from(text: String) -> Self {
-        let (phase, bare) = text.rsplit_once('/').map_or((None, &*text), |(phase, bare)| (Some(phase), bare));
-        Self { phase: phase.map(str::to_owned), key: MetricKey::from_name(bare), text }
+        match text.rsplit_once('/') {
+            Some((phase, bare)) => Self { phase: Some(phase.to_owned()), key: MetricKey::from_name(bare), text },
+            None => Self { phase: None, key: MetricKey::from_name(&text), text },
+        }
     }
 }
 
@@ -170,7 +182,8 @@ mod tests {
             assert_eq!(MetricName::new(phase, key.clone()).as_str(), text);
 
             let stored = MetricName::from(text.to_owned());
-            assert_eq!((stored.phase(), stored.key()), (phase, &key));
+            assert_eq!(stored.phase(), phase, "{text}");
+            assert_eq!(stored.key(), &key, "{text}");
         }
     }
 }

@@ -30,8 +30,9 @@ impl Percentile {
             return None;
         }
 
-        let millionths = format!("{whole}{decimals:0<width$}", width = Self::DECIMALS).parse().ok()?;
-        Some(Self(millionths)).filter(|percentile| *percentile <= Self::MAX)
+        let millionths = format!("{whole}{decimals:0<width$}", width = Self::DECIMALS);
+        let percentile = Self(millionths.parse().ok()?);
+        (percentile <= Self::MAX).then_some(percentile)
     }
 
     /// Its nearest rank among `total` samples, counted from 1.
@@ -86,16 +87,20 @@ impl Latencies {
         self.at_rank_ms(percentile.rank_among(self.count()))
     }
 
-    /// The `rank`th smallest, counted from 1. `None` if there are fewer.
+    /// The latency at `rank`, where the smallest has rank 1. Returns `None` if there are fewer latencies.
     pub(super) fn at_rank_ms(&self, rank: u64) -> Option<f64> {
         let mut so_far = 0;
-        let bucket = self.histogram.iter_recorded().find(|bucket| {
+        for bucket in self.histogram.iter_recorded() {
             so_far += bucket.count_at_value();
-            so_far >= rank
-        })?;
+            if so_far < rank {
+                continue;
+            }
 
-        let micros = if rank == 1 { self.min } else { bucket.value_iterated_to().min(self.max) };
-        Some(micros as f64 / 1e3)
+            // A bucket gives its upper edge, but the extremes are known exactly.
+            let micros = if rank == 1 { self.min } else { bucket.value_iterated_to().min(self.max) };
+            return Some(micros as f64 / 1e3);
+        }
+        None
     }
 
     /// The histogram as a report stores it.
@@ -105,10 +110,11 @@ impl Latencies {
         BASE64_STANDARD.encode(bytes)
     }
 
-    /// The reverse of [`Self::encode`], without the sum. `None` for a damaged histogram.
+    /// Reverses [`Self::encode`], except that the sum is lost. Returns `None` for a damaged histogram.
     pub(super) fn decode(text: &str, min_ms: f64, max_ms: f64) -> Option<Self> {
         let bytes = BASE64_STANDARD.decode(text).ok()?;
         let histogram = Deserializer::new().deserialize(&mut &bytes[..]).ok()?;
+
         let micros = |milliseconds: f64| (milliseconds * 1e3).round() as u64;
         Some(Self { histogram, min: micros(min_ms), max: micros(max_ms), sum: 0 })
     }
@@ -120,12 +126,14 @@ mod tests {
 
     #[test]
     fn a_percentile_has_an_exact_rank() {
-        let rank = |text, total| Percentile::from_percent(text).unwrap().rank_among(total);
-        assert_eq!(
-            [rank("99.9", 1000), rank("99.9", 1001), rank("7", 100), rank("0", 9), rank("100", 9)],
-            [999, 1000, 7, 1, 9]
-        );
+        let cases = [("99.9", 1000, 999), ("99.9", 1001, 1000), ("7", 100, 7), ("0", 9, 1), ("100", 9, 9)];
+        for (text, total, rank) in cases {
+            assert_eq!(Percentile::from_percent(text).unwrap().rank_among(total), rank, "p{text} of {total}");
+        }
+    }
 
+    #[test]
+    fn a_percentile_that_is_malformed_or_out_of_range_is_refused() {
         for wrong in ["", "100.1", "-1", "9.", ".5", "1e1", "99.9999999", "99999999999999999999"] {
             assert_eq!(Percentile::from_percent(wrong), None, "{wrong}");
         }

@@ -1,4 +1,10 @@
-//! Latencies by name and phase. Nothing here reads a clock: times are counted from the run's start.
+//! Latencies, counts and rates, by metric and phase.
+//!
+//! A *clock* is one measurement in progress. It starts when its request is due, and stops when the answer or the
+//! awaited state arrives. A clock that stops well gives a *sample*.
+//!
+//! This module imports only `input` and `error`. It does no I/O, takes no lock and never reads the time: callers pass
+//! each instant as a `Duration` since the run's start.
 
 mod condition;
 mod key;
@@ -17,10 +23,10 @@ mod window;
 use std::time::Duration;
 
 pub(crate) use condition::Condition;
-pub(crate) use key::{MetricKey, MetricName, Verb};
+pub(crate) use key::{MetricId, MetricKey, MetricName, Verb};
 pub(crate) use latencies::{Latencies, Percentile};
 pub(crate) use pattern::matching;
-pub(crate) use recorder::{MetricId, Metrics};
+pub(crate) use recorder::Metrics;
 pub(crate) use scope::{Scope, Scopes};
 pub(crate) use series::{Queue, Series};
 pub(crate) use snapshot::Snapshot;
@@ -29,23 +35,24 @@ pub(crate) use summary::{Summaries, Summary};
 pub(crate) use timeline::Second;
 pub(crate) use timings::Timing;
 
-/// The start of a sample's clock.
+/// The request from which a clock is timed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Cause {
     pub scope: Scope,
+    /// When the request was due.
     pub start: Duration,
-    /// The planned distance to the next request: this request's share of the ramp.
+    /// The planned time until the next request is due. It is zero without a schedule.
     pub gap: Duration,
-    /// Set by [`Metrics::about`].
+    /// The object's number among the per-object timings, if they are kept. [`Metrics::about`] sets it.
     pub object: Option<u32>,
 }
 
-/// How a clock stops.
+/// How a clock stops, and when.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum End {
     Reached(Duration),
     Failed(Duration),
-    /// The script undid its cause first, so the sample stays unfinished.
+    /// The script undid the request first, as by deleting its object, so the clock counts as unfinished.
     Abandoned(Duration),
 }
 

@@ -16,9 +16,12 @@ pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = &'a Metric
     }
 
     let parts: Vec<String> = pattern.split('*').map(regex::escape).collect();
-    let expression = Regex::new(&format!("^{}$", parts.join("[^/]*")));
-    // Only a pattern far longer than any name can be too large to compile.
-    names.retain(|name| expression.as_ref().is_ok_and(|expression| expression.is_match(name.as_str())));
+    let Ok(expression) = Regex::new(&format!("^{}$", parts.join("[^/]*"))) else {
+        // Only a pattern far longer than any name can be too large to compile.
+        return Vec::new();
+    };
+
+    names.retain(|name| expression.is_match(name.as_str()));
     names
 }
 
@@ -26,17 +29,32 @@ pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = &'a Metric
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_wildcard_stays_on_its_side_of_the_slash() {
+    fn found(pattern: &str) -> Vec<String> {
         let names =
             ["api.create.pods", "api.delete.pods", "pod.ready", "up/api.create.pods", "u*/pod.ready", "up/pod.ready"];
         let names = names.map(|name| MetricName::from(name.to_owned()));
-        let found = |pattern| matching(pattern, names.iter()).into_iter().map(MetricName::as_str).collect::<Vec<_>>();
+        matching(pattern, names.iter()).into_iter().map(MetricName::to_string).collect()
+    }
 
+    #[test]
+    fn a_wildcard_stays_on_its_side_of_the_slash() {
         assert_eq!(found("api.create.*"), ["api.create.pods"]);
         assert_eq!(found("*.pods"), ["api.create.pods", "api.delete.pods"]);
         assert_eq!(found("*/pod.ready"), ["u*/pod.ready", "up/pod.ready"]);
+    }
+
+    #[test]
+    fn a_name_with_a_star_of_its_own_matches_only_itself() {
         assert_eq!(found("u*/pod.ready"), ["u*/pod.ready"]);
-        assert!(found("api.patch.*").is_empty() && found("pod.read.").is_empty());
+    }
+
+    #[test]
+    fn a_wildcard_may_match_nothing() {
+        assert!(found("api.patch.*").is_empty());
+    }
+
+    #[test]
+    fn a_dot_is_no_wildcard() {
+        assert!(found("pod.read.").is_empty());
     }
 }

@@ -7,21 +7,21 @@ use std::{
 };
 
 use super::{
-    Cause, End, MetricKey, MetricName, Queue, Scope, Scopes, Second, Series, Snapshot, Timing, scope::StackId,
-    timeline::Timeline, timings::Timings, window::Window,
+    Cause, End, MetricId, MetricKey, MetricName, Queue, Scope, Scopes, Second, Series, Snapshot, Timing,
+    scope::StackId, timeline::Timeline, timings::Timings, window::Window,
 };
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct MetricId(usize);
 
 /// All that is known of one metric.
 struct Metric {
     key: MetricKey,
+    /// The samples, by the names of the phases around them. Runs of one phase share a histogram, to save memory.
     series: BTreeMap<StackId, Series>,
+    /// The time that rates are taken over, which is kept for each run of a phase.
     windows: BTreeMap<Scope, Window>,
     timeline: Timeline,
 }
 
+/// The recorder of all metrics of a run.
 #[derive(Default)]
 pub(crate) struct Metrics {
     pub scopes: Scopes,
@@ -32,15 +32,19 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
+    /// Returns the metric's id, and registers the metric if it is new.
     pub fn metric(&mut self, key: MetricKey) -> MetricId {
-        *self.ids.entry(key).or_insert_with_key(|key| {
-            let timeline = Timeline::default();
-            self.metrics.push(Metric { key: key.clone(), series: BTreeMap::new(), windows: BTreeMap::new(), timeline });
-            MetricId(self.metrics.len() - 1)
-        })
+        if let Some(known) = self.ids.get(&key) {
+            return *known;
+        }
+
+        let id = MetricId(self.metrics.len());
+        self.metrics.push(Metric::new(key.clone()));
+        self.ids.insert(key, id);
+        id
     }
 
-    /// A clock starts. It counts as unfinished until it is reached or has failed.
+    /// Starts a clock. It counts as unfinished until it is reached or has failed.
     pub fn begin(&mut self, id: MetricId, cause: Cause) {
         self.running += 1;
 
@@ -84,14 +88,14 @@ impl Metrics {
         }
     }
 
-    /// Makes the rate's window of a running clock include `time`.
+    /// Extends the time over which a running clock's rate is taken, so that it includes `time`.
     pub fn widen(&mut self, id: MetricId, cause: Cause, time: Duration) {
         if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
             window.include(time);
         }
     }
 
-    /// Notes, once for a clock, how much of its time passed in a queue of ours.
+    /// Notes how much of a clock's time passed in one of kwok-sim's own queues. Call it at most once for each clock.
     pub fn note_wait(&mut self, id: MetricId, cause: Cause, queue: Queue, wait: Duration) {
         if !wait.is_zero() {
             self.series(id, cause.scope).record_wait(queue, wait);
@@ -127,13 +131,15 @@ impl Metrics {
         used.map(|metric| (metric.key.to_string(), metric.timeline.seconds())).collect()
     }
 
+    /// Turns on the per-object timings, whose memory grows with the run.
     pub fn keep_timings(&mut self) {
         self.timings = Some(Timings::default());
     }
 
     /// Names the object that a cause is about, if timings are kept.
     pub fn about(&mut self, object: &dyn Display, cause: Cause) -> Cause {
-        Cause { object: self.timings.as_mut().map(|timings| timings.add_object(object)), ..cause }
+        let object = self.timings.as_mut().map(|timings| timings.add_object(object));
+        Cause { object, ..cause }
     }
 
     pub fn timings(&self) -> Option<Vec<Timing>> {
@@ -143,11 +149,15 @@ impl Metrics {
 }
 
 impl Metric {
+    fn new(key: MetricKey) -> Self {
+        Self { key, series: BTreeMap::new(), windows: BTreeMap::new(), timeline: Timeline::default() }
+    }
+
     fn snapshot(&self, scopes: &Scopes, now: Duration, is_wanted: impl Fn(Option<&str>) -> bool) -> Snapshot {
         let mut snapshot = Snapshot::default();
         let name = |phase| MetricName::new(phase, self.key.clone());
 
-        // A sample counts once in the whole, and once in each phase around it.
+        // A sample counts once in the whole scenario, and once under each name among the phases around it.
         for (stack, series) in &self.series {
             let phases = scopes.names(*stack).iter().map(|phase| Some(phase.as_str()));
             let wanted: BTreeSet<_> = phases.chain([None]).filter(|phase| is_wanted(*phase)).collect();
@@ -156,19 +166,20 @@ impl Metric {
             }
         }
 
-        // A phase adds up the windows of its runs, and the whole adds up those of the outermost scopes.
+        // A phase adds up the windows of its runs, and the whole scenario adds up those of the outermost scopes.
         for (scope, window) in self.windows_with_inner_scopes(scopes, now) {
-            let phase = scopes.phase_name(scope).map(Some);
-            let whole = scopes.is_outermost(scope).then_some(None);
-            for phase in phase.into_iter().chain(whole).filter(|phase| is_wanted(*phase)) {
-                let series = snapshot.series_mut(name(phase));
-                series.active.add(window.active);
-                series.offered.add(window.offered);
+            let phase = scopes.phase_name(scope);
+            if phase.is_some() && is_wanted(phase) {
+                snapshot.series_mut(name(phase)).add_window(window);
+            }
+            if scopes.is_outermost(scope) && is_wanted(None) {
+                snapshot.series_mut(name(None)).add_window(window);
             }
         }
         snapshot
     }
 
+    /// The window of each scope, grown to cover those of the scopes inside it.
     fn windows_with_inner_scopes(&self, scopes: &Scopes, now: Duration) -> HashMap<Scope, Window> {
         let mut windows: HashMap<Scope, Window> = HashMap::new();
         for (own_scope, own_window) in &self.windows {

@@ -10,6 +10,14 @@ pub(crate) struct Scope(u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct StackId(u32);
 
+/// A phase's name within what surrounds it.
+#[derive(PartialEq, Eq, Hash)]
+struct Nested<Outer> {
+    outer: Outer,
+    name: String,
+}
+
+/// What is known of one scope.
 #[derive(Default)]
 struct Node {
     parent: Option<Scope>,
@@ -23,8 +31,9 @@ pub(crate) struct Scopes {
     nodes: Vec<Node>,
     /// The names in each stack, outermost first.
     stacks: Vec<Vec<String>>,
-    stack_ids: HashMap<(StackId, String), StackId>,
-    recurring: HashMap<(Option<Scope>, String), Scope>,
+    stack_ids: HashMap<Nested<StackId>, StackId>,
+    /// The scopes that [`Self::resume_phase`] has begun.
+    recurring: HashMap<Nested<Option<Scope>>, Scope>,
 }
 
 impl Default for Scopes {
@@ -44,20 +53,14 @@ impl Scopes {
     }
 
     pub fn begin_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
-        let outer = parent.map_or_else(StackId::default, |parent| self.stack_of(parent));
-        let stack = *self.stack_ids.entry((outer, name.to_owned())).or_insert_with(|| {
-            let mut names = self.stacks[outer.0 as usize].clone();
-            names.push(name.to_owned());
-            self.stacks.push(names);
-            StackId(self.stacks.len() as u32 - 1)
-        });
-
+        let outer = parent.map(|parent| self.stack_of(parent)).unwrap_or_default();
+        let stack = self.stack_with(outer, name);
         self.add(Node { parent, stack, is_phase: true, ended: None })
     }
 
-    /// For a phase that runs on a schedule. All its runs are one scope, so that the time between them counts.
+    /// Begins a phase that runs on a schedule. All its runs share one scope, so that the time between them counts.
     pub fn resume_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
-        let key = (parent, name.to_owned());
+        let key = Nested { outer: parent, name: name.to_owned() };
         if let Some(known) = self.recurring.get(&key) {
             return *known;
         }
@@ -69,6 +72,22 @@ impl Scopes {
 
     pub fn end(&mut self, scope: Scope, at: Duration) {
         self.nodes[scope.0 as usize].ended = Some(at);
+    }
+
+    /// Returns the stack that is `outer` with `name` on top, and makes it if it is new.
+    fn stack_with(&mut self, outer: StackId, name: &str) -> StackId {
+        let key = Nested { outer, name: name.to_owned() };
+        if let Some(known) = self.stack_ids.get(&key) {
+            return *known;
+        }
+
+        let mut names = self.names(outer).to_vec();
+        names.push(name.to_owned());
+
+        let stack = StackId(self.stacks.len() as u32);
+        self.stacks.push(names);
+        self.stack_ids.insert(key, stack);
+        stack
     }
 
     fn add(&mut self, node: Node) -> Scope {
@@ -93,10 +112,13 @@ impl Scopes {
         std::iter::successors(Some(scope), |scope| self.node(*scope).parent)
     }
 
-    /// `None` for a stretch.
+    /// The name of the scope's phase, or `None` for a stretch.
     pub(super) fn phase_name(&self, scope: Scope) -> Option<&str> {
         let node = self.node(scope);
-        self.names(node.stack).last().filter(|_| node.is_phase).map(String::as_str)
+        if !node.is_phase {
+            return None;
+        }
+        self.names(node.stack).last().map(String::as_str)
     }
 
     pub(super) fn stack_of(&self, scope: Scope) -> StackId {

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Latencies, Percentile, Summary, window::Intervals};
+use super::{
+    Latencies, Percentile, Summary,
+    window::{Intervals, Window},
+};
 
 /// A queue of kwok-sim's own, in which part of a latency can pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,22 +16,31 @@ pub(crate) enum Queue {
     MachineController,
 }
 
+/// The clocks of one metric, in one phase or in the whole scenario.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Series {
+    /// How many clocks have started.
     pub(super) begun: u64,
-    /// Clocks that followed no schedule.
+    /// How many of those followed no schedule.
     pub(super) unplanned: u64,
     pub(super) errors: u64,
     pub(super) latencies: Latencies,
     /// How long each clock that waited in a queue did so.
     waits: BTreeMap<Queue, Latencies>,
-    pub(super) active: Intervals,
-    pub(super) offered: Intervals,
+    /// The time over which `rate` is taken.
+    active: Intervals,
+    /// The time over which `offered_rate` is taken.
+    offered: Intervals,
 }
 
 impl Series {
     pub(super) fn record_wait(&mut self, queue: Queue, wait: Duration) {
         self.waits.entry(queue).or_default().record(wait);
+    }
+
+    pub(super) fn add_window(&mut self, window: Window) {
+        self.active.add(window.active);
+        self.offered.add(window.offered);
     }
 
     pub(super) fn merge(&mut self, other: &Self) {
@@ -55,13 +67,18 @@ impl Series {
         let total = self.latencies.count().max(waits.count());
         let without_wait = total - waits.count();
 
-        let rank = percentile.rank_among(total).checked_sub(without_wait).filter(|rank| *rank > 0)?;
-        waits.at_rank_ms(rank)
+        // Clocks that did not wait take the lowest ranks.
+        let rank = percentile.rank_among(total);
+        if rank <= without_wait {
+            return None;
+        }
+        waits.at_rank_ms(rank - without_wait)
     }
 
     pub fn summary(&self) -> Summary {
         let count = self.latencies.count();
-        let is_whole = count == self.begun;
+        let all_finished = count == self.begun;
+        let all_planned = self.unplanned == 0;
 
         // Errors and unfinished clocks take the ranks above all that finished.
         let percentile = |percentile: Percentile| self.latencies.at_rank_ms(percentile.rank_among(self.begun));
@@ -70,15 +87,15 @@ impl Series {
             errors: self.errors,
             unfinished: self.begun - self.errors - count,
             rate: self.active.rate(count).unwrap_or(0.0),
-            offered_rate: self.offered.rate(self.begun).filter(|_| self.unplanned == 0),
+            offered_rate: if all_planned { self.offered.rate(self.begun) } else { None },
             min_ms: percentile(Percentile::MIN),
-            mean_ms: self.latencies.mean_ms().filter(|_| is_whole),
+            mean_ms: if all_finished { self.latencies.mean_ms() } else { None },
             p50_ms: percentile(Percentile::P50),
             p90_ms: percentile(Percentile::P90),
             p99_ms: percentile(Percentile::P99),
             p999_ms: percentile(Percentile::P999),
             max_ms: percentile(Percentile::MAX),
-            at_least_ms: self.finished_ms(Percentile::MAX).filter(|_| !is_whole),
+            at_least_ms: if all_finished { None } else { self.finished_ms(Percentile::MAX) },
             histogram: self.latencies.encode(),
         }
     }

@@ -18,6 +18,7 @@ pub(crate) enum Figure {
     Percentile(Percentile),
 }
 
+/// The figures that have a name. Any other percentile is written as its number, such as `p95`.
 const NAMED: [(&str, Figure); 11] = [
     ("count", Figure::Count),
     ("errors", Figure::Errors),
@@ -44,12 +45,13 @@ impl Statistic {
         matches!(self.figure, Figure::Mean | Figure::Percentile(_))
     }
 
-    /// From p99 up, short of the maximum.
+    /// Whether this is a percentile from p99 up, other than the maximum.
     pub fn is_in_far_tail(&self) -> bool {
-        matches!(self.figure, Figure::Percentile(percentile) if (Percentile::P99..Percentile::MAX).contains(&percentile))
+        let far_tail = Percentile::P99..Percentile::MAX;
+        matches!(self.figure, Figure::Percentile(percentile) if far_tail.contains(&percentile))
     }
 
-    /// Latencies are in milliseconds.
+    /// Reads this figure from `summary`. Latencies are in milliseconds.
     pub fn of(&self, summary: &Summary) -> Option<f64> {
         match self.figure {
             Figure::Count => Some(summary.count as f64),
@@ -74,11 +76,12 @@ impl FromStr for Statistic {
         let Some(percent) = percent else {
             return Err(suggest::unknown("statistic", name, NAMED.map(|(known, _)| known)));
         };
-        match Percentile::from_percent(percent) {
-            Some(percentile) => Ok(Self { name: name.to_owned(), figure: Figure::Percentile(percentile) }),
-            None => Err(Error::input(format!("unknown statistic {name:?}"))
-                .hint("a percentile is from p0 to p100, with up to six decimals, such as p95 or p99.99")),
-        }
+
+        let Some(percentile) = Percentile::from_percent(percent) else {
+            let error = Error::input(format!("unknown statistic {name:?}"));
+            return Err(error.hint("a percentile is from p0 to p100, with up to six decimals, such as p95 or p99.99"));
+        };
+        Ok(Self { name: name.to_owned(), figure: Figure::Percentile(percentile) })
     }
 }
 

@@ -1,10 +1,12 @@
 //! A metric as the report holds it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Latencies, Percentile};
+use super::{Latencies, MetricName, Percentile};
 
-pub(crate) type Summaries = std::collections::BTreeMap<super::MetricName, Summary>;
+pub(crate) type Summaries = BTreeMap<MetricName, Summary>;
 
 /// A latency is `None` without samples, and where it falls among errors and unfinished objects.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,7 +38,7 @@ impl Summary {
         self.count.saturating_add(self.errors).saturating_add(self.unfinished)
     }
 
-    /// One sample has no rate.
+    /// The rate, unless there were too few samples to have one.
     pub fn known_rate(&self) -> Option<f64> {
         (self.count > 1 && self.rate > 0.0).then_some(self.rate)
     }
@@ -53,8 +55,10 @@ impl Summary {
         }
     }
 
-    /// Those of the clocks that finished. `None` if none did, or if the stored histogram is damaged.
+    /// The latencies of the clocks that finished. Returns `None` if none did, or if the stored histogram is damaged.
     pub fn latencies(&self) -> Option<Latencies> {
-        Latencies::decode(&self.histogram, self.min_ms?, self.max_ms.or(self.at_least_ms)?)
+        let fastest = self.min_ms?;
+        let slowest = self.max_ms.or(self.at_least_ms)?;
+        Latencies::decode(&self.histogram, fastest, slowest)
     }
 }

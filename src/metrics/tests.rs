@@ -1,18 +1,26 @@
+//! Tests of the recorder, from clocks to summaries.
+
 use super::*;
 
 fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-fn begin(metrics: &mut Metrics, scope: Scope, start: u64) -> (MetricId, Cause) {
-    let metric = metrics.metric(MetricKey::state("m", "x"));
+/// The one metric that these tests record, `m.x`.
+fn metric(metrics: &mut Metrics) -> MetricId {
+    metrics.metric(MetricKey::state("m", "x"))
+}
+
+fn begin(metrics: &mut Metrics, scope: Scope, start: u64) -> Cause {
+    let metric = metric(metrics);
     let cause = Cause { scope, start: ms(start), gap: ms(10), object: None };
     metrics.begin(metric, cause);
-    (metric, cause)
+    cause
 }
 
 fn sample(metrics: &mut Metrics, scope: Scope, start: u64, end: End) {
-    let (metric, cause) = begin(metrics, scope, start);
+    let metric = metric(metrics);
+    let cause = begin(metrics, scope, start);
     metrics.end(metric, cause, end);
 }
 
@@ -62,7 +70,8 @@ fn a_rate_goes_on_to_the_end_of_its_phase_while_clocks_run() {
     let mut metrics = Metrics::default();
     let phase = metrics.scopes.begin_phase(None, "p");
     ramp(&mut metrics, phase, 0, 100);
-    let (metric, cause) = begin(&mut metrics, phase, 0);
+    let metric = metric(&mut metrics);
+    let cause = begin(&mut metrics, phase, 0);
     assert_eq!(summaries(&metrics)["m.x"].rate, 1.0);
 
     metrics.scopes.end(phase, ms(10_000));
@@ -93,11 +102,16 @@ fn phases_of_one_sample_each_have_the_rate_of_their_loop() {
 }
 
 #[test]
-fn one_sample_has_no_rate_and_a_slow_rate_keeps_its_digits() {
+fn one_sample_has_no_rate() {
     let mut metrics = Metrics::default();
     ramp(&mut metrics, Scope::default(), 0, 1);
     assert_eq!(summaries(&metrics)["m.x"].known_rate(), None);
+}
 
+#[test]
+fn a_slow_rate_keeps_three_digits() {
+    let mut metrics = Metrics::default();
+    ramp(&mut metrics, Scope::default(), 0, 1);
     ramp(&mut metrics, Scope::default(), 599_990, 1);
     assert_eq!(summaries(&metrics)["m.x"].known_rate(), Some(0.00333));
 }
@@ -111,35 +125,41 @@ fn errors_and_unfinished_objects_rank_above_every_finished_one() {
 
         let summary = &summaries(&metrics)["m.x"];
         let figure = |name: &str| name.parse::<Statistic>().unwrap().of(summary);
-        assert_eq!(["min", "p95", "p99"].map(figure), [Some(2.0); 3]);
-        assert_eq!(["p99.01", "p999", "max", "mean"].map(figure), [None; 4]);
-        assert_eq!(summary.at_least_ms, Some(2.0));
+        assert_eq!(["min", "p95", "p99"].map(figure), [Some(2.0); 3], "{end:?}");
+        assert_eq!(["p99.01", "p999", "max", "mean"].map(figure), [None; 4], "{end:?}");
+        assert_eq!(summary.at_least_ms, Some(2.0), "{end:?}");
+    }
+}
+
+/// Records a phase of `count` clocks with growing latencies, of which one in 50 fails.
+fn uneven_phase(metrics: &mut Metrics, from: u64, count: u64) {
+    let phase = metrics.scopes.begin_phase(None, "p");
+    for n in 0..count {
+        let start = from + n * 10;
+        sample(metrics, phase, start, End::of(n % 50 != 7, ms(start + n * n)));
     }
 }
 
 #[test]
 fn merged_snapshots_equal_that_of_one_recorder() {
-    let mut recorders = [(); 3].map(|()| Metrics::default());
-    for (part, from, count) in [(0, 0, 70), (1, 300, 200)] {
-        for index in [part, 2] {
-            let metrics = &mut recorders[index];
-            let phase = metrics.scopes.begin_phase(None, "p");
-            for n in 0..count {
-                let start = from + n * 10;
-                sample(metrics, phase, start, End::of(n % 50 != 7, ms(start + n * n)));
-            }
-        }
-    }
+    let mut first = Metrics::default();
+    uneven_phase(&mut first, 0, 70);
+    let mut second = Metrics::default();
+    uneven_phase(&mut second, 300, 200);
 
-    let [first, second, both] = recorders.map(|metrics| metrics.snapshot(ms(100_000)));
-    assert_eq!(first.merge(second).summaries(), both.summaries());
+    let mut both = Metrics::default();
+    uneven_phase(&mut both, 0, 70);
+    uneven_phase(&mut both, 300, 200);
+
+    let merged = first.snapshot(ms(100_000)).merge(second.snapshot(ms(100_000)));
+    assert_eq!(merged.summaries(), summaries(&both));
 }
 
 #[test]
 fn clocks_that_did_not_wait_rank_below_those_that_did() {
     let mut metrics = Metrics::default();
     ramp(&mut metrics, Scope::default(), 0, 100);
-    let metric = metrics.metric(MetricKey::state("m", "x"));
+    let metric = metric(&mut metrics);
     for _ in 0..10 {
         metrics.note_wait(metric, Cause::default(), Queue::Kubelet, ms(1));
     }

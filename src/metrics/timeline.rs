@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-/// Samples come nearly in order, so only the last seconds need to keep theirs.
+/// Samples come nearly in order, so a second's samples are reduced to percentiles after this many more seconds.
 const OPEN_SECONDS: u64 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,39 +23,59 @@ pub(crate) struct Second {
 #[derive(Default)]
 pub(super) struct Timeline {
     seconds: BTreeMap<u64, Second>,
+    /// The latencies of the seconds whose percentiles are not yet computed.
     open: BTreeMap<u64, Vec<Duration>>,
 }
 
 impl Timeline {
+    /// The second in which `time` falls.
     pub fn at(&mut self, time: Duration) -> &mut Second {
-        self.seconds.entry(time.as_secs()).or_insert_with(|| Second { second: time.as_secs(), ..Second::default() })
+        let second = time.as_secs();
+        self.seconds.entry(second).or_insert_with(|| Second { second, ..Second::default() })
     }
 
+    /// Records a sample. One that comes after its second was closed is counted, but changes no percentile.
     pub fn finish(&mut self, at: Duration, latency: Duration) {
         let second = self.at(at);
         second.count += 1;
-        if second.p50_ms.is_none() {
+
+        let is_open = second.p50_ms.is_none();
+        if is_open {
             self.open.entry(at.as_secs()).or_default().push(latency);
         }
-        while let Some(oldest) = self.open.first_entry().filter(|oldest| oldest.key() + OPEN_SECONDS < at.as_secs()) {
+        self.close_old_seconds(at.as_secs());
+    }
+
+    fn close_old_seconds(&mut self, current: u64) {
+        while let Some(oldest) = self.open.first_entry() {
+            if oldest.key() + OPEN_SECONDS >= current {
+                return;
+            }
+
             let (second, samples) = oldest.remove_entry();
-            summarize(self.at(Duration::from_secs(second)), samples);
+            set_percentiles(self.at(Duration::from_secs(second)), samples);
         }
     }
 
     pub fn seconds(&self) -> Vec<Second> {
         let mut seconds: Vec<Second> = self.seconds.values().cloned().collect();
         for second in &mut seconds {
-            self.open.get(&second.second).into_iter().for_each(|samples| summarize(second, samples.clone()));
+            if let Some(samples) = self.open.get(&second.second) {
+                set_percentiles(second, samples.clone());
+            }
         }
         seconds
     }
 }
 
-fn summarize(second: &mut Second, mut samples: Vec<Duration>) {
+fn set_percentiles(second: &mut Second, mut samples: Vec<Duration>) {
     samples.sort_unstable();
-    let quantile = |percent: usize| {
-        samples.get((samples.len() * percent).div_ceil(100).saturating_sub(1)).map(|it| it.as_micros() as f64 / 1e3)
-    };
-    (second.p50_ms, second.p99_ms) = (quantile(50), quantile(99));
+    second.p50_ms = percentile_ms(&samples, 50);
+    second.p99_ms = percentile_ms(&samples, 99);
+}
+
+fn percentile_ms(sorted: &[Duration], percent: usize) -> Option<f64> {
+    let rank = (sorted.len() * percent).div_ceil(100);
+    let latency = sorted.get(rank.saturating_sub(1))?;
+    Some(latency.as_micros() as f64 / 1e3)
 }

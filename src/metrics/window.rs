@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use super::{Cause, End};
 
-/// A paced request holds its place in the ramp, or ten requests at 5 a second would read as 5.6 a second.
-/// A call returns before its last place is over, so a longer place would count time that never passed.
-const LONGEST_PLACE: Duration = Duration::from_secs(1);
+/// The most of a request's gap that counts toward its window.
+///
+/// A window includes the gap after its last request, or else ten requests at 5 a second would read as 5.6 a second.
+/// The script does not wait for that last gap to pass, so counting a long one would add time that never passed.
+const MAX_COUNTED_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Interval {
@@ -25,10 +27,11 @@ impl Interval {
 /// The window of one metric in one scope.
 #[derive(Clone, Copy)]
 pub(super) struct Window {
-    /// From the first cause to the last completion.
+    /// From when the first request was due until the last clock finished.
     pub active: Interval,
-    /// From the first cause to the last one.
+    /// From when the first request was due until the last one's gap ended.
     pub offered: Interval,
+    /// When the latest clock started.
     last_start: Duration,
     /// How many of its clocks are running.
     open: u64,
@@ -37,9 +40,11 @@ pub(super) struct Window {
 }
 
 impl Window {
+    /// The window of one clock that has just started.
     pub fn of(cause: Cause) -> Self {
-        let place = Interval { from: cause.start, to: cause.start + cause.gap.min(LONGEST_PLACE) };
-        Self { active: place, offered: place, last_start: cause.start, open: 1, last_given_up: cause.start }
+        let gap = cause.gap.min(MAX_COUNTED_GAP);
+        let interval = Interval { from: cause.start, to: cause.start + gap };
+        Self { active: interval, offered: interval, last_start: cause.start, open: 1, last_given_up: cause.start }
     }
 
     pub fn cover(&mut self, other: Self) {
@@ -62,9 +67,16 @@ impl Window {
         self.active.cover(Interval { from: time, to: time });
     }
 
-    /// While clocks are running, the window goes on to the end of its scope, or to `now` if that is still in use.
+    /// Extends the window over the time in which clocks ran without giving a sample.
+    ///
+    /// That time counts up to the end of the scope. If the scope is open, or a clock started after its end, it counts
+    /// up to `now`.
     pub fn as_of(mut self, scope_ended: Option<Duration>, now: Duration) -> Self {
-        let limit = scope_ended.filter(|ended| *ended >= self.last_start).unwrap_or(now);
+        let limit = match scope_ended {
+            Some(ended) if ended >= self.last_start => ended,
+            _ => now,
+        };
+
         let running_until = if self.open > 0 { limit } else { self.last_given_up.min(limit) };
         self.include(running_until);
         self
@@ -97,25 +109,31 @@ impl Intervals {
         length
     }
 
-    /// From the start of the first to the end of the last.
+    /// The time from the start of the first interval to the end of the last.
     fn span(&self) -> Duration {
         let from = self.0.iter().map(|interval| interval.from).min().unwrap_or_default();
         let to = self.0.iter().map(|interval| interval.to).max().unwrap_or_default();
         to - from
     }
 
-    /// `count` a second, to two decimals, or to three digits if that is finer. One sample has no rate.
+    /// The rate of `count` samples, per second. One sample has no rate.
     pub fn rate(&self, count: u64) -> Option<f64> {
-        // A window of a single sample has no rate either, so the time between such windows counts.
+        // With fewer than two samples an interval, the intervals have no rate of their own, so the time between counts.
         let are_single_samples = count < 2 * self.0.len() as u64;
         let length = if are_single_samples { self.span() } else { self.length() };
         if count < 2 || length.is_zero() {
             return None;
         }
 
-        let rate = count as f64 / length.as_secs_f64();
-        let decimals = (2 - rate.log10().floor() as i32).max(2);
-        let scale = 10f64.powi(decimals);
-        Some((rate * scale).round() / scale)
+        Some(round_rate(count as f64 / length.as_secs_f64()))
     }
+}
+
+/// Rounds to two decimals, or to three significant digits if that is finer.
+fn round_rate(rate: f64) -> f64 {
+    let magnitude = rate.log10().floor() as i32;
+    let decimals = (2 - magnitude).max(2);
+
+    let scale = 10f64.powi(decimals);
+    (rate * scale).round() / scale
 }
