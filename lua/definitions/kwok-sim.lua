@@ -90,10 +90,12 @@ function Group:pick(amount) end
 ---@return Group
 function Group:pods() end
 
+---Makes the nodes fail: they report that they are not ready, or go silent.
 ---@param mode "notready"|"silent"|string
 ---@return Group
 function Group:fail(mode) end
 
+---Makes failed nodes healthy again.
 ---@return Group
 function Group:recover() end
 
@@ -160,10 +162,11 @@ function phase(name, body) end
 ---@param ... fun()
 function parallel(...) end
 
+---Waits, while other branches go on.
 ---@param duration Duration
 function sleep(duration) end
 
----A gate, judged at the end: "p99 < 1s", "rate >= 100", "errors == 0". The metric may have a `*`.
+---Conditions on a metric, judged at the end: "p99 < 1s", "rate >= 100", "errors == 0". The metric may have a `*`.
 ---@param metric string
 ---@param ... string
 function expect(metric, ...) end
@@ -178,32 +181,40 @@ function expect(metric, ...) end
 ---@class NodeGroup
 local NodeGroup = {}
 
+---The least and the greatest size that the group may have.
 ---@return integer min
 ---@return integer max
 function NodeGroup:bounds() end
 
+---How many nodes the group is to have.
 ---@return integer
 function NodeGroup:size() end
 
+---Sets the group's size.
 ---@param size integer
 ---@return NodeGroup
 function NodeGroup:resize(size) end
 
+---The group's nodes.
 ---@return Group
 function NodeGroup:nodes() end
 
+---The provider IDs of the group's Machines.
 ---@return string[]
 function NodeGroup:provider_ids() end
 
+---Waits until the group is in the state.
 ---@param state "ready"|"gone"
 ---@param timeout? Duration
 ---@return NodeGroup
 function NodeGroup:wait(state, timeout) end
 
+---Marks the nodes' Machines as the first to delete when the group shrinks.
 ---@param nodes Group|string[] Nodes, or their provider IDs.
 ---@return NodeGroup
 function NodeGroup:mark(nodes) end
 
+---Takes the mark of `mark` away.
 ---@param nodes Group|string[]
 ---@return NodeGroup
 function NodeGroup:unmark(nodes) end

@@ -17,18 +17,20 @@ function standard.args(nodes, warm_up, pods)
   return args { nodes = nodes, warm_up = warm_up, pods = pods, rate = math.huge }
 end
 
----Ready nodes of 4 CPUs, 32Gi and 110 pods, dealt out over `zones` zones named zone-0 upward.
+---Ready nodes of 4 CPUs, 32Gi and 110 pods, spread evenly over `zones` zones named zone-0 upward.
 ---@param name string
 ---@param count integer
 ---@param zones? integer
 ---@return Group
 function standard.nodes(name, count, zones)
-  return scale("node", name, { to = count, rate = 500 }, function(index)
+  local function params(index)
     return {
       allocatable = { cpu = 4, memory = "32Gi", pods = 110 },
       labels = { [standard.ZONE] = "zone-" .. index % (zones or 1) },
     }
-  end):wait "ready"
+  end
+
+  return scale("node", name, { to = count, rate = 500 }, params):wait "ready"
 end
 
 ---Pods that fill the cluster and warm the scheduler's caches, in a phase of their own.
@@ -46,16 +48,19 @@ function standard.warm_up(count, params, name)
   return pods
 end
 
----The measured pods, with the gates that every scheduler workload shares.
----@param a { pods: integer, rate: number }
+---The measured pods, with the expectations that every scheduler workload shares.
+---@param sizes { pods: integer, rate: number }
 ---@param params? Edit
 ---@param meanwhile? fun() Starts what is to disturb the scheduler.
-function standard.measure(a, params, meanwhile)
+function standard.measure(sizes, params, meanwhile)
   phase("measured", function()
     if meanwhile then meanwhile() end
-    scale("pod", "measured", { to = a.pods, rate = a.rate }, { standard.pod, params or {} }):wait "scheduled"
+
+    local pace = { to = sizes.pods, rate = sizes.rate }
+    scale("pod", "measured", pace, { standard.pod, params or {} }):wait "scheduled"
   end)
-  expect("measured/pod.scheduled", "count == " .. a.pods, "errors == 0", "p99 < 5m")
+
+  expect("measured/pod.scheduled", "count == " .. sizes.pods, "errors == 0", "p99 < 5m")
   expect("measured/api.create.pods", "errors == 0")
 end
 

@@ -4,69 +4,99 @@ use mlua::{Lua, Table, Value};
 
 use super::{
     Session,
+    binding::Values,
     failure::Place,
+    json,
     value::{self, Contents},
 };
 use crate::{
     error::{Error, Result},
-    input::suggest,
+    input::{json_number, suggest},
 };
 
 impl Session {
-    pub(super) fn args(&self, lua: &Lua, defaults: &Value) -> Result<Table> {
-        let table = defaults.as_table().ok_or_else(|| value::wrong("args", "a table", defaults))?;
+    pub(super) fn args(&self, lua: &Lua, given: Values) -> Result<Table> {
+        let [defaults] = given.at_most("args")?;
+        let table = value::table("args", &defaults)?;
         let Contents::Map(defaults) = value::contents("args", table)? else {
             return Err(Error::input("args must have named fields, as in args { pods = 100 }"));
         };
+
         let values = lua.create_table()?;
         for (name, default) in &defaults {
+            let what = format!("argument {name}");
             let value = match self.setup.arguments.get(name) {
-                Some(given) => overridden(lua, default, given).map_err(|error| error.at(format!("argument {name}")))?,
+                Some(text) => parse_like(lua, default, text).map_err(|error| error.at(&what))?,
                 None => default.clone(),
             };
-            let recorded = match &value {
-                Value::Number(number) if number.is_infinite() => number.to_string().into(),
-                Value::Table(_) => {
-                    return Err(value::wrong(&format!("argument {name}"), "a number, string or boolean", &value));
-                }
-                _ => value::to_json(&format!("argument {name}"), &value)?,
-            };
+
+            let recorded = for_report(&what, &value)?;
             self.transcript().arguments.insert(name.clone(), recorded);
             values.raw_set(name.as_str(), value)?;
         }
-        let refuse = lua.create_function(move |lua, (_, name): (Value, Value)| -> mlua::Result<()> {
-            Err(Place::here(lua).mark(suggest::unknown("argument", &name.to_string()?, defaults.keys())))
-        })?;
-        values.set_metatable(Some(lua.create_table_from([("__index", refuse)])?))?;
+
+        refuse_other_names(lua, &values, defaults.into_keys().collect())?;
         Ok(values)
     }
 
     /// A mistyped `--set` must not run the default load in silence.
     pub(super) fn check_all_arguments_are_declared(&self) -> Result<()> {
         let declared = &self.transcript().arguments;
-        match self.setup.arguments.keys().find(|name| !declared.contains_key(*name)) {
-            Some(name) if declared.is_empty() => {
-                let error = Error::input(format!("unknown argument {name:?}")).at_line(&self.setup.scenario.file_name);
-                Err(error.hint("the scenario calls no args { … } before its first phase, scale or sleep"))
-            }
-            Some(name) => {
-                Err(suggest::unknown("argument", name, declared.keys()).at_line(&self.setup.scenario.file_name))
-            }
-            None => Ok(()),
-        }
+        let Some(name) = self.setup.arguments.keys().find(|name| !declared.contains_key(*name)) else {
+            return Ok(());
+        };
+
+        let error = if declared.is_empty() {
+            Error::input(format!("unknown argument {name:?}"))
+                .hint("the scenario calls no args { … } before its first phase, scale or sleep")
+        } else {
+            suggest::unknown("argument", name, declared.keys())
+        };
+        Err(error.at_line(&self.setup.scenario.file_name))
     }
 }
 
-fn overridden(lua: &Lua, default: &Value, given: &str) -> Result<Value> {
-    let refuse = |wanted: &str| Error::input(format!("{given:?} is not {wanted}, as its default is"));
-    match default {
-        Value::Boolean(_) => given.parse().map(Value::Boolean).map_err(|_| refuse("true or false")),
-        Value::Integer(_) | Value::Number(_) => {
-            let number =
-                given.parse::<f64>().ok().filter(|number| !number.is_nan()).ok_or_else(|| refuse("a number"))?;
-            let whole = given.parse().ok().or_else(|| crate::input::json_number(number)?.as_i64());
-            Ok(whole.filter(|_| default.is_integer()).map_or(Value::Number(number), Value::Integer))
-        }
-        _ => Ok(Value::String(lua.create_string(given)?)),
+/// Reads the text of a `--set` as a value of the same type as `default`.
+fn parse_like(lua: &Lua, default: &Value, text: &str) -> Result<Value> {
+    let refuse = |wanted: &str| Error::input(format!("{text:?} is not {wanted}, as its default is"));
+
+    if default.is_boolean() {
+        let flag = text.parse::<bool>().map_err(|cause| refuse("true or false").with_source(cause))?;
+        return Ok(Value::Boolean(flag));
     }
+    if !default.is_integer() && !default.is_number() {
+        return Ok(Value::String(lua.create_string(text)?));
+    }
+
+    let number = text.parse::<f64>().map_err(|cause| refuse("a number").with_source(cause))?;
+    if number.is_nan() {
+        return Err(refuse("a number"));
+    }
+
+    // Digits are read as they are, since a float would round large ones. `1e3` is whole too.
+    let whole = text.parse().ok().or_else(|| json_number(number)?.as_i64());
+    match whole {
+        Some(whole) if default.is_integer() => Ok(Value::Integer(whole)),
+        _ => Ok(Value::Number(number)),
+    }
+}
+
+/// An argument as the report records it. JSON has no infinity, so that becomes a string.
+fn for_report(what: &str, value: &Value) -> Result<serde_json::Value> {
+    match value {
+        Value::Number(number) if number.is_infinite() => Ok(number.to_string().into()),
+        Value::Table(_) => Err(value::wrong(what, "a number, string or boolean", value)),
+        _ => json::from_lua(what, value),
+    }
+}
+
+/// Makes reading a mistyped name from `values` an error, where Lua would give nil.
+fn refuse_other_names(lua: &Lua, values: &Table, known: Vec<String>) -> mlua::Result<()> {
+    let refuse = lua.create_function(move |lua, (_, name): (Value, Value)| -> mlua::Result<()> {
+        let error = suggest::unknown("argument", &name.to_string()?, &known);
+        Err(Place::here(lua).mark(error))
+    })?;
+
+    let metatable = lua.create_table_from([("__index", refuse)])?;
+    values.set_metatable(Some(metatable))
 }

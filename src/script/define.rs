@@ -1,15 +1,17 @@
 //! `define`: a kind of the user's own.
 
-use mlua::Lua;
+use mlua::{Lua, Value};
 
 use super::{
-    Session, Values,
+    Session,
+    binding::Values,
+    json,
     value::{self, Fields},
 };
 use crate::{
     error::{Error, Result},
     input::suggest,
-    template::{Jq, Kind},
+    template::Kind,
 };
 
 impl Session {
@@ -19,54 +21,62 @@ impl Session {
         if name.is_empty() || name.contains(|c: char| c == '/' || c.is_whitespace()) {
             return Err(Error::input(format!("{name:?} cannot name a kind: it becomes part of a metric's name")));
         }
+
         let fields = Fields::of("a definition", &definition, &["file", "template", "parameters", "states"])?;
-        let mut kind = match (fields.optional("file", value::text)?, fields.optional("template", value::text)?) {
+        let file = fields.optional("file", value::text)?;
+        let template = fields.optional("template", value::text)?;
+        let mut kind = match (file, template) {
             (Some(file), None) => self.kind_from_file(&name, &file)?,
-            (None, Some(source)) => Kind::from_jinja(&name, "template", &source)?,
+            (None, Some(template)) => Kind::from_jinja(&name, "template", &template)?,
             _ => return Err(Error::input("a definition needs either file or template")),
         };
-        if let Some(edit) = fields.optional("parameters", |what, it| self.edit(what, it))? {
-            kind.defaults = serde_json::Value::clone(&*kind.parameters(&[edit])?);
+
+        if let Some(edit) = fields.optional("parameters", |what, given| self.edit(what, given))? {
+            let defaults = kind.parameters(&[edit])?;
+            kind.defaults = serde_json::Value::clone(&defaults);
         }
-        kind.states = fields.optional("states", |what, it| self.states(what, it))?.unwrap_or_default();
+        kind.states.clear();
+        fields.optional("states", |what, given| self.add_states(&mut kind, what, given))?;
         kind.name = name;
+
         self.catalog.borrow_mut().add([kind]);
         Ok(())
     }
 
-    fn states(&self, what: &str, given: &mlua::Value) -> Result<Vec<(String, Jq)>> {
-        let serde_json::Value::Object(states) = value::to_json(what, given)? else {
+    fn add_states(&self, kind: &mut Kind, what: &str, given: &Value) -> Result<()> {
+        let serde_json::Value::Object(states) = json::from_lua(what, given)? else {
             return Err(value::wrong(what, "a table from names to jq predicates", given));
         };
-        let states = states.into_iter().map(|(name, code)| match code.as_str() {
-            _ if matches!(name.as_str(), "gone" | "terminating") || name.contains(['/', '.']) => {
-                Err(Error::input(format!("{name:?} cannot name a state")))
+
+        for (name, code) in states {
+            let is_reserved = matches!(name.as_str(), "gone" | "terminating");
+            if is_reserved || name.contains(['/', '.']) {
+                return Err(Error::input(format!("{name:?} cannot name a state")));
             }
-            Some(code) => Ok((name, self.jq(code)?)),
-            None => Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string"))),
-        });
-        states.collect()
+            let Some(code) = code.as_str() else {
+                return Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string")));
+            };
+            kind.states.push((name, self.jq(code)?));
+        }
+        Ok(())
     }
 
-    /// The file's resource of this name, or its only one.
+    /// Reads a minijinja template, or else the file's only KwokctlResource or its last one called `name`.
     fn kind_from_file(&self, name: &str, file: &str) -> Result<Kind> {
         let text = self.read_file(file)?;
         if file.ends_with(".j2") {
             return Kind::from_jinja(name, file, &text);
         }
+
         let mut kinds = Kind::from_resource_file(file, &text)?;
+        if kinds.is_empty() {
+            let error = Error::input(format!("{file} has no KwokctlResource"));
+            return Err(error.hint("a minijinja template's name must end in .j2"));
+        }
+
         match kinds.iter().rposition(|kind| kind.name == name || kinds.len() == 1) {
             Some(position) => Ok(kinds.swap_remove(position)),
-            None if kinds.is_empty() => Err(Error::input(format!("{file} has no KwokctlResource"))
-                .hint("a minijinja template's name must end in .j2")),
             None => Err(suggest::unknown("resource", name, kinds.iter().map(|kind| &kind.name)).at(file)),
         }
-    }
-
-    /// Relative to the scenario, and part of its hash.
-    pub(super) fn read_file(&self, file: &str) -> Result<String> {
-        let text = self.setup.scenario.read(file)?;
-        self.transcript().note_file(file, &text);
-        Ok(text)
     }
 }

@@ -4,7 +4,10 @@ use std::collections::VecDeque;
 
 use mlua::Lua;
 
-use super::traceback::{self, Located};
+use super::{
+    scenario::is_shipped_module,
+    traceback::{self, Located},
+};
 use crate::{
     error::{Error, ErrorKind},
     input::excerpt,
@@ -21,7 +24,7 @@ const MAX_MESSAGE_LENGTH: usize = 2000;
 #[error(transparent)]
 struct Placed(Error);
 
-/// The innermost running line of a scenario or module, as `file:line`.
+/// The innermost running line of the user's own code, as `file:line`.
 #[derive(Clone)]
 pub(super) struct Place(Option<String>);
 
@@ -33,7 +36,8 @@ impl Place {
 
     /// Puts this place before an error that has none, and wraps the error for Lua.
     ///
-    /// There is no place in a call such as `parallel(sleep)`. The enclosing call then gives its own.
+    /// There is no place on a Lua thread without the user's code, as in `parallel(sleep)` or in a phase of a shipped
+    /// helper. The enclosing call then gives its own.
     pub fn mark(&self, error: Error) -> mlua::Error {
         let needs_place = !error.has_line() && error.kind() != ErrorKind::Interrupted;
         let placed = match &self.0 {
@@ -44,10 +48,15 @@ impl Place {
     }
 }
 
-/// Only chunks that come from files have a name that starts with `@`.
 fn place_of(frame: &mlua::debug::Debug) -> Option<String> {
     let chunk_name = frame.source().source?;
+
+    // Only chunks that come from files have a name that starts with `@`.
     let file = chunk_name.strip_prefix('@')?;
+    if is_shipped_module(file) {
+        return None;
+    }
+
     let line = frame.current_line()?;
     Some(format!("{file}:{line}"))
 }

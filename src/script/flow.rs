@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use futures_util::{TryStreamExt, stream::FuturesUnordered};
-use mlua::{Lua, Value};
+use mlua::{Function, Lua, Value};
+use tracing::info;
 
-use super::{Session, Values, branch::Branch, transcript::PhaseSpan, value};
+use super::{Session, binding::Values, branch::Branch, json, transcript::PhaseSpan, value};
 use crate::{
     error::{Error, Result},
-    metrics::Summaries,
+    metrics::{Condition, Snapshot, Summaries},
     report::Expectation,
 };
 
@@ -18,10 +19,21 @@ const MAX_PHASES: usize = 10_000;
 impl Session {
     pub(super) async fn phase(self: Rc<Self>, lua: Lua, given: Values) -> Result<Value> {
         let [name, body] = given.at_most("phase")?;
-        let (name, body) = (value::text("a phase's name", &name)?, value::function("a phase's body", &body)?);
+        let name = value::text("a phase's name", &name)?;
+        let body = value::function("a phase's body", &body)?;
         if name.is_empty() || name.contains('/') {
             return Err(Error::input(format!("{name:?} cannot name a phase: a / parts a phase from its metric")));
         }
+
+        let snapshot = self.run_phase(&name, &body).await?;
+
+        let summaries = snapshot.summaries().into_iter();
+        let by_bare_name: Summaries = summaries.map(|(name, summary)| (name.bare(), summary)).collect();
+        Ok(json::to_lua(&lua, &serde_json::json!(by_bare_name))?)
+    }
+
+    /// Runs `body` in a scope of its own, and returns the metrics of all phases called `name` so far.
+    async fn run_phase(&self, name: &str, body: &Function) -> Result<Snapshot> {
         let tracker = self.load().await?.tracker.clone();
         let clock = self.setup.context.clock;
         let position = self.transcript().phases.len();
@@ -29,47 +41,50 @@ impl Session {
             return Err(Error::input(format!("a run may have at most {MAX_PHASES} phases")));
         }
 
+        info!(phase = name, "phase started");
         let outer = Branch::current();
+        let is_outermost = outer.container.is_none();
         let start = clock.now();
-        let scope = match outer.is_repeated {
-            true => tracker.resume_phase(outer.container, &name),
-            false => tracker.begin_phase(outer.container, &name),
+        let scope = if outer.is_repeated {
+            tracker.resume_phase(outer.container, name)
+        } else {
+            tracker.begin_phase(outer.container, name)
         };
-        if outer.container.is_none() {
+        if is_outermost {
             tracker.end_scope(outer.stretch.get(), start);
         }
-        self.transcript().phases.push(PhaseSpan { name: name.clone(), start, end: None });
+        self.transcript().phases.push(PhaseSpan { name: name.to_owned(), start, end: None });
 
-        let inner = outer.inside(scope);
-        let outcome = inner.run_with_tickers(async { Ok(body.call_async::<()>(()).await?) }).await;
+        let outcome = outer.inside(scope).run_with_tickers(call(body)).await;
 
         let end = clock.now();
         self.transcript().phases[position].end = Some(end);
         tracker.end_scope(scope, end);
-        if outer.container.is_none() {
+        if is_outermost {
             outer.stretch.set(tracker.begin_stretch());
         }
-        outcome?;
+        info!(phase = name, took = ?end.saturating_sub(start), failed = outcome.is_err(), "phase ended");
 
-        let summaries = tracker.snapshot_of_phase(&name, end).summaries();
-        let by_bare_name: Summaries = summaries.into_iter().map(|(name, summary)| (name.bare(), summary)).collect();
-        Ok(value::from_json(&lua, &serde_json::json!(by_bare_name))?)
+        outcome?;
+        Ok(tracker.snapshot_of_phase(name, end))
     }
 
     /// The first error drops the other branches, which stops their requests.
     pub(super) async fn parallel(self: Rc<Self>, _: Lua, given: Values) -> Result<()> {
-        let bodies =
-            given.0.iter().map(|body| value::function("a branch of parallel", body)).collect::<Result<Vec<_>>>()?;
+        let bodies = given.all().iter().map(|body| value::function("a branch of parallel", body));
+        let bodies: Vec<Function> = bodies.collect::<Result<_>>()?;
         let tracker = self.load().await?.tracker.clone();
+
         let parent = Branch::current();
         let step = parent.next_step();
-        let forks: Vec<Branch> =
-            (1..=bodies.len() as u64).map(|number| parent.fork(self.setup.seed, &step, number)).collect();
+        let numbers = 1..=bodies.len() as u64;
+        let forks: Vec<Branch> = numbers.map(|number| parent.fork(self.setup.seed, &step, number)).collect();
 
-        let branches = forks.iter().zip(&bodies);
-        let running =
-            branches.map(|(fork, body)| fork.clone().run(async move { Ok(body.call_async::<()>(()).await?) }));
-        let outcome = running.collect::<FuturesUnordered<_>>().try_collect().await;
+        let running = FuturesUnordered::new();
+        for (fork, body) in forks.iter().zip(&bodies) {
+            running.push(fork.clone().run(call(body)));
+        }
+        let outcome = running.try_collect().await;
 
         // A phase in any branch has ended the stretch that came before.
         if forks.iter().any(|fork| fork.stretch.get() != parent.stretch.get()) {
@@ -81,8 +96,9 @@ impl Session {
     pub(super) async fn sleep(self: Rc<Self>, _: Lua, given: Values) -> Result<()> {
         let [length] = given.at_most("sleep")?;
         let length = value::duration("sleep", &length)?;
-        self.load().await?;
+        self.connect().await?;
 
+        info!(duration = ?length, "sleeping");
         let context = &self.setup.context;
         let due = context.clock.now() + length;
         tokio::time::sleep(length).await;
@@ -95,19 +111,28 @@ impl Session {
     }
 
     pub(super) fn expect(&self, _: &Lua, given: Values) -> Result<()> {
-        let [metric, conditions @ ..] = given.0.as_slice() else { return Err(Error::input("expect needs a metric")) };
+        let [metric, conditions @ ..] = given.all() else {
+            return Err(Error::input("expect needs a metric"));
+        };
         let metric = value::text("a metric's name", metric)?;
         if conditions.is_empty() {
             return Err(Error::input(format!("expect({metric:?}) needs a condition, such as \"p99 < 1s\"")));
         }
+
         for condition in conditions {
-            let condition = value::text("a condition", condition)?.parse()?;
-            let expectations = &mut self.transcript().expectations;
-            if expectations.len() == MAX_EXPECTATIONS {
+            let condition: Condition = value::text("a condition", condition)?.parse()?;
+            if self.transcript().expectations.len() == MAX_EXPECTATIONS {
                 return Err(Error::input(format!("a run may have at most {MAX_EXPECTATIONS} expectations")));
             }
-            expectations.push(Expectation { metric: metric.clone(), condition });
+
+            info!(metric, condition = condition.to_string(), "expectation registered");
+            self.transcript().expectations.push(Expectation { metric: metric.clone(), condition });
         }
         Ok(())
     }
+}
+
+/// Calls `body` on a Lua thread of its own.
+async fn call(body: &Function) -> Result<()> {
+    Ok(body.call_async::<()>(()).await?)
 }

@@ -6,99 +6,131 @@ use mlua::{Lua, Value};
 use serde_json::json;
 
 use super::{
-    Session, Values,
+    Session,
+    binding::Values,
     group::Group,
+    json,
     value::{self, Fields},
 };
 use crate::{
     error::{Error, Result},
     input::yaml,
     load::Search,
+    names::{is_label_value, is_qualified_name},
     template::GroupName,
 };
+
+/// A real program that a scenario may need.
+#[derive(Clone, Copy)]
+struct Program {
+    name: &'static str,
+    is_running: bool,
+}
 
 impl Session {
     pub(super) async fn apply(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
         let [source] = given.at_most("apply")?;
-        let objects = match &source {
-            Value::Table(_) => vec![value::to_json("the object", &source)?],
-            _ => {
-                let file = value::text("what apply takes, unless it is a table,", &source)?;
-                let documents = yaml::documents(&self.read_file(&file)?)
-                    .map_err(|error| Error::input(error.message).at(format!("{file}:{}", error.line)))?;
-                documents.into_iter().map(|document| document.value).collect()
-            }
-        };
-        let unwrap = |object: serde_json::Value| {
-            object
-                .as_array()
-                .or(object["items"].as_array().filter(|_| object["kind"] == "List"))
-                .cloned()
-                .unwrap_or_else(|| vec![object])
-        };
-        let objects: Vec<_> = objects.into_iter().flat_map(unwrap).collect();
+        let documents = self.documents(&source)?;
+        let objects: Vec<_> = documents.into_iter().flat_map(objects_in).collect();
         if objects.is_empty() {
             return Err(Error::input("there is nothing to apply"));
         }
+
         let load = self.load().await?;
         self.note_call(&json!(["apply", objects]));
         let targets = load.apply(objects, self.scope()).await?;
-        Ok(Group { targets, load: load.clone(), recipe: None })
+        Ok(Group::selection(load, targets))
+    }
+
+    /// Reads the argument of `apply`, which is a table or the name of a YAML file.
+    fn documents(&self, source: &Value) -> Result<Vec<serde_json::Value>> {
+        if source.is_table() {
+            return Ok(vec![json::from_lua("the object", source)?]);
+        }
+
+        let file = value::text("what apply takes, unless it is a table,", source)?;
+        let text = self.read_file(&file)?;
+        let documents =
+            yaml::documents(&text).map_err(|error| Error::input(error.message).at(format!("{file}:{}", error.line)))?;
+        Ok(documents.into_iter().map(|document| document.value).collect())
     }
 
     pub(super) async fn find(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
         let [kind, which] = given.at_most("find")?;
-        let name = value::text("a kind", &kind)?;
-        let search = match &which {
-            Value::Table(_) => {
-                let fields = Fields::of("a search", &which, &["labels", "namespace"])?;
-                Search {
-                    namespace: fields.optional("namespace", value::text)?,
-                    name: None,
-                    labels: fields.optional("labels", selector)?.unwrap_or_default(),
-                }
-            }
-            _ => {
-                let GroupName { name, namespace, .. } = GroupName::parse(&value::text("what to find", &which)?);
-                Search { namespace, name: Some(name), labels: String::new() }
-            }
-        };
-        let known = self.catalog.borrow().kind(&name).ok();
-        let known = known.map(|kind| kind.parameters(&[]).map(|parameters| (kind, parameters))).transpose()?;
+        let kind_name = value::text("a kind", &kind)?;
+        let search = search(&which)?;
+
+        // A kind that the catalog lacks may still be a resource that the cluster serves.
+        let mut known = None;
+        if let Ok(kind) = self.catalog.borrow().kind(&kind_name) {
+            let parameters = kind.parameters(&[])?;
+            known = Some((kind, parameters));
+        }
+
         let load = self.load().await?;
-        self.note_call(&json!(["find", name, search.namespace, search.name, search.labels]));
-        Ok(Group::selection(load, vec![load.find(&name, known, search).await?]))
+        self.note_call(&json!(["find", kind_name, search.namespace, search.name, search.labels]));
+        let found = load.find(&kind_name, known, search).await?;
+        Ok(Group::selection(load, vec![found]))
     }
 
-    /// A cluster that someone else runs is taken to have everything.
+    /// Fails unless the cluster runs each named program. A cluster that someone else runs is taken to have them all.
     pub(super) fn needs(&self, _: &Lua, given: Values) -> Result<()> {
         let surroundings = self.setup.surroundings;
-        let parts = [
-            ("scheduler", ("scheduler", surroundings.has_scheduler)),
-            ("controllers", ("controllers", surroundings.has_controllers)),
+        let programs = [
+            Program { name: "scheduler", is_running: surroundings.has_scheduler },
+            Program { name: "controllers", is_running: surroundings.has_controllers },
         ];
-        let wanted = given.0.iter().map(|part| value::choice("program", part, &parts)).collect::<Result<Vec<_>>>()?;
-        if wanted.iter().all(|(_, is_there)| *is_there) {
+        let choices = programs.map(|program| (program.name, program));
+
+        let needed = given.all().iter().map(|name| value::choice("program", name, &choices));
+        let needed: Vec<Program> = needed.collect::<Result<_>>()?;
+        if needed.iter().all(|program| program.is_running) {
             return Ok(());
         }
-        let names: Vec<&str> = wanted.iter().map(|(name, _)| *name).collect();
-        Err(Error::input(format!("this scenario needs the real {}", names.join(" and ")))
-            .hint(format!("add --with {}, or use --cluster local", names.join(","))))
+
+        let names: Vec<&str> = needed.iter().map(|program| program.name).collect();
+        let error = Error::input(format!("this scenario needs the real {}", names.join(" and ")));
+        Err(error.hint(format!("add --with {}, or use --cluster local", names.join(","))))
     }
 }
 
-fn selector(what: &str, given: &Value) -> Result<String> {
-    match value::to_json(what, given)? {
-        serde_json::Value::String(selector) => Ok(selector),
-        serde_json::Value::Object(labels) => {
-            let pairs = labels.iter().map(|(key, label)| match label.as_str() {
-                Some(text) if crate::names::is_qualified_name(key) && crate::names::is_label_value(text) => {
-                    Ok(format!("{key}={text}"))
-                }
-                _ => Err(Error::input(format!("{key} = {label} is not a label"))),
-            });
-            Ok(pairs.collect::<Result<Vec<_>>>()?.join(","))
-        }
-        _ => Err(value::wrong(what, "a table of labels or a selector", given)),
+/// The items of an array or of a `List`. Any other document is one object.
+fn objects_in(document: serde_json::Value) -> Vec<serde_json::Value> {
+    let list = if document["kind"] == "List" { &document["items"] } else { &document };
+    match list.as_array() {
+        Some(items) => items.clone(),
+        None => vec![document],
     }
+}
+
+/// Reads the second argument of `find`, which is a name or a table of filters.
+fn search(which: &Value) -> Result<Search> {
+    if !which.is_table() {
+        let text = value::text("what to find", which)?;
+        let GroupName { name, namespace, .. } = GroupName::parse(&text);
+        return Ok(Search { namespace, name: Some(name), labels: String::new() });
+    }
+
+    let fields = Fields::of("a search", which, &["labels", "namespace"])?;
+    let namespace = fields.optional("namespace", value::text)?;
+    let labels = fields.optional("labels", selector)?.unwrap_or_default();
+    Ok(Search { namespace, name: None, labels })
+}
+
+/// Reads a label selector, which is given as its text or as a table of labels.
+fn selector(what: &str, given: &Value) -> Result<String> {
+    let labels = match json::from_lua(what, given)? {
+        serde_json::Value::String(selector) => return Ok(selector),
+        serde_json::Value::Object(labels) => labels,
+        _ => return Err(value::wrong(what, "a table of labels or a selector", given)),
+    };
+
+    let mut requirements = Vec::new();
+    for (key, label) in &labels {
+        match label.as_str() {
+            Some(text) if is_qualified_name(key) && is_label_value(text) => requirements.push(format!("{key}={text}")),
+            _ => return Err(Error::input(format!("{key} = {label} is not a label"))),
+        }
+    }
+    Ok(requirements.join(","))
 }

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-use mlua::Value;
+use mlua::{Lua, Value};
 
-use super::value::{self, Fields};
+use super::{
+    Session,
+    binding::Values,
+    value::{self, Fields},
+};
 use crate::{
     error::{Error, Result},
     kubelet::Behaviour,
@@ -15,6 +19,9 @@ use crate::{
 const NAMES: [&str; 8] =
     ["qps", "concurrency", "catch_up", "request_timeout", "wait_timeout", "retry_for", "on_error", "kubelet"];
 
+const MAX_CONCURRENCY: usize = 1_000_000;
+
+/// The settings that a script or the flags gave. A field is `None` where they are silent.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
     pub qps: Option<f64>,
@@ -31,7 +38,7 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// These, and `other` where these are unset.
+    /// Fills the fields that are unset here from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             qps: self.qps.or(other.qps),
@@ -61,39 +68,62 @@ impl Options {
         }
     }
 
+    /// How the fake kubelet behaves, or `None` if it is turned off.
     pub fn kubelet(&self) -> Option<Behaviour> {
-        let (start, failures) = (self.kubelet_start.unwrap_or_default(), self.kubelet_failures.unwrap_or_default());
-        self.has_kubelet.unwrap_or(true).then_some(Behaviour { start, run: self.kubelet_run, failures })
+        if self.has_kubelet == Some(false) {
+            return None;
+        }
+
+        Some(Behaviour {
+            start: self.kubelet_start.unwrap_or_default(),
+            run: self.kubelet_run,
+            failures: self.kubelet_failures.unwrap_or_default(),
+        })
     }
 
-    pub(super) fn from_lua(table: &Value) -> Result<Self> {
+    fn from_lua(table: &Value) -> Result<Self> {
         let fields = Fields::of("options", table, &NAMES)?;
-        let general = Self {
+        let options = Self {
             qps: fields.optional("qps", value::number)?,
-            concurrency: fields.optional("concurrency", |what, it| value::count(what, it, 1_000_000))?,
+            concurrency: fields.optional("concurrency", |what, given| value::count(what, given, MAX_CONCURRENCY))?,
             catch_up: fields.optional("catch_up", value::number)?,
             request_timeout: fields.optional("request_timeout", value::duration)?,
             wait_timeout: fields.optional("wait_timeout", value::duration)?,
             retry_for: fields.optional("retry_for", value::duration)?,
-            continue_on_error: fields
-                .optional("on_error", |what, it| value::choice(what, it, &[("stop", false), ("continue", true)]))?,
-            ..fields.optional("kubelet", kubelet)?.unwrap_or_default()
+            continue_on_error: fields.optional("on_error", continues_on_error)?,
+            ..fields.optional("kubelet", kubelet_options)?.unwrap_or_default()
         };
-        general.limits().check()?;
-        Ok(general)
+
+        options.limits().check()?;
+        Ok(options)
     }
 }
 
-fn kubelet(what: &str, table: &Value) -> Result<Options> {
-    if let Value::Boolean(is_on) = table {
+impl Session {
+    pub(super) fn options(&self, _: &Lua, given: Values) -> Result<()> {
+        let [table] = given.at_most("options")?;
+        let options = Options::from_lua(&table)?;
+        if self.connected.initialized() {
+            return Err(Error::input("options must come before the first phase, scale or sleep"));
+        }
+
+        let mut transcript = self.transcript();
+        transcript.options = options.or(transcript.options);
+        Ok(())
+    }
+}
+
+fn continues_on_error(what: &str, given: &Value) -> Result<bool> {
+    value::choice(what, given, &[("stop", false), ("continue", true)])
+}
+
+/// Reads the option `kubelet`, which is a switch or a table. Only the kubelet's fields are set in the result.
+fn kubelet_options(what: &str, given: &Value) -> Result<Options> {
+    if let Value::Boolean(is_on) = given {
         return Ok(Options { has_kubelet: Some(*is_on), ..Options::default() });
     }
-    let fields = Fields::of(what, table, &["start", "run", "failures"])?;
-    let fraction = |what: &str, it: &Value| {
-        Some(value::number(what, it)?)
-            .filter(|number| (0.0..=1.0).contains(number))
-            .ok_or_else(|| value::wrong(what, "a fraction from 0 to 1", it))
-    };
+
+    let fields = Fields::of(what, given, &["start", "run", "failures"])?;
     Ok(Options {
         kubelet_start: fields.optional("start", delay)?,
         kubelet_run: fields.optional("run", delay)?,
@@ -102,10 +132,23 @@ fn kubelet(what: &str, table: &Value) -> Result<Options> {
     })
 }
 
+fn fraction(what: &str, given: &Value) -> Result<f64> {
+    let number = value::number(what, given)?;
+    if !(0.0..=1.0).contains(&number) {
+        return Err(value::wrong(what, "a fraction from 0 to 1", given));
+    }
+    Ok(number)
+}
+
+/// Reads a duration, or a range of two to draw from.
 pub(super) fn delay(what: &str, given: &Value) -> Result<Delay> {
-    let Value::Table(range) = given else { return value::duration(what, given).map(Delay::exactly) };
+    let Value::Table(range) = given else {
+        return value::duration(what, given).map(Delay::exactly);
+    };
+
     let [least, most] = value::pair(what, range)?;
-    let (least, most) = (value::duration(what, &least)?, value::duration(what, &most)?);
+    let least = value::duration(what, &least)?;
+    let most = value::duration(what, &most)?;
     if least > most {
         return Err(Error::input(format!("{what}: a range must start with its shorter end")));
     }

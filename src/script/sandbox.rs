@@ -1,24 +1,30 @@
-//! The Lua state: what a script may use, and what stops one.
+//! The Lua state: what a script may use, what stops one, and the functions that `lua/prelude.lua` calls.
 
 use std::rc::Rc;
 
 use mlua::{Function, HookTriggers, Lua, LuaOptions, StdLib, Table, Value, VmState, chunk::ChunkMode};
-use rand::RngExt;
 
 use super::{
-    Session, Values,
-    branch::Branch,
+    Session,
+    binding::Values,
     failure::{MEMORY_LIMIT, Place, out_of_memory},
     tail_call, value,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    input::excerpt,
+};
 
-const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 10_000;
+const PRELUDE: &str = include_str!("../../lua/prelude.lua");
+const INSTRUCTIONS_BETWEEN_HALT_CHECKS: u32 = 10_000;
+const MAX_CAUGHT_MESSAGE_LENGTH: usize = 400;
 
 pub(super) fn compile(lua: &Lua, file_name: &str, source: &str) -> Result<Function> {
-    // As the `lua` program does, while keeping line numbers.
+    // The `lua` program skips a `#!` line. Making it a comment keeps the line numbers.
     let source = if source.starts_with("#!") { format!("--{source}") } else { source.to_owned() };
-    Ok(lua.load(source).set_name(format!("@{file_name}")).set_mode(ChunkMode::Text).into_function()?)
+
+    let chunk = lua.load(source).set_name(format!("@{file_name}")).set_mode(ChunkMode::Text);
+    Ok(chunk.into_function()?)
 }
 
 impl Session {
@@ -26,72 +32,65 @@ impl Session {
         let libraries = StdLib::TABLE | StdLib::STRING | StdLib::UTF8 | StdLib::MATH | StdLib::COROUTINE | StdLib::OS;
         let lua = Lua::new_with(libraries, LuaOptions::default())?;
         lua.set_memory_limit(MEMORY_LIMIT)?;
-        let halt = self.setup.context.halt.clone();
-        // Only the global hook reaches the coroutines in which everything runs.
-        lua.set_global_hook(HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_CHECKS), move |lua, _| {
-            halt.cause().map_or(Ok(VmState::Continue), |cause| Err(Place::here(lua).mark(cause)))
-        })?;
-        // Before the prelude, since a function that waits keeps the `coroutine.yield` that it finds.
+        self.stop_on_halt(&lua)?;
+
+        // Functions that wait need the real `coroutine.yield`, so they are made before the prelude replaces it.
         self.add_api(&lua)?;
+
         let math: Table = lua.globals().get("math")?;
         math.set("random", self.immediate(&lua, Self::random)?)?;
         math.set("randomseed", self.immediate(&lua, Self::randomseed)?)?;
-        let host = lua.create_table()?;
-        host.set("print", self.immediate(&lua, Self::print)?)?;
-        host.set("pending", Lua::poll_pending())?;
-        host.set("caught", self.immediate(&lua, Self::caught)?)?;
-        host.set("check", self.immediate(&lua, Self::check)?)?;
-        host.set("reraise", self.immediate(&lua, Self::reraise)?)?;
-        host.set("keep_caller", lua.create_function(tail_call::keep_caller)?)?;
-        host.set("module", self.immediate(&lua, Self::module)?)?;
-        lua.load(include_str!("../../lua/prelude.lua")).set_name("=prelude").call::<()>(host)?;
+
+        let host = self.prelude_host(&lua)?;
+        lua.load(PRELUDE).set_name("=prelude").call::<()>(host)?;
         Ok(lua)
+    }
+
+    /// Makes a halt stop even a script that never waits.
+    fn stop_on_halt(&self, lua: &Lua) -> mlua::Result<()> {
+        let halt = self.setup.context.halt.clone();
+        let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_HALT_CHECKS);
+
+        // Only the global hook reaches the coroutines in which everything runs.
+        lua.set_global_hook(triggers, move |lua, _| match halt.cause() {
+            Some(cause) => Err(Place::here(lua).mark(cause)),
+            None => Ok(VmState::Continue),
+        })
+    }
+
+    /// The table that the prelude knows as `host`.
+    fn prelude_host(self: &Rc<Self>, lua: &Lua) -> mlua::Result<Table> {
+        let host = lua.create_table()?;
+        host.set("pending", Lua::poll_pending())?;
+        host.set("keep_caller", lua.create_function(tail_call::keep_caller)?)?;
+        host.set("print", self.immediate(lua, Self::print)?)?;
+        host.set("raise_if_fatal", self.immediate(lua, Self::raise_if_fatal)?)?;
+        host.set("reraise", self.immediate(lua, Self::reraise)?)?;
+        host.set("caught", self.immediate(lua, Self::caught)?)?;
+        host.set("module", self.immediate(lua, Self::module)?)?;
+        Ok(host)
     }
 
     fn print(&self, _: &Lua, given: Values) -> Result<()> {
         let [line] = given.at_most("print")?;
-        (self.setup.print)(&line.as_string().map(|line| line.to_string_lossy()).unwrap_or_default());
+        let line = line.as_string().map(|line| line.to_string_lossy());
+        (self.setup.print)(&line.unwrap_or_default());
         Ok(())
     }
 
-    fn random(&self, _: &Lua, given: Values) -> Result<Value> {
-        let whole = |bound: &Value| {
-            let number = bound.as_integer().or_else(|| crate::input::json_number(bound.as_number()?)?.as_i64());
-            number.ok_or_else(|| value::wrong("a bound of math.random", "a whole number", bound))
-        };
-        let range = match given.at_most("math.random")? {
-            [Value::Nil, Value::Nil] => return Ok(Value::Number(Branch::current().draw(|random| random.random()))),
-            [Value::Integer(0), Value::Nil] => i64::MIN..=i64::MAX,
-            [most, Value::Nil] => 1..=whole(&most)?,
-            [least, most] => whole(&least)?..=whole(&most)?,
-        };
-        if range.is_empty() {
-            return Err(Error::input("the interval of math.random is empty"));
+    /// Raises what no script may catch: the cause of a halt, or running out of memory.
+    fn raise_if_fatal(&self, _: &Lua, given: Values) -> Result<()> {
+        let [raised] = given.at_most("raise_if_fatal")?;
+        if let Some(cause) = self.setup.context.halt.cause() {
+            return Err(cause);
         }
-        Ok(Value::Integer(Branch::current().draw(|random| random.random_range(range))))
-    }
 
-    /// Still under the run's own seed, so that another `--seed` changes whatever is random.
-    fn randomseed(&self, _: &Lua, given: Values) -> Result<()> {
-        let own: Vec<String> = given.0.iter().map(value::describe).collect();
-        Branch::current().reseed(&format!("{} {own:?}", self.setup.seed));
-        Ok(())
-    }
-
-    fn check(&self, _: &Lua, given: Values) -> Result<()> {
-        let [raised] = given.at_most("check")?;
         let is_out_of_memory = match &raised {
             Value::String(text) => text == "not enough memory",
-            Value::Error(error) => {
-                Error::from(&**error).without_traceback().to_string().ends_with(&out_of_memory().to_string())
-            }
+            Value::Error(error) => as_caught(error).to_string().ends_with(&out_of_memory().to_string()),
             _ => false,
         };
-        match self.setup.context.halt.cause() {
-            Some(cause) => Err(cause),
-            None if is_out_of_memory => Err(out_of_memory()),
-            None => Ok(()),
-        }
+        if is_out_of_memory { Err(out_of_memory()) } else { Ok(()) }
     }
 
     /// Raises an error of the API again, so that its traceback gains the frames of the running Lua thread.
@@ -102,30 +101,48 @@ impl Session {
         }
     }
 
-    /// An error from the API becomes a string, which a script can print and search.
+    /// Counts an error that the script caught, and returns it as the script sees it.
+    ///
+    /// An error of the API becomes a string, which a script can print and search. Any other value stays as it is.
     fn caught(&self, lua: &Lua, given: Values) -> Result<Value> {
         let [raised] = given.at_most("caught")?;
-        let (text, seen) = match &raised {
-            Value::Error(error) => {
-                let error = Error::from(&**error).without_traceback();
-                let text = error.to_string();
-                if error.kind() == ErrorKind::Cluster {
-                    self.caught.borrow_mut().remember(error);
-                }
-                (text.clone(), Value::String(lua.create_string(text)?))
-            }
-            Value::String(text) => (crate::input::excerpt(&text.to_string_lossy(), 400), raised.clone()),
-            other => (value::describe(other), raised.clone()),
+        let Value::Error(error) = &raised else {
+            let text = match &raised {
+                Value::String(text) => excerpt(&text.to_string_lossy(), MAX_CAUGHT_MESSAGE_LENGTH),
+                other => value::describe(other),
+            };
+            self.count_caught(&text);
+            return Ok(raised);
         };
-        let (place, cause) = text.split_once(": ").unwrap_or(("the script", &text));
-        self.setup.context.audit.tolerate(&format!("caught at {place}"), &cause);
-        Ok(seen)
+
+        let error = as_caught(error);
+        let text = error.to_string();
+        if error.kind() == ErrorKind::Cluster {
+            self.caught.borrow_mut().remember(error);
+        }
+
+        let seen = lua.create_string(&text)?;
+        self.count_caught(&text);
+        Ok(Value::String(seen))
     }
 
+    fn count_caught(&self, text: &str) {
+        let (place, cause) = text.split_once(": ").unwrap_or(("the script", text));
+        self.setup.context.audit.tolerate(&format!("caught at {place}"), &cause);
+    }
+
+    /// Compiles the module that `require` asks for.
     fn module(&self, lua: &Lua, given: Values) -> Result<Function> {
         let [name] = given.at_most("require")?;
-        let (file_name, source) = self.setup.scenario.module(&value::text("a module's name", &name)?)?;
-        self.transcript().note_file(&file_name, &source);
-        compile(lua, &file_name, &source)
+        let name = value::text("a module's name", &name)?;
+        let module = self.setup.scenario.module(&name)?;
+
+        self.transcript().note_file(&module.file_name, &module.source);
+        compile(lua, &module.file_name, &module.source)
     }
+}
+
+/// A traceback is only for the error that ends the script, so one that is caught has none.
+fn as_caught(error: &mlua::Error) -> Error {
+    Error::from(error).without_traceback()
 }

@@ -4,7 +4,7 @@
 //! thread after another on its way out, and [`finish`] decides what the user sees of them.
 
 use super::scenario::is_shipped_module;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 
 /// A longer traceback keeps half of this many lines at each end.
 const MAX_LINES: usize = 20;
@@ -68,14 +68,19 @@ fn describe(frame: &Located) -> String {
 
 /// Reduces the traceback of the error that ends a script to what helps its user.
 pub(super) fn finish(error: Error) -> Error {
-    let is_at_top_level = matches!(error.traceback(), [only] if only.ends_with(": in main chunk"));
-    if is_at_top_level {
+    if error.kind() == ErrorKind::Interrupted {
         return error.without_traceback();
     }
 
-    let is_shipped = |line: &str| Located::parse(line).is_some_and(|frame| is_shipped_module(frame.file));
+    let error = with_a_line(error);
     let mut lines = error.traceback().to_vec();
-    lines.retain(|line| !is_shipped(line));
+    lines.retain(|line| !is_in_shipped_module(line));
+
+    // A message that names a line of a shipped helper needs even this one frame to lead to the user's code.
+    let is_at_top_level = matches!(&lines[..], [only] if only.ends_with(": in main chunk"));
+    if is_at_top_level && !is_in_shipped_module(&error.to_string()) {
+        return error.without_traceback();
+    }
 
     if lines.len() > MAX_LINES {
         let middle = MAX_LINES / 2..lines.len() - MAX_LINES / 2;
@@ -83,4 +88,17 @@ pub(super) fn finish(error: Error) -> Error {
     }
     lines.dedup_by(|line, previous| line == GAP && previous == GAP);
     error.with_traceback(lines)
+}
+
+/// A tail call to a shipped helper may leave no frame of the user's. The helper's line is then the best place.
+fn with_a_line(error: Error) -> Error {
+    let innermost = error.traceback().first().cloned().unwrap_or_default();
+    match Located::parse(&innermost) {
+        Some(frame) if !error.has_line() => error.at_line(frame.place),
+        _ => error,
+    }
+}
+
+fn is_in_shipped_module(line: &str) -> bool {
+    Located::parse(line).is_some_and(|located| is_shipped_module(located.file))
 }

@@ -1,5 +1,7 @@
 //! Where an error in a script says that it happened.
 
+use rustix::process::Signal;
+
 use crate::support::{Finished, Folder, run};
 
 const UNKNOWN_KIND: &str = "unknown kind \"pods\"\n  hint: did you mean \"pod\"?";
@@ -107,10 +109,32 @@ fn an_error_while_a_module_loads_shows_its_require_but_not_the_prelude() {
 }
 
 #[test]
-fn an_error_in_a_shipped_helper_shows_only_the_users_frames() {
-    let error = fails(&["local standard = require 'kwok-sim.standard'", "standard.warm_up(-1)"]);
+fn an_api_error_in_a_shipped_helper_names_only_the_users_lines() {
+    let error = fails(&["local function f() require('kwok-sim.standard').warm_up(-1) end", "f()"]);
+
+    assert!(error.starts_with("test.lua:1: "), "{error}");
+    assert_eq!(frames(&error), ["test.lua:1: in function 'f'", "test.lua:2: in main chunk"]);
+}
+
+#[test]
+fn an_api_error_in_a_shipped_helper_at_the_top_level_has_no_traceback() {
+    let error = fails(&["", "require('kwok-sim.standard').nodes('n', -1)"]);
+
+    assert!(error.starts_with("test.lua:2: ") && !error.contains("traceback"), "{error}");
+}
+
+#[test]
+fn a_runtime_error_in_a_shipped_helper_leads_to_the_users_line() {
+    let error = fails(&["", "require('kwok-sim.standard').measure()"]);
 
     assert_eq!(frames(&error), ["test.lua:2: in main chunk"]);
+}
+
+#[test]
+fn a_tail_call_to_a_shipped_helper_has_the_helpers_line() {
+    let error = fails(&["return require('kwok-sim.standard').warm_up(-1)"]);
+
+    assert!(error.starts_with("kwok-sim/standard.lua:") && !error.contains("traceback"), "{error}");
 }
 
 #[test]
@@ -173,6 +197,16 @@ fn phases_that_nest_too_deep_have_a_bounded_traceback() {
     assert!(error.contains("nest deeper"), "{error}");
     assert_eq!(frames.len(), 21, "{error}");
     assert_eq!(frames.last(), Some(&"test.lua:2: in main chunk"));
+}
+
+#[test]
+fn an_interrupt_has_no_traceback() {
+    let script = "local function spin() print 'spinning' while true do end end\nwhile true do pcall(spin) end";
+    let folder = Folder::new();
+    let done = folder.start(script, &[]).until_it_says("spinning").signal(Signal::INT).finish().exits(130);
+
+    assert!(!done.stderr.contains("traceback"), "{}", done.stderr);
+    assert!(!done.report.to_string().contains("traceback"), "{}", done.report);
 }
 
 #[test]

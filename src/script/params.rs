@@ -1,0 +1,138 @@
+//! The `params` of `scale`: tables, jq strings and functions that edit a kind's default parameters.
+
+use std::sync::Arc;
+
+use mlua::{Function, Value};
+use serde_json::json;
+
+use super::{
+    Session, json,
+    value::{self, Contents},
+};
+use crate::{
+    error::{Error, Result},
+    load::Parameters,
+    template::{Edit, Kind},
+};
+
+/// One item of `params`.
+enum Source {
+    Edit(Edit),
+    /// A function from a member's serial to its edits.
+    Function(Function),
+}
+
+/// Gives each member of a group its parameters.
+pub(super) struct ScriptParameters<'a> {
+    session: &'a Session,
+    kind: &'a Kind,
+    group: &'a str,
+    sources: Vec<Source>,
+    /// The parameters of all members, if no source is a function.
+    pub constant: Option<Arc<serde_json::Value>>,
+    /// The sample, which is kept for serial 0 so that a function is called only once for each member.
+    sample: Option<Arc<serde_json::Value>>,
+}
+
+impl<'a> ScriptParameters<'a> {
+    pub fn new(session: &'a Session, kind: &'a Kind, group: &'a str, params: &Value) -> Result<Self> {
+        let mut sources = Vec::new();
+        for item in items(params)? {
+            let source = match item {
+                Value::Function(function) => Source::Function(function),
+                other => Source::Edit(session.edit("params", &other)?),
+            };
+            sources.push(source);
+        }
+
+        let is_constant = sources.iter().all(|source| matches!(source, Source::Edit(_)));
+        let mut parameters = Self { session, kind, group, sources, constant: None, sample: None };
+        if is_constant {
+            parameters.constant = Some(parameters.evaluate(0)?);
+        }
+        Ok(parameters)
+    }
+
+    fn evaluate(&self, serial: u64) -> Result<Arc<serde_json::Value>> {
+        let mut edits = Vec::new();
+        for source in &self.sources {
+            match source {
+                Source::Edit(edit) => edits.push(edit.clone()),
+                Source::Function(function) => self.add_edits_of(function, serial, &mut edits)?,
+            }
+        }
+        self.kind.parameters(&edits)
+    }
+
+    fn add_edits_of(&self, function: &Function, serial: u64, edits: &mut Vec<Edit>) -> Result<()> {
+        let what = format!("the params for index {serial}");
+        let result: Value = self.session.without_waiting(|| function.call(serial))?;
+        if result.is_nil() {
+            let error = Error::input(format!("{what} are nil"));
+            return Err(error.hint("the function must return a table or a jq string"));
+        }
+
+        for item in &items(&result)? {
+            edits.push(self.session.edit(&what, item)?);
+        }
+        Ok(())
+    }
+}
+
+impl Parameters for ScriptParameters<'_> {
+    fn of(&mut self, serial: u64) -> Result<Arc<serde_json::Value>> {
+        if let Some(constant) = &self.constant {
+            return Ok(constant.clone());
+        }
+
+        let sampled = if serial == 0 { self.sample.take() } else { None };
+        let parameters = match sampled {
+            Some(parameters) => parameters,
+            None => self.evaluate(serial)?,
+        };
+
+        self.session.note_plan(&json!([self.kind.name, self.group, serial, *parameters]));
+        Ok(parameters)
+    }
+
+    fn sample(&mut self) -> Result<Arc<serde_json::Value>> {
+        let sample = match &self.constant {
+            Some(constant) => constant.clone(),
+            None => self.evaluate(0)?,
+        };
+
+        self.sample = Some(sample.clone());
+        Ok(sample)
+    }
+}
+
+/// The items of `params`, which may be one item or a list of them.
+fn items(params: &Value) -> Result<Vec<Value>> {
+    if params.is_nil() {
+        return Ok(Vec::new());
+    }
+
+    if let Value::Table(table) = params
+        && let Contents::List(items) = value::contents("params", table)?
+    {
+        return Ok(items);
+    }
+    Ok(vec![params.clone()])
+}
+
+impl Session {
+    /// Reads a jq expression, or a table to merge.
+    pub(super) fn edit(&self, what: &str, given: &Value) -> Result<Edit> {
+        match given {
+            Value::String(_) => {
+                let code = value::text(what, given)?;
+                Ok(Edit::Jq(self.jq(&code)?))
+            }
+            Value::Table(_) => match json::from_lua(what, given)? {
+                map @ serde_json::Value::Object(_) => Ok(Edit::Merge(map)),
+                _ => Err(Error::input(format!("{what} must have named fields, not be a list"))),
+            },
+            _ => Err(value::wrong(what, "a table or a jq string", given)),
+        }
+    }
+}
