@@ -15,7 +15,8 @@
 //! # Ok::<(), kwok_sim::Error>(())
 //! ```
 //!
-//! The library prints nothing, installs no signal handler and never exits the process.
+//! The library prints nothing, installs no signal handler and never exits the process. It logs through `tracing`,
+//! under targets that start with `kwok_sim`, and installs no subscriber.
 
 #![warn(missing_docs)]
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "some parts serve only the program"))]
@@ -47,7 +48,7 @@ mod state;
 mod template;
 mod watch;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, ClusterBuilder};
 pub use error::{Error, ErrorKind};
 pub use report::Report;
 pub use run::{Progress, Run, Simulation};

@@ -1,12 +1,12 @@
-//! The flags that choose a cluster.
+//! The flags that choose a cluster, and opening the one that they name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
 use super::signals::Signals;
 use crate::{
-    cluster::{Cluster, Launch, Programs},
+    cluster::{CONTROLLERS, Cluster, ClusterBuilder, SCHEDULER, Server},
     error::{Error, Result},
     input::suggest,
 };
@@ -44,8 +44,24 @@ pub(super) struct ClusterFlags {
     pub allow_real_nodes: bool,
 }
 
+/// What a command asks of its cluster, apart from the flags.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted<'a> {
+    /// The cluster to use if no flag names one.
+    pub default: Choice,
+    /// Only the API server is to be started.
+    pub is_bare: bool,
+    /// Where the logs of the cluster's programs are kept.
+    pub log_folder: Option<&'a Path>,
+}
+
+impl Wanted<'_> {
+    pub const EMBEDDED: Self = Self { default: Choice::Embedded, is_bare: false, log_folder: None };
+    pub const EXISTING: Self = Self { default: Choice::Kubeconfig, is_bare: false, log_folder: None };
+}
+
 impl ClusterFlags {
-    /// With the kubeconfig of a cluster that kwokctl made, if one is named.
+    /// These flags with the kubeconfig of a cluster that kwokctl made, if one is named.
     pub fn or_kubeconfig(&self, of_kwokctl: Option<PathBuf>) -> Result<Self> {
         if self.kubeconfig.is_some() && of_kwokctl.is_some() {
             return Err(Error::input("--name and --kubeconfig both name a cluster"));
@@ -53,47 +69,63 @@ impl ClusterFlags {
         Ok(Self { kubeconfig: self.kubeconfig.clone().or(of_kwokctl), ..self.clone() })
     }
 
-    /// `is_bare` asks for the API server alone.
-    pub fn open(&self, default: Choice, is_bare: bool, signals: &Signals) -> Result<Cluster> {
-        let names_one = self.kubeconfig.is_some() || self.context.is_some();
-        let choice = self.cluster.unwrap_or(if names_one { Choice::Kubeconfig } else { default });
-        let fault = match choice {
-            Choice::Kubeconfig if self.with.is_empty() && self.scheduler_config.is_none() && !is_bare => {
-                return Cluster::existing(self.kubeconfig.as_deref(), self.context.as_deref());
-            }
-            Choice::Kubeconfig => "--with, --scheduler-config and --bare are for a cluster that kwok-sim starts",
-            _ if names_one => "--kubeconfig and --context name an existing cluster, but --cluster asks for a new one",
-            _ => {
-                let is_local = choice == Choice::Local;
-                let programs = self.programs(is_local && !is_bare)?;
-                return Cluster::launch(Launch {
-                    is_local,
-                    programs,
-                    is_bare,
-                    interrupted: signals.interrupted.clone(),
-                });
-            }
+    /// Starts the cluster, or reads the kubeconfig of an existing one.
+    pub fn open(&self, wanted: Wanted<'_>, signals: &Signals) -> Result<Cluster> {
+        let names_existing = self.kubeconfig.is_some() || self.context.is_some();
+        let default = if names_existing { Choice::Kubeconfig } else { wanted.default };
+        let server = match self.cluster.unwrap_or(default) {
+            Choice::Kubeconfig => return self.open_existing(wanted),
+            Choice::Local => Server::Local,
+            Choice::Embedded if wanted.is_bare => Server::BareEmbedded,
+            Choice::Embedded => Server::Embedded,
         };
-        Err(Error::input(fault))
+        if names_existing {
+            let fault = "--kubeconfig and --context name an existing cluster, but --cluster asks for a new one";
+            return Err(Error::input(fault));
+        }
+
+        let has_both_by_default = server == Server::Local && !wanted.is_bare;
+        let mut builder = self.attach_programs(has_both_by_default)?;
+        if let Some(folder) = wanted.log_folder {
+            builder = builder.log_folder(folder);
+        }
+        builder.interrupted_by(signals.interrupted.clone()).start(server)
     }
 
-    fn programs(&self, has_both_by_default: bool) -> Result<Programs> {
-        let standard = Programs::both();
-        let mut programs =
-            if has_both_by_default && self.with.is_empty() { standard.clone() } else { Programs::default() };
+    fn open_existing(&self, wanted: Wanted<'_>) -> Result<Cluster> {
+        if !self.with.is_empty() || self.scheduler_config.is_some() || wanted.is_bare {
+            return Err(Error::input("--with, --scheduler-config and --bare are for a cluster that kwok-sim starts"));
+        }
+        Cluster::existing(self.kubeconfig.as_deref(), self.context.as_deref())
+    }
+
+    /// A builder with what `--with` and `--scheduler-config` ask for.
+    fn attach_programs(&self, has_both_by_default: bool) -> Result<ClusterBuilder> {
+        let mut builder = Cluster::builder();
+        let mut has_scheduler = false;
+        if has_both_by_default && self.with.is_empty() {
+            builder = builder.scheduler(SCHEDULER).controllers(CONTROLLERS);
+            has_scheduler = true;
+        }
+
         for given in &self.with {
-            let (name, path) =
-                given.split_once('=').map_or((given.as_str(), None), |(name, path)| (name, Some(path.into())));
-            match name {
-                "scheduler" => programs.scheduler = path.or(standard.scheduler.clone()),
-                "controllers" => programs.controllers = path.or(standard.controllers.clone()),
-                "none" => {}
-                _ => return Err(suggest::unknown("program", name, ["scheduler", "controllers", "none"]).at("--with")),
-            }
+            let (role, path) = match given.split_once('=') {
+                Some((role, path)) => (role, Some(path)),
+                None => (given.as_str(), None),
+            };
+            builder = match role {
+                "scheduler" => builder.scheduler(path.unwrap_or(SCHEDULER)),
+                "controllers" => builder.controllers(path.unwrap_or(CONTROLLERS)),
+                "none" => builder,
+                _ => return Err(suggest::unknown("program", role, ["scheduler", "controllers", "none"]).at("--with")),
+            };
+            has_scheduler |= role == "scheduler";
         }
-        if self.scheduler_config.is_some() && programs.scheduler.is_none() {
-            return Err(Error::input("--scheduler-config needs a scheduler").hint("add --with scheduler"));
+
+        match &self.scheduler_config {
+            None => Ok(builder),
+            Some(file) if has_scheduler => Ok(builder.scheduler_config(file)),
+            Some(_) => Err(Error::input("--scheduler-config needs a scheduler").hint("add --with scheduler")),
         }
-        Ok(Programs { scheduler_config: self.scheduler_config.clone(), ..programs })
     }
 }

@@ -1,26 +1,34 @@
-//! Results to stdout, and progress and logs to stderr.
+//! Results go to stdout. Progress, messages and the log go to stderr.
 
 use std::{
     io::{self, IsTerminal, Write},
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use indicatif::MultiProgress;
 
-use super::Exit;
+use super::{Exit, stderr::StderrQueue};
 use crate::{
     context::Listener,
-    error::{Error, ErrorKind},
+    error::{Error, ErrorKind, Result},
 };
 
+/// How long [`Console::flush_briefly`] waits for the reader of stderr.
+const BRIEF_FLUSH: Duration = Duration::from_secs(1);
+
+/// Clones share the bars and the queue.
 #[derive(Clone)]
 pub(super) struct Console {
     pub bars: MultiProgress,
+    /// With the log on, messages go through its queue. They keep their order with it, and never wait behind it.
+    queue: Option<Arc<StderrQueue>>,
     stdout_failure: Arc<OnceLock<io::Error>>,
 }
 
-/// Text from a scenario or a server must not steer the terminal.
-pub(super) fn harmless(text: &str) -> String {
+/// Escapes control characters other than line ends and tabs: text from a scenario or a server must not steer
+/// the terminal.
+pub(super) fn escape_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
@@ -34,29 +42,60 @@ pub(super) fn harmless(text: &str) -> String {
 
 impl Console {
     pub fn new() -> Self {
-        Self { bars: MultiProgress::new(), stdout_failure: Arc::default() }
+        Self { bars: MultiProgress::new(), queue: None, stdout_failure: Arc::default() }
+    }
+
+    /// Sends stderr through a queue from here on. Call it before the console is cloned.
+    pub fn queue_stderr(&mut self) -> Result<Arc<StderrQueue>> {
+        let queue = StderrQueue::start(self.bars.clone())?;
+        self.queue = Some(queue.clone());
+        Ok(queue)
     }
 
     pub fn has_bars(&self) -> bool {
         io::stderr().is_terminal() && !self.bars.is_hidden()
     }
 
-    /// `text` brings its own line ends.
+    /// Writes to stdout. `text` brings its own line ends.
     pub fn result(&self, text: &str) {
-        let text = if io::stdout().is_terminal() { harmless(text) } else { text.to_owned() };
-        if let Err(error) = self.bars.suspend(|| io::stdout().write_all(text.as_bytes())) {
+        let written = if io::stdout().is_terminal() {
+            self.bars.suspend(|| io::stdout().write_all(escape_controls(text).as_bytes()))
+        } else {
+            // The bars' lock is not taken, since whoever holds it may be waiting for a slow stderr.
+            io::stdout().write_all(text.as_bytes())
+        };
+
+        if let Err(error) = written {
             self.stdout_failure.get_or_init(|| error);
         }
     }
 
-    pub fn log(&self, line: &str) {
-        // With stderr gone there is nowhere left to complain.
-        _ = self.bars.suspend(|| writeln!(io::stderr(), "{}", harmless(line)));
+    /// Writes a line to stderr.
+    pub fn message(&self, line: &str) {
+        let line = escape_controls(line) + "\n";
+        match &self.queue {
+            Some(queue) => queue.push_message(line),
+            // With stderr gone there is nowhere left to complain.
+            None => _ = self.bars.suspend(|| io::stderr().write_all(line.as_bytes())),
+        }
     }
 
+    pub fn warn(&self, warning: &str) {
+        self.message(&format!("warning: {warning}"));
+    }
+
+    /// A listener that shows each warning.
     pub fn warnings(&self) -> Listener {
         let console = self.clone();
-        Arc::new(move |warning| console.log(&format!("warning: {warning}")))
+        Arc::new(move |warning| console.warn(warning))
+    }
+
+    /// Shows the error, unless it is an interrupt, and returns its exit code.
+    pub fn fail(&self, error: &Error) -> Exit {
+        if error.kind() != ErrorKind::Interrupted {
+            self.message(&format!("error: {error}"));
+        }
+        Exit::of(error)
     }
 
     /// Whether anyone still reads the results.
@@ -64,21 +103,34 @@ impl Console {
         self.stdout_failure.get().is_none()
     }
 
-    pub fn fail(&self, error: &Error) -> Exit {
-        if error.kind() != ErrorKind::Interrupted {
-            self.log(&format!("error: {error}"));
-        }
-        Exit::of(error)
+    /// Waits until all that is queued for stderr is written.
+    pub fn flush(&self) {
+        self.flush_within(Duration::MAX);
     }
 
-    /// A reader that has seen enough, such as `head`, is no failure. A full disk is.
+    /// The same, but gives up if stderr is stalled.
+    pub fn flush_briefly(&self) {
+        self.flush_within(BRIEF_FLUSH);
+    }
+
+    fn flush_within(&self, timeout: Duration) {
+        if let Some(queue) = &self.queue {
+            queue.flush(timeout);
+        }
+    }
+
+    /// Writes out both streams. A reader that has seen enough, such as `head`, is no failure, but a full disk is.
     pub fn finish(&self) -> Exit {
-        let flushed = io::stdout().flush();
-        match self.stdout_failure.get().or(flushed.as_ref().err()) {
+        let flush_failure = io::stdout().flush().err();
+        let failure = self.stdout_failure.get().or(flush_failure.as_ref());
+        let exit = match failure {
             Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 self.fail(&Error::input(format!("cannot write to stdout: {error}")))
             }
             _ => Exit::Passed,
-        }
+        };
+
+        self.flush();
+        exit
     }
 }

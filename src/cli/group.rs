@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::Value;
 
 use crate::{
-    error::{Error, Result},
+    error::Result,
     run::read_resources,
     template::{Catalog, Edit, GroupName, Jq, Kind},
 };
@@ -38,41 +38,64 @@ pub(super) struct GroupFlags {
     kwokctl_cluster: Option<String>,
 }
 
+/// The group that the flags describe.
 pub(super) struct GroupRequest {
     pub kind: Arc<Kind>,
     pub name: GroupName,
     pub parameters: Arc<Value>,
 }
 
+/// The folder in which kwokctl keeps its configuration and its clusters.
 fn kwok_folder() -> Option<PathBuf> {
-    let given = std::env::var_os("KWOK_WORKDIR").filter(|folder| !folder.is_empty());
-    given.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".kwok")))
+    match std::env::var_os("KWOK_WORKDIR") {
+        Some(folder) if !folder.is_empty() => Some(folder.into()),
+        _ => Some(std::env::home_dir()?.join(".kwok")),
+    }
 }
 
 impl GroupFlags {
-    fn cluster_folder(&self) -> Option<PathBuf> {
-        Some(kwok_folder().unwrap_or_default().join("clusters").join(self.kwokctl_cluster.as_ref()?))
+    pub fn request(&self) -> Result<GroupRequest> {
+        let kind = self.catalog()?.kind(&self.kind)?;
+        let parameters = self.parameters(&kind).map_err(|error| error.at("--param"))?;
+
+        let mut name = GroupName::parse(self.group.as_ref().unwrap_or(&self.kind));
+        name.serial_length = self.serial_length.into();
+        name.check_size(self.replicas)?;
+
+        Ok(GroupRequest { kind, name, parameters })
     }
 
+    /// The kubeconfig of the cluster that `--name` names.
     pub fn kwokctl_kubeconfig(&self) -> Option<PathBuf> {
         Some(self.cluster_folder()?.join("kubeconfig.yaml"))
     }
 
-    pub fn request(&self) -> Result<GroupRequest> {
-        let defaults =
-            [kwok_folder(), self.cluster_folder()].into_iter().flatten().map(|folder| folder.join("kwok.yaml"));
+    fn cluster_folder(&self) -> Option<PathBuf> {
+        let cluster = self.kwokctl_cluster.as_ref()?;
+        Some(kwok_folder().unwrap_or_default().join("clusters").join(cluster))
+    }
+
+    /// The built-in kinds, those in kwokctl's own files, and those of `--config`. Later ones win.
+    fn catalog(&self) -> Result<Catalog> {
         let mut catalog = Catalog::builtin();
-        for file in defaults.filter(|file| file.exists()).chain(self.config.iter().cloned()) {
-            catalog.add(read_resources(&file)?);
+
+        for folder in [kwok_folder(), self.cluster_folder()].into_iter().flatten() {
+            let file = folder.join("kwok.yaml");
+            if file.exists() {
+                catalog.add(read_resources(&file)?);
+            }
         }
-        let kind = catalog.kind(&self.kind)?;
-        let edits = self.param.iter().map(|code| Jq::compile(code).map(Edit::Jq)).collect::<Result<Vec<_>>>();
-        let parameters = edits.and_then(|edits| kind.parameters(&edits)).map_err(|error: Error| error.at("--param"))?;
-        let name = GroupName {
-            serial_length: self.serial_length.into(),
-            ..GroupName::parse(self.group.as_ref().unwrap_or(&self.kind))
-        };
-        name.check_size(self.replicas)?;
-        Ok(GroupRequest { kind, name, parameters })
+        for file in &self.config {
+            catalog.add(read_resources(file)?);
+        }
+        Ok(catalog)
+    }
+
+    fn parameters(&self, kind: &Kind) -> Result<Arc<Value>> {
+        let mut edits = Vec::new();
+        for code in &self.param {
+            edits.push(Edit::Jq(Jq::compile(code)?));
+        }
+        kind.parameters(&edits)
     }
 }

@@ -1,16 +1,24 @@
-//! The `kwok-sim` program.
+//! The `kwok-sim` program: its flags, its output and its exit codes. Each subcommand with flags has a file.
+//!
+//! Only this module may print, listen for signals, install a tracing subscriber or exit the process. It may import
+//! every other module, and none imports it. A command runs on the thread `command`; `signals` listens for Ctrl-C,
+//! and `stderr` writes the log if there is one.
 
+mod ab;
 mod clean;
 mod cluster;
 mod compare;
 mod console;
+mod folders;
 mod group;
+mod logging;
 mod progress;
 mod render;
 mod run;
 mod scale;
 mod serve;
 mod signals;
+mod stderr;
 
 use std::{
     path::{Path, PathBuf},
@@ -18,14 +26,16 @@ use std::{
     time::Duration,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use console::Console;
+use tracing::info;
 
 use crate::{
-    Scenario,
     context::spawn_thread,
     error::{Error, ErrorKind, Result},
     input::duration,
+    report::Report,
+    script::Scenario,
 };
 
 /// A Kubernetes load simulator: fake nodes and pods from a Lua scenario, with latencies you can trust.
@@ -34,6 +44,9 @@ use crate::{
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log steps, retries and watch restarts on stderr; with -vv, every request too
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 900)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -61,19 +74,36 @@ enum Command {
     /// Judge one folder of reports against another
     Compare(compare::Flags),
     /// Run a scenario under two sets of flags in turn, and compare them
-    Ab(Box<compare::AbFlags>),
+    Ab(Box<ab::Flags>),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed or a metric regressed, \
-    2 wrong usage or scenario, 3 the cluster failed, \
-                          4 untrusted under --strict, 101 internal error, 130 interrupted.";
+impl Command {
+    fn run(self, console: &Console) -> Result<Exit> {
+        match self {
+            Self::Run(flags) => run::run(&flags, console),
+            Self::Scale(flags) => scale::run(&flags, console),
+            Self::Render(flags) => render::run(&flags, console),
+            Self::Serve(flags) => serve::run(&flags, console),
+            Self::Scenarios { name } => scenarios(name.as_deref(), console),
+            Self::Clean(flags) => clean::run(&flags, console),
+            Self::Report { file, out } => render_again(&file, out.as_deref(), console),
+            Self::Compare(flags) => compare::run(&flags, console),
+            Self::Ab(flags) => ab::run(&flags, console),
+            Self::Completions { shell } => Ok(completions(shell, console)),
+        }
+    }
+}
 
-/// In rising order: where several apply, the last wins.
+const EXIT_CODES: &str = "Exit codes: 0 passed, 1 an expectation failed or a metric regressed, \
+    2 wrong usage or scenario, 3 the cluster failed, 4 untrusted under --strict, 101 internal error, 130 interrupted.";
+
+/// How a command ended. The variants rise in severity, and where several apply the most severe wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Passed,
+    /// Under `--strict`, a run is not trusted or a comparison is inconclusive.
     Doubtful,
     Failed,
     Cluster,
@@ -100,7 +130,7 @@ impl Exit {
             Self::Cluster => 3,
             Self::Doubtful => 4,
             Self::Interrupted => 130,
-            // As for any Rust program that panics.
+            // Any Rust program that panics exits with this code.
             Self::Internal => 101,
         }
     }
@@ -117,51 +147,56 @@ fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 fn scenarios(name: Option<&str>, console: &Console) -> Result<Exit> {
-    let line = |it: Scenario| {
-        format!("{:25}{}\n", it.name, it.source.lines().next().unwrap_or_default().trim_start_matches("-- "))
-    };
-    console.result(&match name {
-        Some(name) => Scenario::shipped(name)?.source,
-        None => Scenario::all_shipped().map(line).collect(),
-    });
+    if let Some(name) = name {
+        console.result(&Scenario::shipped(name)?.source);
+        return Ok(Exit::Passed);
+    }
+
+    for scenario in Scenario::all_shipped() {
+        let first_line = scenario.source.lines().next().unwrap_or_default();
+        let summary = first_line.trim_start_matches("-- ");
+        console.result(&format!("{:25}{summary}\n", scenario.name));
+    }
     Ok(Exit::Passed)
 }
 
 fn render_again(file: &Path, out: Option<&Path>, console: &Console) -> Result<Exit> {
-    let (report, beside) = (crate::Report::from_file(file)?, Path::new(".").join(file.parent().unwrap_or(file)));
-    report.render_to(out.unwrap_or(&beside))?;
+    let report = Report::from_file(file)?;
+    let beside = Path::new(".").join(file.parent().unwrap_or(file));
+    let folder = out.unwrap_or(&beside);
+
+    report.render_to(folder)?;
+    info!(?folder, "rendered the report");
+
     console.result(&report.to_string());
     Ok(Exit::Passed)
 }
 
 fn completions(shell: clap_complete::Shell, console: &Console) -> Exit {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "kwok-sim", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "kwok-sim", &mut script);
     console.result(&String::from_utf8_lossy(&script));
     Exit::Passed
 }
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    let (cli, console) = (Cli::parse(), Console::new());
-    let command = {
-        let console = console.clone();
-        move || match cli.command {
-            Command::Run(flags) => run::run(&flags, &console),
-            Command::Scale(flags) => scale::run(&flags, &console),
-            Command::Serve(flags) => serve::run(&flags, &console),
-            Command::Scenarios { name } => scenarios(name.as_deref(), &console),
-            Command::Clean(flags) => clean::run(&flags, &console),
-            Command::Report { file, out } => render_again(&file, out.as_deref(), &console),
-            Command::Compare(flags) => compare::run(&flags, &console),
-            Command::Ab(flags) => compare::run_ab(&flags, &console),
-            Command::Completions { shell } => Ok(completions(shell, &console)),
-            Command::Render(flags) => render::run(&flags, &console),
-        }
-    };
-    // The main thread's stack may be too small for templates.
-    let outcome = spawn_thread("command", command)
-        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-    let exit = outcome.unwrap_or_else(|error| console.fail(&error));
+    let cli = Cli::parse();
+    let mut console = Console::new();
+
+    let exit = execute(cli, &mut console).unwrap_or_else(|error| console.fail(&error));
     exit.max(console.finish()).code().into()
+}
+
+fn execute(cli: Cli, console: &mut Console) -> Result<Exit> {
+    logging::install(cli.verbose, console)?;
+    info!(version = %env!("CARGO_PKG_VERSION"), "kwok-sim has started");
+
+    // The main thread's stack may be too small for templates.
+    let for_command = console.clone();
+    let thread = spawn_thread("command", move || cli.command.run(&for_command))?;
+    thread.join().unwrap_or_else(|panic| {
+        console.flush_briefly();
+        std::panic::resume_unwind(panic)
+    })
 }

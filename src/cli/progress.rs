@@ -1,4 +1,4 @@
-//! Bars on a terminal, and plain lines elsewhere.
+//! Shows a run's activities: as bars on a terminal, and as plain lines elsewhere.
 
 use std::{
     sync::Arc,
@@ -7,15 +7,18 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::console::{Console, harmless};
+use super::console::{Console, escape_controls};
 use crate::{
     context::{Activity, Board},
     input::duration,
 };
 
+/// Without bars, an activity gets a line this often.
 const LINE_EVERY: Duration = Duration::from_secs(5);
 const MOST_SHOWN: usize = 12;
+const BAR_TEMPLATE: &str = "{msg:40!} [{bar:24}] {pos}/{len} {elapsed}";
 
+/// An activity that is being shown.
 struct Shown {
     activity: Arc<Activity>,
     bar: Option<ProgressBar>,
@@ -35,51 +38,74 @@ impl<'a> Progress<'a> {
     }
 
     pub fn refresh(&mut self) {
-        // Only this still holds an activity that is over.
-        for over in self.shown.extract_if(.., |shown| Arc::strong_count(&shown.activity) == 1) {
-            if let Some(bar) = &over.bar {
+        self.remove_finished();
+        self.add_new();
+        for shown in &mut self.shown {
+            shown.update(self.console);
+        }
+    }
+
+    /// Replaces the bar of each activity that is over with a last line.
+    fn remove_finished(&mut self) {
+        for finished in self.shown.extract_if(.., |shown| shown.is_over()) {
+            if let Some(bar) = &finished.bar {
                 bar.finish_and_clear();
                 self.console.bars.remove(bar);
             }
-            self.console.log(&over.line());
+            self.console.message(&finished.line());
         }
+    }
+
+    fn add_new(&mut self) {
         for activity in self.board.activities() {
-            if self.shown.len() < MOST_SHOWN && !self.shown.iter().any(|shown| Arc::ptr_eq(&shown.activity, &activity))
-            {
-                let bar = self.console.has_bars().then(|| self.bar(&activity.label));
-                self.shown.push(Shown { activity, bar, since: Instant::now(), last_line: Instant::now() });
+            let is_shown = self.shown.iter().any(|shown| Arc::ptr_eq(&shown.activity, &activity));
+            if is_shown || self.shown.len() >= MOST_SHOWN {
+                continue;
             }
-        }
-        for shown in &mut self.shown {
-            let (done, total) = shown.activity.counts();
-            if let Some(bar) = &shown.bar {
-                bar.set_length(total);
-                bar.set_position(done);
-            } else if shown.last_line.elapsed() >= LINE_EVERY {
-                shown.last_line = Instant::now();
-                self.console.log(&shown.line());
-            }
+
+            let bar = self.console.has_bars().then(|| self.add_bar(&activity.label));
+            let now = Instant::now();
+            self.shown.push(Shown { activity, bar, since: now, last_line: now });
         }
     }
 
-    fn bar(&self, label: &str) -> ProgressBar {
-        let style = ProgressStyle::with_template("{msg:40!} [{bar:24}] {pos}/{len} {elapsed}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
-        self.console.bars.add(ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(harmless(label)))
-    }
-}
-
-impl Shown {
-    fn line(&self) -> String {
-        let (done, total) = self.activity.counts();
-        let elapsed = Duration::from_millis(self.since.elapsed().as_millis().next_multiple_of(100) as u64);
-        format!("{}: {} of {total} after {}", self.activity.label, done.min(total), duration::show(elapsed))
+    fn add_bar(&self, label: &str) -> ProgressBar {
+        let style = ProgressStyle::with_template(BAR_TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(escape_controls(label));
+        self.console.bars.add(bar)
     }
 }
 
 impl Drop for Progress<'_> {
     fn drop(&mut self) {
         self.refresh();
-        self.shown.iter().flat_map(|shown| &shown.bar).for_each(ProgressBar::finish_and_clear);
+        for bar in self.shown.iter().flat_map(|shown| &shown.bar) {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+impl Shown {
+    /// An activity is over once nothing but this holds it.
+    fn is_over(&self) -> bool {
+        Arc::strong_count(&self.activity) == 1
+    }
+
+    fn update(&mut self, console: &Console) {
+        if let Some(bar) = &self.bar {
+            let (done, total) = self.activity.counts();
+            bar.set_length(total);
+            bar.set_position(done);
+        } else if self.last_line.elapsed() >= LINE_EVERY {
+            self.last_line = Instant::now();
+            console.message(&self.line());
+        }
+    }
+
+    fn line(&self) -> String {
+        let (done, total) = self.activity.counts();
+        let rounded_ms = self.since.elapsed().as_millis().next_multiple_of(100);
+        let elapsed = duration::show(Duration::from_millis(rounded_ms as u64));
+        format!("{}: {} of {total} after {elapsed}", self.activity.label, done.min(total))
     }
 }

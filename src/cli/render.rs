@@ -1,16 +1,20 @@
-//! `kwok-sim render`.
+//! `kwok-sim render`: prints what `scale` would create, without a cluster.
 
 use clap::{Args, ValueEnum};
 use serde_json::Value;
 
-use super::{Exit, console::Console, group::GroupFlags};
+use super::{
+    Exit,
+    console::Console,
+    group::{GroupFlags, GroupRequest},
+};
 use crate::{
     error::{Error, Result},
     input::yaml::to_yaml,
     template::{Blueprint, Stamp},
 };
 
-/// Offline there is no discovery to say so.
+/// The kinds that have no namespace. Offline there is no discovery to ask.
 const CLUSTER_SCOPED: [&str; 9] = [
     "Node",
     "Namespace",
@@ -43,7 +47,7 @@ pub(super) struct Flags {
     _without_effect: ScaleOnly,
 }
 
-/// Accepted so that `scale` can be swapped for `render` in any command.
+// These are accepted so that `scale` can be swapped for `render` in any command.
 #[derive(Args)]
 struct ScaleOnly {
     #[arg(long, hide = true)]
@@ -59,28 +63,55 @@ struct ScaleOnly {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let mut request = flags.group.request()?;
-    request.name.namespace = request.name.namespace.or(flags.group.namespace.clone());
-    let mut blueprint = Blueprint::new(request.kind, request.name, &request.parameters)?;
-    blueprint.group.namespace.take_if(|_| CLUSTER_SCOPED.contains(&blueprint.object_kind.as_str()));
-    blueprint.stamp = Stamp { run_id: None, seed: 1, real_nodes: flags.allow_real_nodes.then(Default::default) };
+    let GroupRequest { kind, mut name, parameters } = flags.group.request()?;
+    name.namespace = name.namespace.or(flags.group.namespace.clone());
+
+    let mut blueprint = Blueprint::new(kind, name, &parameters)?;
+    if CLUSTER_SCOPED.contains(&blueprint.object_kind.as_str()) {
+        blueprint.group.namespace = None;
+    }
+    let real_nodes = flags.allow_real_nodes.then(Default::default);
+    blueprint.stamp = Stamp { run_id: None, seed: 1, real_nodes };
+
     let serials = 0..flags.group.replicas as u64;
-    blueprint.rehearse(serials.clone(), &request.parameters)?;
+    blueprint.rehearse(serials.clone(), &parameters)?;
     if let Some(warning) = &blueprint.warning {
-        console.warnings()(warning);
+        console.warn(warning);
     }
 
-    for serial in serials.take_while(|_| console.is_open()) {
-        let object: Value = serde_json::from_slice(&blueprint.render(serial, &request.parameters)?)
-            .map_err(|error| Error::input(error.to_string()))?;
-        console.result(&match (flags.output, serial) {
-            (Format::Yaml, 0) => to_yaml(&object),
-            (Format::Yaml, _) => format!("---\n{}", to_yaml(&object)),
-            (Format::Json, _) => format!("{}\n{object:#}", if serial == 0 { "[" } else { "," }).replace('\n', "\n  "),
-        });
+    for serial in serials {
+        if !console.is_open() {
+            break;
+        }
+
+        let json = blueprint.render(serial, &parameters)?;
+        let object: Value =
+            serde_json::from_slice(&json).map_err(|error| Error::input(error.to_string()).with_source(error))?;
+        console.result(&flags.output.item(&object, serial == 0));
     }
-    if flags.output == Format::Json {
-        console.result(if flags.group.replicas == 0 { "[]\n" } else { "\n]\n" });
-    }
+
+    console.result(flags.output.ending(flags.group.replicas));
     Ok(Exit::Passed)
+}
+
+impl Format {
+    /// One object, after whatever opens the output or parts it from the object before.
+    fn item(self, object: &Value, is_first: bool) -> String {
+        match self {
+            Self::Yaml if is_first => to_yaml(object),
+            Self::Yaml => format!("---\n{}", to_yaml(object)),
+            Self::Json => {
+                let before = if is_first { "[" } else { "," };
+                format!("{before}\n{object:#}").replace('\n', "\n  ")
+            }
+        }
+    }
+
+    fn ending(self, objects: usize) -> &'static str {
+        match self {
+            Self::Yaml => "",
+            Self::Json if objects == 0 => "[]\n",
+            Self::Json => "\n]\n",
+        }
+    }
 }

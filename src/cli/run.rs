@@ -1,24 +1,25 @@
-//! `kwok-sim run`.
+//! `kwok-sim run`: its flags, and one run from its cluster's start to its report.
 
 use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use clap::builder::RangedU64ValueParser;
-use clap::{Args, CommandFactory};
+use clap::{Args, CommandFactory, builder::RangedU64ValueParser};
+use tracing::info;
 
 use super::{
     Cli, Exit, Switch,
-    cluster::{Choice, ClusterFlags},
+    cluster::{ClusterFlags, Wanted},
     console::Console,
-    parse_duration,
+    folders, parse_duration,
     signals::Signals,
 };
 use crate::{
-    Report, Scenario, Simulation,
     error::{Error, Result},
-    report,
+    report::{self, Report},
+    run::Simulation,
+    script::Scenario,
 };
 
 #[derive(Args, Clone)]
@@ -29,7 +30,7 @@ pub(super) struct Flags {
     scenario: Option<PathBuf>,
     /// Override one of the scenario's args; repeatable
     #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
-    set: Vec<(String, String)>,
+    set: Vec<Assignment>,
     /// Decides all that is random
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -69,7 +70,7 @@ pub(super) struct Flags {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Load")]
 struct LoadFlags {
-    /// The rate of calls without a pace, and a cap on all load; 0 lifts both [default: 100, no cap]
+    /// The rate of calls without a pace, and a cap on all load; with 0 they are bursts, and there is no cap [default: 100, no cap]
     #[arg(long, value_name = "RATE")]
     qps: Option<f64>,
     /// The most requests in flight [default: 64]
@@ -95,50 +96,152 @@ struct LoadFlags {
     kubelet_start: Option<Duration>,
 }
 
-fn parse_assignment(text: &str) -> Result<(String, String)> {
+/// One `--set`. It has no `Debug`, since its value may be a credential.
+#[derive(Clone)]
+struct Assignment {
+    name: String,
+    value: String,
+}
+
+fn parse_assignment(text: &str) -> Result<Assignment> {
     let (name, value) = text.split_once('=').ok_or_else(|| Error::input("it must be NAME=VALUE"))?;
-    Ok((name.to_owned(), value.to_owned()))
+    Ok(Assignment { name: name.to_owned(), value: value.to_owned() })
 }
 
-/// A bare name that is no file is a shipped scenario.
-fn open_scenario(given: &Path) -> Result<Scenario> {
-    match given.to_str().filter(|name| !name.contains(['/', '.']) && !given.is_file()) {
-        Some(name) => Scenario::shipped(name),
-        None => Scenario::from_file(given),
+/// When a run prints its table.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Summary {
+    Always,
+    UnlessPassed,
+}
+
+/// What all runs of one command share.
+pub(super) struct Runner<'a> {
+    pub scenario: &'a Scenario,
+    pub signals: &'a Signals,
+    pub console: &'a Console,
+    pub summary: Summary,
+}
+
+pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
+    let Some(scenario) = flags.scenario_unless_help("run", console)? else { return Ok(Exit::Passed) };
+    let signals = Signals::install(console)?;
+    let folder = flags.folder(&scenario.name)?;
+    folders::remove_earlier(&folder)?;
+
+    let runner = Runner { scenario: &scenario, signals: &signals, console, summary: Summary::Always };
+    let Some(count) = flags.repeat else { return runner.run_once(flags, &folder) };
+
+    let mut worst = Exit::Passed;
+    for number in 1..=count {
+        let exit = runner.run_once(flags, &folders::numbered(&folder, number))?;
+        worst = worst.max(exit);
+        if worst > Exit::Failed {
+            break;
+        }
     }
+    Ok(worst)
 }
 
-/// Applies a setting only if its flag was given.
-fn with<T>(simulation: Simulation, given: Option<T>, set: impl FnOnce(Simulation, T) -> Simulation) -> Simulation {
-    match given {
-        Some(value) => set(simulation, value),
-        None => simulation,
+impl Runner<'_> {
+    /// Runs the scenario on a fresh cluster, and writes its report and its programs' logs into `folder`.
+    pub fn run_once(&self, flags: &Flags, folder: &Path) -> Result<Exit> {
+        let mut simulation = flags.simulation(self.scenario.clone(), self.console)?;
+        report::prepare_folder(folder)?;
+        folders::remove_logs(folder)?;
+
+        // On Linux this resets the process's peak of memory, which would otherwise be an earlier run's.
+        _ = std::fs::write("/proc/self/clear_refs", "5");
+
+        let logs = folders::logs(folder);
+        let wanted = Wanted { log_folder: Some(&logs), ..Wanted::EMBEDDED };
+        let cluster = flags.cluster.open(wanted, self.signals).inspect_err(|_| self.point_to_logs(&logs))?;
+        for (number, command) in (1..).zip(&flags.exec) {
+            simulation = simulation.exec(command, folders::prepare_exec_log(folder, number)?);
+        }
+
+        let run = simulation.start(&cluster)?;
+        self.signals.set_last_words(cluster.clean_hint(run.id()));
+        self.signals.attend(&run.context, || run.is_finished());
+        let report = run.into_report();
+
+        let written = self.publish(&report, folder);
+        if report.error().is_some() {
+            self.point_to_logs(&logs);
+        }
+
+        let exit = flags.exit_for(&report, self.console);
+        match written.and(self.signals.check()) {
+            Ok(()) => Ok(exit),
+            Err(error) => Ok(exit.max(self.console.fail(&error))),
+        }
+    }
+
+    /// Prints the summary, and writes the report's files.
+    fn publish(&self, report: &Report, folder: &Path) -> Result<()> {
+        if self.summary == Summary::Always || !report.passed() {
+            // The summary belongs below the run's log.
+            self.console.flush_briefly();
+            self.console.result(&format!("\n{report}"));
+        }
+
+        report.write_to(folder)?;
+        info!(?folder, "wrote the report");
+        self.console.message(&format!("report: {}", folder.join("report.html").display()));
+        Ok(())
+    }
+
+    fn point_to_logs(&self, logs: &Path) {
+        if logs.is_dir() {
+            self.console.message(&format!("logs: {}", logs.display()));
+        }
     }
 }
 
 impl Flags {
+    /// Opens the scenario. With `--help` it prints the help of `command` and returns `None`.
+    pub fn scenario_unless_help(&self, command: &str, console: &Console) -> Result<Option<Scenario>> {
+        let scenario = self.scenario.as_deref().map(open_scenario).transpose()?;
+        if scenario.is_some() && !self.help {
+            return Ok(scenario);
+        }
+
+        print_help(command, console);
+        if let Some(scenario) = scenario {
+            print_arguments(scenario, console)?;
+        }
+        Ok(None)
+    }
+
+    /// Makes the folder for reports, and checks that it can be written.
+    pub fn folder(&self, scenario: &str) -> Result<PathBuf> {
+        let folder = self.out.clone().unwrap_or_else(|| folders::fresh(scenario));
+        report::prepare_folder(&folder)?;
+        Ok(folder)
+    }
+
     fn simulation(&self, scenario: Scenario, console: &Console) -> Result<Simulation> {
-        let (load, results, logs) = (&self.load, console.clone(), console.clone());
-        let mut it = self.set.iter().fold(Simulation::new(scenario), |it, (name, value)| it.arg(name, value));
-        it = self.config.iter().try_fold(it, Simulation::config)?;
-        it = with(it, self.namespace.as_deref(), Simulation::namespace);
-        it = with(it, load.qps, Simulation::qps);
-        it = with(it, load.concurrency, Simulation::concurrency);
-        it = with(it, load.catch_up, Simulation::catch_up);
-        it = with(it, load.request_timeout, Simulation::request_timeout);
-        it = with(it, load.wait_timeout, Simulation::wait_timeout);
-        it = with(it, load.retry_for, Simulation::retry_for);
-        it = with(it, load.kubelet.map(|switch| switch == Switch::On), Simulation::kubelet);
-        it = with(it, load.kubelet_start, Simulation::kubelet_start);
-        Ok(it
+        let for_results = console.clone();
+        let for_messages = console.clone();
+        let mut simulation = Simulation::new(scenario)
             .seed(self.seed)
             .keep(self.keep)
             .timings(self.timings)
             .allow_real_nodes(self.cluster.allow_real_nodes)
-            .on_print(move |line| results.result(&format!("{line}\n")))
-            .on_log(move |line| logs.log(line)))
+            .on_print(move |line| for_results.result(&format!("{line}\n")))
+            .on_log(move |line| for_messages.message(line));
+
+        for Assignment { name, value } in &self.set {
+            simulation = simulation.arg(name, value);
+        }
+        for file in &self.config {
+            simulation = simulation.config(file)?;
+        }
+        simulation = if_given(simulation, self.namespace.as_deref(), Simulation::namespace);
+        Ok(self.load.apply_to(simulation))
     }
 
+    /// Also shows the report's error, if it has one.
     fn exit_for(&self, report: &Report, console: &Console) -> Exit {
         match report.error() {
             Some(error) => console.fail(error),
@@ -149,88 +252,55 @@ impl Flags {
     }
 }
 
-impl Flags {
-    /// `None` once help has been printed.
-    pub fn scenario_unless_help(&self, command: &str, console: &Console) -> Result<Option<Scenario>> {
-        match self.scenario.as_deref().map(open_scenario).transpose()? {
-            Some(scenario) if !self.help => Ok(Some(scenario)),
-            scenario => help(command, scenario, console).map(|()| None),
-        }
-    }
+impl LoadFlags {
+    fn apply_to(&self, mut simulation: Simulation) -> Simulation {
+        let has_kubelet = self.kubelet.map(|switch| switch == Switch::On);
 
-    pub fn folder(&self, scenario: &str) -> Result<PathBuf> {
-        let folder = self.out.clone().unwrap_or_else(|| fresh_folder(scenario));
-        report::prepare_folder(&folder).map(|()| folder)
-    }
-
-    pub fn run_once(
-        &self,
-        scenario: &Scenario,
-        folder: &Path,
-        signals: &Signals,
-        console: &Console,
-        shows_summary: bool,
-    ) -> Result<Exit> {
-        let simulation = self.simulation(scenario.clone(), console)?;
-        let simulation = (1..)
-            .zip(&self.exec)
-            .fold(simulation, |it, (number, command)| it.exec(command, folder.join(format!("exec-{number}.log"))));
-        report::prepare_folder(folder)?;
-        // On Linux this resets the peak of memory, which would otherwise be an earlier run's.
-        _ = std::fs::write("/proc/self/clear_refs", "5");
-        let cluster = self.cluster.open(Choice::Embedded, false, signals)?;
-        let run = simulation.start(&cluster)?;
-        signals.set_last_words(cluster.clean_hint(run.id()));
-        signals.attend(&run.context, || run.is_finished());
-        let report = run.into_report();
-        if shows_summary || !report.passed() {
-            console.result(&format!("\n{report}"));
-        }
-        let written =
-            report.write_to(folder).map(|()| console.log(&format!("report: {}", folder.join("report.html").display())));
-        let exit = self.exit_for(&report, console);
-        Ok(written.and(signals.check()).map_or_else(|error| exit.max(console.fail(&error)), |()| exit))
+        simulation = if_given(simulation, self.qps, Simulation::qps);
+        simulation = if_given(simulation, self.concurrency, Simulation::concurrency);
+        simulation = if_given(simulation, self.catch_up, Simulation::catch_up);
+        simulation = if_given(simulation, self.request_timeout, Simulation::request_timeout);
+        simulation = if_given(simulation, self.wait_timeout, Simulation::wait_timeout);
+        simulation = if_given(simulation, self.retry_for, Simulation::retry_for);
+        simulation = if_given(simulation, has_kubelet, Simulation::kubelet);
+        if_given(simulation, self.kubelet_start, Simulation::kubelet_start)
     }
 }
 
-pub(super) fn numbered(folder: &Path, run: usize) -> PathBuf {
-    folder.join(format!("run-{run:03}"))
-}
-
-pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let Some(scenario) = flags.scenario_unless_help("run", console)? else { return Ok(Exit::Passed) };
-    let (signals, folder, mut worst) = (Signals::install(console)?, flags.folder(&scenario.name)?, Exit::Passed);
-    report::remove_earlier(&folder)?;
-    let folders =
-        flags.repeat.map_or(vec![folder.clone()], |count| (1..=count).map(|run| numbered(&folder, run)).collect());
-    for folder in folders {
-        worst = worst.max(flags.run_once(&scenario, &folder, &signals, console, true)?);
-        if worst > Exit::Failed {
-            break;
-        }
+/// Applies a setting only if its flag was given, so that the scenario's own option holds otherwise.
+fn if_given<T>(simulation: Simulation, given: Option<T>, set: impl FnOnce(Simulation, T) -> Simulation) -> Simulation {
+    match given {
+        Some(value) => set(simulation, value),
+        None => simulation,
     }
-    Ok(worst)
 }
 
-/// Made here, so that two runs in the same second get one each.
-fn fresh_folder(scenario: &str) -> PathBuf {
-    let stem = format!("reports/{scenario}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-    let is_taken = |folder: &PathBuf| {
-        std::fs::create_dir_all("reports").and_then(|()| std::fs::create_dir(folder)).is_err_and(|_| folder.exists())
-    };
-    let candidates = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}-{number}")));
-    candidates.map(PathBuf::from).find(|folder| !is_taken(folder)).unwrap_or_default()
+/// A bare name that is no file is a shipped scenario.
+fn open_scenario(given: &Path) -> Result<Scenario> {
+    match given.to_str() {
+        Some(name) if !name.contains(['/', '.']) && !given.is_file() => Scenario::shipped(name),
+        _ => Scenario::from_file(given),
+    }
 }
 
-fn help(command: &str, scenario: Option<Scenario>, console: &Console) -> Result<()> {
+fn print_help(command: &str, console: &Console) {
     let mut program = Cli::command();
     program.build();
-    console.result(&program.find_subcommand_mut(command).map(|run| run.render_help().to_string()).unwrap_or_default());
-    if let Some(scenario) = scenario {
-        console.result(&format!("\nArgs of {}, with their defaults:\n", scenario.name));
-        let arguments = Simulation::new(scenario).declared_arguments()?;
-        let lines: String = arguments.iter().map(|(name, default)| format!("      --set {name}={default}\n")).collect();
-        console.result(if lines.is_empty() { "      none\n" } else { &lines });
+
+    if let Some(command) = program.find_subcommand_mut(command) {
+        console.result(&command.render_help().to_string());
+    }
+}
+
+fn print_arguments(scenario: Scenario, console: &Console) -> Result<()> {
+    console.result(&format!("\nArgs of {}, with their defaults:\n", scenario.name));
+
+    let arguments = Simulation::new(scenario).declared_arguments()?;
+    if arguments.is_empty() {
+        console.result("      none\n");
+    }
+    for (name, default) in arguments {
+        console.result(&format!("      --set {name}={default}\n"));
     }
     Ok(())
 }

@@ -1,22 +1,23 @@
-//! `kwok-sim scale`.
+//! `kwok-sim scale`: brings one group to a size, without a scenario, a kubelet or clean-up.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use clap::Args;
 
 use super::{
     Exit,
-    cluster::{Choice, ClusterFlags},
+    cluster::{ClusterFlags, Wanted},
     console::Console,
-    group::GroupFlags,
+    group::{GroupFlags, GroupRequest},
     parse_duration,
     signals::Signals,
 };
 use crate::{
     error::{Error, Result},
-    load::{Load, Scaling},
-    metrics::{MetricKey, Scope, Verb},
+    load::{Scaling, Surroundings},
+    metrics::{MetricKey, Scope, Summaries, Verb},
     report::text,
+    request::Limits,
     run::{Connection, Stage},
     schedule::Pace,
     script::Options,
@@ -45,68 +46,88 @@ pub(super) struct Flags {
     cluster: ClusterFlags,
 }
 
+impl Flags {
+    fn limits(&self) -> Limits {
+        let Self { qps, concurrency, request_timeout, retry_for, .. } = *self;
+        Options { qps: Some(qps), concurrency, request_timeout, retry_for, ..Options::default() }.limits()
+    }
+}
+
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let mut request = flags.group.request()?;
-    let Flags { qps, concurrency, request_timeout, retry_for, .. } = *flags;
-    let limits = Options { qps: Some(qps), concurrency, request_timeout, retry_for, ..Options::default() }.limits();
+    let GroupRequest { kind, name, mut parameters } = flags.group.request()?;
+    let replicas = flags.group.replicas;
+    let limits = flags.limits();
+
     let signals = Signals::install(console)?;
-    let cluster =
-        flags.cluster.or_kubeconfig(flags.group.kwokctl_kubeconfig())?.open(Choice::Kubeconfig, false, &signals)?;
+    let cluster_flags = flags.cluster.or_kubeconfig(flags.group.kwokctl_kubeconfig())?;
+    let cluster = cluster_flags.open(Wanted::EXISTING, &signals)?;
     let stage = Stage::new(console.warnings())?;
-    let (context, replicas) = (&stage.context, flags.group.replicas);
-    console.log(&format!(
-        "scaling {} {:?} to {replicas} on {cluster}, {}",
-        request.kind.name,
-        request.name.name,
-        limits.describe_rate()
-    ));
+    let context = &stage.context;
+
+    let rate = limits.describe_rate();
+    console.message(&format!("scaling {} {:?} to {replicas} on {cluster}, {rate}", kind.name, name.name));
     let connect = async {
         let connection = Connection::open(&cluster, context, limits, None, flags.cluster.allow_real_nodes).await?;
-        connection.load(flags.group.namespace.clone(), Default::default()).await
+        let load = connection.load(flags.group.namespace.clone(), Surroundings::default()).await?;
+        Ok((load, connection.tracker))
     };
-    let load = signals.attend_to(&stage, context.halt.guard(connect))?;
-    let scaling =
-        Scaling { kind: request.kind, group: request.name, replicas, pace: Pace::default(), scope: Scope::default() };
+    let (load, tracker) = signals.attend_to(&stage, context.halt.guard(connect))?;
+
+    let scaling = Scaling { kind, group: name, replicas, pace: Pace::default(), scope: Scope::default() };
     if flags.dry_run {
-        let changes = signals.attend_to(&stage, context.halt.guard(load.preview(scaling, &mut request.parameters)))?;
-        changes.iter().for_each(|change| console.result(&format!("would {change}\n")));
+        let preview = context.halt.guard(load.preview(scaling, &mut parameters));
+        let changes = signals.attend_to(&stage, preview)?;
+        for change in &changes {
+            console.result(&format!("would {change}\n"));
+        }
         console.result(&format!("dry run: {} changes, none made\n", changes.len()));
         return Ok(Exit::Passed);
     }
+
     let outcome = signals.attend_to(&stage, async {
-        let outcome = context.halt.guard(load.scale(scaling, &mut request.parameters)).await;
+        let outcome = context.halt.guard(load.scale(scaling, &mut parameters)).await;
         load.finish().await;
         outcome
     });
-    let counts = show_figures(&load, console);
-    let target =
-        outcome.map_err(|error| if counts.is_empty() { error } else { error.detail(format!("so far: {counts}")) })?;
+
+    let mut requests = tracker.snapshot(context.clock.now()).summaries();
+    requests.retain(|name, _| matches!(name.key(), MetricKey::Api { .. }));
+    print_table(&requests, console);
+
+    let counts = counts_in_words(&requests);
+    let target = match outcome {
+        Ok(target) => target,
+        Err(error) if counts.is_empty() => return Err(error),
+        Err(error) => return Err(error.detail(format!("so far: {counts}"))),
+    };
+
     let size = load.size(&target);
-    console.result(&format!(
-        "{} has {size} members: {}\n",
-        target.title(),
-        if counts.is_empty() { "nothing to do" } else { &counts }
-    ));
+    let work = if counts.is_empty() { "nothing to do" } else { &counts };
+    console.result(&format!("{} has {size} members: {work}\n", target.title()));
     if size != replicas {
         return Err(Error::cluster(format!("{target} was to have {replicas} members")));
     }
     Ok(Exit::Passed)
 }
 
-/// Prints the table, and returns the counts in words.
-fn show_figures(load: &Arc<Load>, console: &Console) -> String {
-    let mut metrics = load.tracker.snapshot(load.context.clock.now()).summaries();
-    metrics.retain(|name, _| matches!(name.key(), MetricKey::Api { .. }));
-    if !metrics.is_empty() {
-        console.result(&text::table(&text::COLUMNS, metrics.iter().map(|(name, summary)| text::row(name, summary))));
+fn print_table(requests: &Summaries, console: &Console) {
+    if requests.is_empty() {
+        return;
     }
-    let in_words = metrics.iter().map(|(name, summary)| {
-        format!(
-            "{} {}, {} failed",
-            summary.count,
-            if matches!(name.key(), MetricKey::Api { verb: Verb::Create, .. }) { "created" } else { "deleted" },
-            summary.errors
-        )
-    });
-    in_words.collect()
+
+    // The table belongs below the log.
+    console.flush_briefly();
+    let rows = requests.iter().map(|(name, summary)| text::row(name, summary));
+    console.result(&text::table(&text::COLUMNS, rows));
+}
+
+/// Such as `10 created, 0 failed`. It is empty if nothing was sent.
+fn counts_in_words(requests: &Summaries) -> String {
+    let mut words = String::new();
+    for (name, summary) in requests {
+        let is_create = matches!(name.key(), MetricKey::Api { verb: Verb::Create, .. });
+        let done = if is_create { "created" } else { "deleted" };
+        words += &format!("{} {done}, {} failed", summary.count, summary.errors);
+    }
+    words
 }

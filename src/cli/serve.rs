@@ -1,16 +1,18 @@
-//! `kwok-sim serve`.
+//! `kwok-sim serve`: keeps a cluster and the fake kubelet running, and hands out a kubeconfig.
 
 use std::{
-    io::Write,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use clap::Args;
+use tracing::info;
 
 use super::{
     Exit, Switch,
-    cluster::{Choice, ClusterFlags},
+    cluster::{ClusterFlags, Wanted},
     console::Console,
     parse_duration,
     signals::Signals,
@@ -20,7 +22,7 @@ use crate::{
     error::{Error, Result},
     kubelet::Behaviour,
     request::Limits,
-    run::{Connection, Stage, watch_over},
+    run::{Connection, Stage, first_death},
     schedule::Delay,
 };
 
@@ -42,72 +44,108 @@ pub(super) struct Flags {
     cluster: ClusterFlags,
 }
 
-/// The kubeconfig that was asked for. It goes with the cluster.
-struct Published<'a>(&'a Path);
-
-impl<'a> Published<'a> {
-    /// A file from an earlier `serve` goes now, so that nobody takes it for the sign of readiness.
-    fn reserve(path: &'a Path) -> Result<Self> {
-        let is_ours = |bytes: &[u8]| {
-            let config: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
-            bytes.is_empty() || config["current-context"] == CONTEXT_NAME && config["contexts"][1].is_null()
-        };
-        if path.exists()
-            && !(path.is_file()
-                && std::fs::read(path).is_ok_and(|bytes| is_ours(&bytes))
-                && std::fs::remove_file(path).is_ok())
-        {
-            return Err(Error::input(format!(
-                "{} exists, and is not a kubeconfig that kwok-sim wrote",
-                path.display()
-            )));
+impl Flags {
+    /// How the fake kubelet behaves, if there is one.
+    fn kubelet(&self) -> Option<Behaviour> {
+        if self.bare || self.kubelet == Some(Switch::Off) {
+            return None;
         }
-        Ok(Self(path))
-    }
 
-    /// A temporary file has mode 0600 from the start.
-    fn write(&self, content: &str) -> Result<()> {
-        let write = || {
-            let folder = self.0.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let mut file = std::fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder))?;
-            file.write_all(content.as_bytes())?;
-            file.persist(self.0).map(drop).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| Error::input(format!("cannot write {}: {error}", self.0.display())))
-    }
-}
-
-impl Drop for Published<'_> {
-    fn drop(&mut self) {
-        _ = std::fs::remove_file(self.0);
+        let start = Delay::exactly(self.kubelet_start.unwrap_or_default());
+        Some(Behaviour { start, ..Behaviour::default() })
     }
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let published = flags.write_kubeconfig.as_deref().map(Published::reserve).transpose()?;
+    let published = flags.write_kubeconfig.as_deref().map(PublishedKubeconfig::reserve).transpose()?;
     let signals = Signals::install(console)?;
-    let cluster = flags.cluster.open(Choice::Embedded, flags.bare, &signals)?;
+    let cluster = flags.cluster.open(Wanted { is_bare: flags.bare, ..Wanted::EMBEDDED }, &signals)?;
     let stage = Stage::new(console.warnings())?;
     let context = &stage.context;
+
     let serve = async {
-        let connection =
-            Connection::open(&cluster, context, Limits::default(), None, flags.cluster.allow_real_nodes).await?;
-        let behaviour =
-            Behaviour { start: Delay::exactly(flags.kubelet_start.unwrap_or_default()), ..Behaviour::default() };
-        let has_kubelet = !flags.bare && flags.kubelet != Some(Switch::Off);
-        let _kubelet = if has_kubelet { Some(connection.kubelet(behaviour).await?) } else { None };
+        let allow_real_nodes = flags.cluster.allow_real_nodes;
+        let connection = Connection::open(&cluster, context, Limits::default(), None, allow_real_nodes).await?;
+        let kubelet = match flags.kubelet() {
+            Some(behaviour) => Some(connection.kubelet(behaviour).await?),
+            None => None,
+        };
         if let Some(published) = &published {
             published.write(&cluster.access().to_kubeconfig()?)?;
         }
-        console.log(&format!(
-            "serving {cluster}{}, until interrupted",
-            if has_kubelet { ", with the fake kubelet" } else { "" }
-        ));
-        let kubeconfig = flags.write_kubeconfig.as_deref().unwrap_or(cluster.kubeconfig_path());
-        if let Ok(path) = std::path::absolute(kubeconfig) {
-            console.result(&format!("export KUBECONFIG='{}'\n", path.display().to_string().replace('\'', r"'\''")));
-        }
-        Err(watch_over(&cluster, &[], context).await)
+
+        let with_kubelet = if kubelet.is_some() { ", with the fake kubelet" } else { "" };
+        console.message(&format!("serving {cluster}{with_kubelet}, until interrupted"));
+        print_export(flags.write_kubeconfig.as_deref().unwrap_or(cluster.kubeconfig_path()), console);
+
+        Err(first_death(&cluster, &[], context).await)
     };
     signals.attend_to(&stage, context.halt.guard(serve))
+}
+
+/// Prints the shell command that points kubectl at the cluster.
+fn print_export(kubeconfig: &Path, console: &Console) {
+    let Ok(path) = std::path::absolute(kubeconfig) else { return };
+    let quoted = path.display().to_string().replace('\'', r"'\''");
+    console.result(&format!("export KUBECONFIG='{quoted}'\n"));
+}
+
+/// The file that `--write-kubeconfig` names. It is removed when this is dropped.
+struct PublishedKubeconfig<'a>(&'a Path);
+
+impl<'a> PublishedKubeconfig<'a> {
+    /// Removes the file of an earlier `serve`, since scripts take its presence to mean that the cluster is ready.
+    fn reserve(path: &'a Path) -> Result<Self> {
+        if !path.exists() {
+            return Ok(Self(path));
+        }
+
+        let refusal = Error::input(format!("{} exists, and is not a kubeconfig that kwok-sim wrote", path.display()));
+        if !is_replaceable(path) {
+            return Err(refusal);
+        }
+        fs::remove_file(path).map_err(|error| refusal.with_source(error))?;
+        Ok(Self(path))
+    }
+
+    fn write(&self, content: &str) -> Result<()> {
+        let path = self.0;
+        write_atomically(path, content)
+            .map_err(|error| Error::input(format!("cannot write {}", path.display())).because(error))?;
+
+        info!(?path, "wrote the kubeconfig");
+        Ok(())
+    }
+}
+
+impl Drop for PublishedKubeconfig<'_> {
+    fn drop(&mut self) {
+        _ = fs::remove_file(self.0);
+    }
+}
+
+/// Whether this is an empty file, or a kubeconfig whose only context is kwok-sim's.
+fn is_replaceable(path: &Path) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let Ok(bytes) = fs::read(path) else { return false };
+
+    let config: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let is_ours = config["current-context"] == CONTEXT_NAME && config["contexts"][1].is_null();
+    bytes.is_empty() || is_ours
+}
+
+/// The file has mode 0600 from the start, as every temporary file has.
+fn write_atomically(path: &Path, content: &str) -> io::Result<()> {
+    let folder = match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    };
+    fs::create_dir_all(folder)?;
+
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content.as_bytes())?;
+    file.persist(path)?;
+    Ok(())
 }

@@ -11,6 +11,7 @@ use crate::{
 
 const MOST_WORKERS: usize = 8;
 
+/// The running server. Dropping it stops its threads.
 pub(super) struct Embedded {
     _threads: Threads,
     pub server: Arc<ApiServer>,
@@ -19,16 +20,22 @@ pub(super) struct Embedded {
 
 impl Embedded {
     pub fn start(credentials: &Credentials, has_binder: bool) -> Result<Self> {
-        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS));
-        let threads = Threads::start("apiserver", workers)?;
-        let serve = || -> io::Result<_> {
-            let _inside = threads.handle.enter();
-            let (listener, server) = (Listener::bind(credentials)?, ApiServer::start(has_binder));
-            let address = listener.address()?;
-            listener.spawn(server.clone()).map(|()| (server, address))
-        };
-        let (server, address) =
-            serve().map_err(|error| Error::cluster(format!("cannot start the embedded cluster: {error}")))?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = Threads::start("apiserver", cores.min(MOST_WORKERS))?;
+
+        Self::serve(threads, credentials, has_binder)
+            .map_err(|error| Error::cluster("cannot start the embedded cluster").because(error))
+    }
+
+    fn serve(threads: Threads, credentials: &Credentials, has_binder: bool) -> io::Result<Self> {
+        let runtime = threads.handle.clone();
+        let _inside = runtime.enter();
+
+        let listener = Listener::bind(credentials)?;
+        let address = listener.address()?;
+        let server = ApiServer::start(has_binder);
+        listener.spawn(server.clone())?;
+
         Ok(Self { _threads: threads, server, address })
     }
 }

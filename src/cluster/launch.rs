@@ -1,125 +1,133 @@
-//! Starting a cluster, and waiting until each of its parts is ready to work.
+//! Starting a cluster's parts in order, each once the one before it is ready.
 
-use std::{net::SocketAddr, path::Path, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use tracing::info;
 
 use super::{
     Inner, Origin,
     child::Child,
     embedded::Embedded,
-    programs::{self, Launcher, Programs},
+    programs::{self, API_SERVER, ETCD, Launcher, Programs},
+    readiness::{self, Waiter},
+    workspace::Workspace,
 };
 use crate::{
-    api::{Access, Api, Call, Connector, Key, Patience, Resource},
-    context::Context,
-    credentials::Credentials,
+    context::{Threads, spawn_thread},
     error::{Error, Result},
 };
 
-const START_TIMEOUT: Duration = Duration::from_secs(120);
-const POLL: Duration = Duration::from_millis(50);
+/// The API server of a new cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Server {
+    /// The in-memory one. It has a binder unless a scheduler is attached.
+    Embedded,
+    /// The in-memory one, without a binder.
+    BareEmbedded,
+    /// etcd and kube-apiserver.
+    Local,
+}
 
-/// A cluster that is yet to be started.
-#[derive(Clone, Default)]
-pub(crate) struct Launch {
-    pub is_local: bool,
+/// What a new cluster has besides its API server.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Launch {
     pub programs: Programs,
-    /// The embedded cluster gets no binder.
-    pub is_bare: bool,
+    /// Where the programs' logs outlast the cluster.
+    pub log_folder: Option<PathBuf>,
     pub interrupted: CancellationToken,
 }
 
 impl Launch {
-    pub(super) async fn start(self) -> Result<Inner> {
-        let Programs { scheduler, scheduler_config, controllers } = &self.programs;
-        let servers = ["etcd", "kube-apiserver"].map(Path::new).into_iter().filter(|_| self.is_local);
-        servers
-            .chain(scheduler.as_deref())
-            .chain(controllers.as_deref())
-            .try_for_each(|program| programs::locate(program).map(drop))?;
-        let config = scheduler_config.as_deref().map(programs::read_scheduler_config).transpose()?;
-        let failed = |error| Error::cluster(format!("cannot prepare the cluster: {error}"));
-        let (folder, credentials) =
-            (TempDir::with_prefix("kwok-sim-").map_err(failed)?, Credentials::generate().map_err(failed)?);
-        let launcher = Launcher::new(folder.path(), &credentials, !self.is_local)?;
-        let (mut children, origin, address) = if self.is_local {
-            launcher.api_server().map(|(children, address)| (Vec::from(children), Origin::Local, address))?
-        } else {
-            let embedded = Embedded::start(&credentials, scheduler.is_none() && !self.is_bare)?;
-            let address = embedded.address;
-            (Vec::new(), Origin::Embedded(embedded), address)
-        };
-        let access_to = |name: &str, address: SocketAddr| {
-            credentials.write_kubeconfig(&folder.path().join(name), address).map_err(failed)?;
-            Access::load(Some(&folder.path().join(name)), None).map(Access::without_proxy)
-        };
-        let access = access_to("kubeconfig", address)?;
-        let api = client(&access).await?;
-        if self.is_local {
-            let is_up = async || {
-                is_served(&api, "/readyz").await && is_served(&api, "/api/v1/namespaces/kube-node-lease").await
-            };
-            self.until(&children, is_up).await?;
-        }
-        if let Some(program) = scheduler {
-            let [address] = programs::free_addresses()?;
-            children.push(launcher.scheduler(program, config.as_ref(), address)?);
-            let scheduler = client(&access_to("scheduler-health", address)?.anonymous()).await?;
-            self.until(&children, async || is_served(&scheduler, "/readyz").await).await?;
-        }
-        if let Some(program) = controllers {
-            children.push(launcher.controllers(program)?);
-            self.until_controllers_work(&children, &api).await?;
-        }
-        let kubeconfig = folder.path().join("kubeconfig");
-        Ok(Inner { children, origin, access, kubeconfig, programs: self.programs, _folder: Some(folder) })
+    /// Blocks until every part is ready to work.
+    pub fn start(self, server: Server) -> Result<Inner> {
+        // The work is on a thread of its own, since the caller may be inside a runtime.
+        let thread = spawn_thread("launch", move || {
+            let threads = Threads::start("launch", 1)?;
+            threads.handle.block_on(self.start_parts(server))
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// Waits for the last of `children`.
-    async fn until(&self, children: &[Child], is_ready: impl AsyncFn() -> bool) -> Result<()> {
-        let deadline = tokio::time::Instant::now() + START_TIMEOUT;
-        while !is_ready().await {
-            children.iter().try_for_each(Child::check)?;
-            if let Some(last) = children.last().filter(|_| tokio::time::Instant::now() > deadline) {
-                return Err(last.explain("was not ready within 2m"));
-            }
-            self.interrupted.run_until_cancelled(tokio::time::sleep(POLL)).await.ok_or_else(Error::interrupted)?;
+    async fn start_parts(self, server: Server) -> Result<Inner> {
+        self.check_programs(server)?;
+        let config_file = self.programs.scheduler_config.as_deref();
+        let scheduler_config = config_file.map(programs::read_scheduler_config).transpose()?;
+
+        info!(?server, "starting a cluster");
+        let workspace = Workspace::create(self.log_folder.as_deref())?;
+        let launcher = Launcher { workspace: &workspace, is_embedded: server != Server::Local };
+        // After a failure these are dropped in reverse, so that the programs stop before their server.
+        let origin;
+        let mut children = Vec::new();
+
+        let address: SocketAddr;
+        if server == Server::Local {
+            address = launcher.start_api_server(&mut children)?;
+            origin = Origin::Local;
+        } else {
+            let has_binder = server == Server::Embedded && self.programs.scheduler.is_none();
+            let embedded = Embedded::start(workspace.credentials(), has_binder)?;
+            address = embedded.address;
+            origin = Origin::Embedded(embedded);
+        }
+
+        let access = workspace.admin_access(address)?;
+        let api = readiness::client(&access).await?;
+        if server == Server::Local {
+            self.waiter(&children).until_api_server_is_ready(&api).await?;
+        }
+        if let Some(program) = &self.programs.scheduler {
+            self.start_scheduler(&launcher, program, scheduler_config.as_ref(), &mut children).await?;
+        }
+        if let Some(program) = &self.programs.controllers {
+            children.push(launcher.start_controllers(program)?);
+            self.waiter(&children).until_controllers_work(&api).await?;
+        }
+        info!(%address, "the cluster is ready");
+
+        let kubeconfig = workspace.kubeconfig();
+        Ok(Inner { children, origin, access, kubeconfig, programs: self.programs, workspace: Some(workspace) })
+    }
+
+    /// Finds a missing program before any other is started.
+    fn check_programs(&self, server: Server) -> Result<()> {
+        let Programs { scheduler, scheduler_config, controllers } = &self.programs;
+        if scheduler_config.is_some() && scheduler.is_none() {
+            return Err(Error::input("a scheduler configuration needs a scheduler")
+                .hint("call scheduler(\"kube-scheduler\") on the builder too"));
+        }
+
+        if server == Server::Local {
+            programs::locate(ETCD.as_ref())?;
+            programs::locate(API_SERVER.as_ref())?;
+        }
+        for program in [scheduler, controllers].into_iter().flatten() {
+            programs::locate(program)?;
         }
         Ok(())
     }
 
-    /// The controller-manager calls itself healthy before its caches are full. An empty Deployment that is
-    /// first noticed and then collected shows that they are.
-    async fn until_controllers_work(&self, children: &[Child], api: &Api) -> Result<()> {
-        let (resource, key) = (Resource::apps("Deployment"), Key::new("kube-system", "kwok-sim-probe"));
-        let labels = json!({"app": key.name()});
-        let template =
-            json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "none", "image": "none"}]}});
-        let probe = json!({
-            "metadata": {"name": key.name()},
-            "spec": {"replicas": 0, "selector": {"matchLabels": labels}, "template": template},
-        });
-        let made: Value = api.read(&Call::create(&resource, &key, probe.to_string())).await?;
-        let read = Call::read(&resource, &key);
-        self.until(children, async || {
-            api.read::<Value>(&read).await.is_ok_and(|it| it["status"]["observedGeneration"].is_number())
-        })
-        .await?;
-        api.send(&Call::delete(&resource, &key, made["metadata"]["uid"].as_str().unwrap_or_default(), false)).await?;
-        let left = Call::get("/apis/apps/v1/namespaces/kube-system/replicasets".into());
-        self.until(children, async || api.read::<Value>(&left).await.is_ok_and(|list| list["items"] == json!([]))).await
+    async fn start_scheduler(
+        &self,
+        launcher: &Launcher<'_>,
+        program: &Path,
+        config: Option<&Value>,
+        children: &mut Vec<Child>,
+    ) -> Result<()> {
+        let [address] = programs::free_addresses()?;
+        children.push(launcher.start_scheduler(program, config, address)?);
+
+        let access = launcher.workspace.anonymous_access("scheduler-health", address)?;
+        let scheduler = readiness::client(&access).await?;
+        self.waiter(children).until_scheduler_is_ready(&scheduler).await
     }
-}
 
-async fn client(access: &Access) -> Result<Api> {
-    let patience = Patience { request_timeout: Duration::from_secs(10), retry_for: Duration::ZERO };
-    let context = Context::on_this_runtime();
-    Ok(Connector::new(access).await?.api(1, patience, &context.io, &context))
-}
-
-async fn is_served(api: &Api, path: &str) -> bool {
-    api.send(&Call::get(path.into())).await.is_ok()
+    fn waiter<'a>(&'a self, children: &'a [Child]) -> Waiter<'a> {
+        Waiter { children, interrupted: &self.interrupted }
+    }
 }

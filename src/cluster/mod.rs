@@ -1,9 +1,17 @@
-//! The clusters that load can go to.
+//! The clusters that load can go to: the embedded one, a local one of real programs, or an existing one.
+//!
+//! This module owns every child process, and the private folder with a new cluster's credentials and data. It
+//! imports `api`, `context`, `apiserver` and the bottom row, and knows nothing of load. Its only lock guards one
+//! child's exit status.
 
+mod builder;
 mod child;
 mod embedded;
 mod launch;
+mod log;
 mod programs;
+mod readiness;
+mod workspace;
 
 use std::{
     fmt,
@@ -11,17 +19,16 @@ use std::{
     sync::Arc,
 };
 
+pub use builder::ClusterBuilder;
 pub(crate) use child::Child;
 use embedded::Embedded;
-pub(crate) use launch::Launch;
-pub(crate) use programs::Programs;
+pub(crate) use launch::Server;
+pub(crate) use log::Log;
+pub(crate) use programs::{API_SERVER, CONTROLLERS, ETCD, Programs, SCHEDULER};
+use workspace::Workspace;
+pub(crate) use workspace::prepare_log;
 
-use crate::{
-    api::Access,
-    apiserver::NO_PROTOBUF,
-    context::{Audit, Threads, spawn_thread},
-    error::Result,
-};
+use crate::{api::Access, apiserver::NO_PROTOBUF, context::Audit, error::Result};
 
 /// A cluster to run on. One that kwok-sim started stops when its last clone, and the last run on it, is dropped.
 #[derive(Clone)]
@@ -32,9 +39,11 @@ struct Inner {
     children: Vec<Child>,
     origin: Origin,
     access: Access,
+    /// It is empty for an existing cluster whose kubeconfig was found as kubectl finds it.
     kubeconfig: PathBuf,
     programs: Programs,
-    _folder: Option<tempfile::TempDir>,
+    /// An existing cluster has none.
+    workspace: Option<Workspace>,
 }
 
 enum Origin {
@@ -46,13 +55,18 @@ enum Origin {
 impl Cluster {
     /// Starts an in-memory API server on a loopback port, with a simple binder in place of a scheduler.
     pub fn embedded() -> Result<Self> {
-        Self::launch(Launch::default())
+        Self::builder().start_embedded()
     }
 
     /// Starts etcd, kube-apiserver, kube-scheduler and kube-controller-manager on loopback ports, from
     /// `KUBEBUILDER_ASSETS` or `PATH`. Returns once they are ready to work.
     pub fn local() -> Result<Self> {
-        Self::launch(Launch { is_local: true, programs: Programs::both(), ..Launch::default() })
+        Self::builder().scheduler(SCHEDULER).controllers(CONTROLLERS).start_local()
+    }
+
+    /// Describes an embedded or local cluster with programs of your choice, such as a real scheduler.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::new()
     }
 
     /// An existing cluster: the file's current context, or the named one. Nothing is contacted yet.
@@ -60,18 +74,20 @@ impl Cluster {
         Self::existing(Some(path.as_ref()), context)
     }
 
-    pub(crate) fn launch(launch: Launch) -> Result<Self> {
-        // On a thread of its own, since the caller may be inside a runtime.
-        let thread = spawn_thread("launch", || Threads::start("launch", 1)?.handle.block_on(launch.start()))?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|inner| Self(Arc::new(inner)))
-    }
-
     /// Without a path, the kubeconfig is found as kubectl finds it.
     pub(crate) fn existing(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let (access, kubeconfig) = (Access::load(path, context)?, path.map(Path::to_owned).unwrap_or_default());
-        let (children, origin, programs) =
-            (Vec::new(), Origin::Kubeconfig { context: context.map(str::to_owned) }, Programs::default());
-        Ok(Self(Arc::new(Inner { children, origin, access, kubeconfig, programs, _folder: None })))
+        Ok(Self::new(Inner {
+            children: Vec::new(),
+            origin: Origin::Kubeconfig { context: context.map(str::to_owned) },
+            access: Access::load(path, context)?,
+            kubeconfig: path.map(Path::to_owned).unwrap_or_default(),
+            programs: Programs::default(),
+            workspace: None,
+        }))
+    }
+
+    fn new(inner: Inner) -> Self {
+        Self(Arc::new(inner))
     }
 
     /// A kubeconfig with which another program reaches this cluster. For an existing one, the file that was given.
@@ -83,7 +99,7 @@ impl Cluster {
         &self.0.access
     }
 
-    /// As the report names it.
+    /// The cluster's kind, as the report names it.
     pub(crate) fn kind(&self) -> &'static str {
         match self.0.origin {
             Origin::Embedded(_) => "embedded",
@@ -96,19 +112,29 @@ impl Cluster {
         matches!(self.0.origin, Origin::Embedded(_))
     }
 
-    /// The real programs that are attached. `None` for a cluster that someone else runs.
-    pub(crate) fn programs(&self) -> Option<&Programs> {
-        (!matches!(self.0.origin, Origin::Kubeconfig { .. })).then_some(&self.0.programs)
+    /// Whether someone else runs the cluster.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(self.0.origin, Origin::Kubeconfig { .. })
     }
 
-    /// What to type to remove a run's objects. `None` for a cluster that goes with the process.
+    /// The real programs that are attached. `None` for a cluster that someone else runs.
+    pub(crate) fn programs(&self) -> Option<&Programs> {
+        if self.is_shared() { None } else { Some(&self.0.programs) }
+    }
+
+    /// The log of a further program that gets this cluster's kubeconfig, and so might print its token.
+    pub(crate) fn log_at(&self, path: &Path) -> Log {
+        let secrets = self.0.workspace.as_ref().map(Workspace::secrets);
+        Log::new(path.to_owned(), secrets.unwrap_or_default())
+    }
+
+    /// What to type to remove a run's objects. `None` for a cluster that ends with this process.
     pub(crate) fn clean_hint(&self, run_id: &str) -> Option<String> {
         let Origin::Kubeconfig { context } = &self.0.origin else { return None };
-        let given = [("kubeconfig", self.0.kubeconfig.to_str()), ("context", context.as_deref())];
-        let flags = given.into_iter().filter_map(|(flag, value)| {
-            Some(format!(" --{flag} {}", shlex::try_quote(value.filter(|value| !value.is_empty())?).ok()?))
-        });
-        Some(format!("this removes what is left: kwok-sim clean --run {run_id}{}", flags.collect::<String>()))
+
+        let kubeconfig = quoted_flag("kubeconfig", self.0.kubeconfig.to_str()).unwrap_or_default();
+        let context = quoted_flag("context", context.as_deref()).unwrap_or_default();
+        Some(format!("this removes what is left: kwok-sim clean --run {run_id}{kubeconfig}{context}"))
     }
 
     pub(crate) fn children(&self) -> &[Child] {
@@ -125,19 +151,28 @@ impl Cluster {
                 return Err(panic);
             }
         }
+
         self.children().iter().try_for_each(Child::check)
     }
+}
+
+/// A flag for a shell, after a space. `None` if there is no value, or none that a shell could take.
+fn quoted_flag(flag: &str, value: Option<&str>) -> Option<String> {
+    let value = value.filter(|value| !value.is_empty())?;
+    let quoted = shlex::try_quote(value).ok()?;
+    Some(format!(" --{flag} {quoted}"))
 }
 
 impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(programs) = self.programs() else { return write!(f, "the cluster at {}", self.access().address()) };
         write!(f, "the {} cluster", self.kind())?;
+
         let attached = [&programs.scheduler, &programs.controllers].into_iter().flatten();
-        ["with", "and"]
-            .into_iter()
-            .zip(attached)
-            .try_for_each(|(word, program)| write!(f, " {word} {}", program.display()))
+        for (word, program) in ["with", "and"].into_iter().zip(attached) {
+            write!(f, " {word} {}", program.display())?;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
-//! Kubernetes' own programs: where they are, and their flags.
+//! Kubernetes' own programs: where they are, and the flags that they are started with.
 
 use std::{
+    env,
     net::{SocketAddr, TcpListener},
     path::{Path, PathBuf},
     process::Command,
@@ -8,21 +9,32 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::child::Child;
+use super::{
+    child::Child,
+    workspace::{CERTIFICATE, KEY, KUBECONFIG, TOKENS, Workspace, cannot_prepare},
+};
 use crate::{
-    credentials::{Credentials, write_private},
     error::{Error, Result},
     input::{text, yaml},
 };
 
-/// With their default limits of 50 and 20 requests a second, a benchmark would measure only those.
+// Each of these names the standard program, and also the role in messages, reports and the names of logs.
+pub(crate) const ETCD: &str = "etcd";
+pub(crate) const API_SERVER: &str = "kube-apiserver";
+pub(crate) const SCHEDULER: &str = "kube-scheduler";
+pub(crate) const CONTROLLERS: &str = "kube-controller-manager";
+
+/// The client rate limit of the scheduler and the controllers, in requests a second. With their defaults of 50
+/// and 20, a benchmark would measure only those limits.
 const CLIENT_QPS: u32 = 5000;
-/// Those for which the embedded cluster has all the resources.
+/// The controllers for which the embedded cluster has all the resources.
 const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
     disruption,ttl-after-finished,garbagecollector,podgc,namespace,serviceaccount,root-ca-cert-publisher,\
     nodelifecycle,taint-eviction-controller";
+const INSTALL_HINT: &str =
+    "install it with: micromamba create -n k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd";
 
-/// The real programs that attach to a cluster. A bare name is looked up.
+/// The real programs that attach to a cluster. A bare name is looked up by [`locate`].
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Programs {
     pub scheduler: Option<PathBuf>,
@@ -30,159 +42,172 @@ pub(crate) struct Programs {
     pub controllers: Option<PathBuf>,
 }
 
-impl Programs {
-    pub fn both() -> Self {
-        Self {
-            scheduler: Some("kube-scheduler".into()),
-            controllers: Some("kube-controller-manager".into()),
-            scheduler_config: None,
+/// Finds a program. A bare name is looked up in `KUBEBUILDER_ASSETS`, on `PATH` and in the current folder.
+pub(super) fn locate(program: &Path) -> Result<PathBuf> {
+    let is_bare_name = program.components().count() == 1;
+    let mut folders = Vec::new();
+    if is_bare_name {
+        for list in ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(env::var_os) {
+            folders.extend(env::split_paths(&list));
         }
+    }
+    folders.push(".".into());
+
+    let found = folders.iter().map(|folder| folder.join(program)).find(|path| path.is_file());
+    let name = program.display();
+    match found {
+        Some(path) => Ok(path),
+        None if is_bare_name => {
+            Err(Error::input(format!("{name} is neither on PATH nor in KUBEBUILDER_ASSETS")).hint(INSTALL_HINT))
+        }
+        None => Err(Error::input(format!("there is no program {name}"))),
     }
 }
 
-pub(super) fn locate(program: &Path) -> Result<PathBuf> {
-    let is_bare = program.components().count() == 1;
-    let variables = ["KUBEBUILDER_ASSETS", "PATH"].into_iter().filter_map(std::env::var_os).collect::<Vec<_>>();
-    let on_path =
-        variables.iter().flat_map(std::env::split_paths).filter(|_| is_bare).map(|folder| folder.join(program));
-    let found = on_path.chain([Path::new(".").join(program)]).find(|path| path.is_file());
-    found.ok_or_else(|| match is_bare {
-        true => Error::input(format!("{} is neither on PATH nor in KUBEBUILDER_ASSETS", program.display()))
-            .hint("install it with: micromamba create -n k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd"),
-        false => Error::input(format!("there is no program {}", program.display())),
-    })
-}
-
-fn failed(error: std::io::Error) -> Error {
-    Error::cluster(format!("cannot prepare the cluster: {error}"))
-}
-
-/// All are held at once, so that they differ.
+/// Loopback addresses on which nothing listens. All are bound at once, so that they differ.
 pub(super) fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {
-    let listeners =
-        (0..N).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
-    let addresses =
-        listeners.iter().map(TcpListener::local_addr).collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
+    let mut listeners = Vec::new();
+    let mut addresses = Vec::new();
+    for _ in 0..N {
+        let listener = TcpListener::bind("127.0.0.1:0").map_err(cannot_prepare)?;
+        addresses.push(listener.local_addr().map_err(cannot_prepare)?);
+        listeners.push(listener);
+    }
     Ok(std::array::from_fn(|index| addresses[index]))
 }
 
-/// Starts programs in a private folder that holds their keys, data and logs.
-pub(super) struct Launcher<'a> {
-    folder: &'a Path,
-    is_embedded: bool,
+/// A command line that is being put together.
+struct Invocation {
+    role: &'static str,
+    command: Command,
 }
 
-impl<'a> Launcher<'a> {
-    pub fn new(folder: &'a Path, credentials: &Credentials, is_embedded: bool) -> Result<Self> {
-        let [certificate, key] = credentials.pem();
-        let tokens = format!("{},admin,admin,system:masters\n", credentials.token);
-        for (name, content) in [("tls.crt", certificate), ("tls.key", key), ("tokens.csv", tokens)] {
-            write_private(&folder.join(name), &content).map_err(failed)?;
-        }
-        Ok(Self { folder, is_embedded })
-    }
-
-    fn file(&self, name: &str) -> String {
-        self.folder.join(name).display().to_string()
-    }
-
-    fn spawn(&self, name: &str, program: &Path, flags: &[(&str, &str)]) -> Result<Child> {
+impl Invocation {
+    fn new(role: &'static str, program: &Path) -> Result<Self> {
         let mut command = Command::new(locate(program)?);
-        command.args(flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
         // A proxy could not reach loopback, and a pod's own service account is for another cluster.
         command.env("NO_PROXY", "*").env_remove("KUBERNETES_SERVICE_HOST");
-        Child::spawn(name, &mut command, &self.folder.join(format!("{name}.log")))
+        Ok(Self { role, command })
     }
 
-    fn spawn_server(&self, name: &str, program: &Path, address: SocketAddr, flags: &[(&str, &str)]) -> Result<Child> {
-        let (port, certificate, key) = (address.port().to_string(), self.file("tls.crt"), self.file("tls.key"));
-        let serving = [
-            ("bind-address", "127.0.0.1"),
-            ("secure-port", &port),
-            ("tls-cert-file", &certificate),
-            ("tls-private-key-file", &key),
-        ];
-        self.spawn(name, program, &[&serving, flags].concat())
+    fn flag(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.command.arg(format!("--{name}={value}"));
+        self
     }
 
-    /// etcd and kube-apiserver, and the latter's address.
-    pub fn api_server(&self) -> Result<([Child; 2], SocketAddr)> {
-        let [client, peer, address] = free_addresses()?;
-        let (client, peer, key) = (format!("http://{client}"), format!("http://{peer}"), self.file("tls.key"));
-        let etcd = self.spawn(
-            "etcd",
-            "etcd".as_ref(),
-            &[
-                ("data-dir", &self.file("etcd")),
-                ("quota-backend-bytes", "8589934592"),
-                ("listen-client-urls", &client),
-                ("advertise-client-urls", &client),
-                ("listen-peer-urls", &peer),
-                ("initial-advertise-peer-urls", &peer),
-                ("initial-cluster", &format!("default={peer}")),
-            ],
-        )?;
-        let server = self.spawn_server(
-            "kube-apiserver",
-            "kube-apiserver".as_ref(),
-            address,
-            &[
-                ("etcd-servers", &client),
-                ("advertise-address", "127.0.0.1"),
-                ("endpoint-reconciler-type", "none"),
-                ("service-cluster-ip-range", "10.96.0.0/16"),
-                ("authorization-mode", "RBAC"),
-                ("token-auth-file", &self.file("tokens.csv")),
-                ("service-account-issuer", "https://127.0.0.1"),
-                ("service-account-key-file", &self.file("tls.crt")),
-                ("service-account-signing-key-file", &key),
-            ],
-        )?;
-        Ok(([etcd, server], address))
+    /// Adds the flags with which one of Kubernetes' programs serves HTTPS.
+    fn serving(self, address: SocketAddr, workspace: &Workspace) -> Self {
+        self.flag("bind-address", "127.0.0.1")
+            .flag("secure-port", address.port())
+            .flag("tls-cert-file", workspace.file(CERTIFICATE))
+            .flag("tls-private-key-file", workspace.file(KEY))
     }
 
-    /// With a configuration file the scheduler ignores its connection flags, so they go into a copy of it.
-    pub fn scheduler(&self, program: &Path, own: Option<&Value>, address: SocketAddr) -> Result<Child> {
+    fn spawn(mut self, workspace: &Workspace) -> Result<Child> {
+        Child::spawn(self.role, &mut self.command, workspace.log(self.role)?)
+    }
+}
+
+/// Starts programs, without waiting until they are ready. Credentials reach them only as files, never as flags.
+pub(super) struct Launcher<'a> {
+    pub workspace: &'a Workspace,
+    /// The embedded server speaks only JSON, and lacks some resources.
+    pub is_embedded: bool,
+}
+
+impl Launcher<'_> {
+    /// Adds etcd and kube-apiserver to `children`, and returns the latter's address.
+    pub fn start_api_server(&self, children: &mut Vec<Child>) -> Result<SocketAddr> {
+        let workspace = self.workspace;
+        let [etcd_client, etcd_peer, address] = free_addresses()?;
+        let client_url = format!("http://{etcd_client}");
+        let peer_url = format!("http://{etcd_peer}");
+
+        let etcd = Invocation::new(ETCD, ETCD.as_ref())?
+            .flag("data-dir", workspace.file("etcd"))
+            .flag("quota-backend-bytes", "8589934592")
+            .flag("listen-client-urls", &client_url)
+            .flag("advertise-client-urls", &client_url)
+            .flag("listen-peer-urls", &peer_url)
+            .flag("initial-advertise-peer-urls", &peer_url)
+            .flag("initial-cluster", format!("default={peer_url}"));
+        children.push(etcd.spawn(workspace)?);
+
+        let server = Invocation::new(API_SERVER, API_SERVER.as_ref())?
+            .serving(address, workspace)
+            .flag("etcd-servers", &client_url)
+            .flag("advertise-address", "127.0.0.1")
+            .flag("endpoint-reconciler-type", "none")
+            .flag("service-cluster-ip-range", "10.96.0.0/16")
+            .flag("authorization-mode", "RBAC")
+            .flag("token-auth-file", workspace.file(TOKENS))
+            .flag("service-account-issuer", "https://127.0.0.1")
+            .flag("service-account-key-file", workspace.file(CERTIFICATE))
+            .flag("service-account-signing-key-file", workspace.file(KEY));
+        children.push(server.spawn(workspace)?);
+
+        Ok(address)
+    }
+
+    /// The scheduler serves its health at `address`.
+    pub fn start_scheduler(&self, program: &Path, user_config: Option<&Value>, address: SocketAddr) -> Result<Child> {
+        let workspace = self.workspace;
+        workspace.write("scheduler.json", &self.scheduler_config(user_config).to_string())?;
+
+        Invocation::new(SCHEDULER, program)?
+            .serving(address, workspace)
+            .flag("config", workspace.file("scheduler.json"))
+            .spawn(workspace)
+    }
+
+    /// A scheduler with a configuration file ignores its connection flags, so those settings go into the file.
+    /// The user's settings win over the defaults, but not over the overrides.
+    fn scheduler_config(&self, user_config: Option<&Value>) -> Value {
         let mut config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"qps": CLIENT_QPS, "burst": CLIENT_QPS},
         });
-        own.into_iter().for_each(|own| json_patch::merge(&mut config, own));
-        json_patch::merge(
-            &mut config,
-            &json!({
-                "clientConnection": {"kubeconfig": self.file("kubeconfig")}, "leaderElection": {"leaderElect": false},
-            }),
-        );
+        if let Some(user_config) = user_config {
+            json_patch::merge(&mut config, user_config);
+        }
+
+        let overrides = json!({
+            "clientConnection": {"kubeconfig": self.workspace.file(KUBECONFIG)},
+            "leaderElection": {"leaderElect": false},
+        });
+        json_patch::merge(&mut config, &overrides);
         if self.is_embedded {
             config["clientConnection"]["contentType"] = "application/json".into();
         }
-        write_private(&self.folder.join("scheduler.json"), &config.to_string()).map_err(failed)?;
-        self.spawn_server("kube-scheduler", program, address, &[("config", &self.file("scheduler.json"))])
+        config
     }
 
-    pub fn controllers(&self, program: &Path) -> Result<Child> {
-        let (qps, kubeconfig, volumes) = (CLIENT_QPS.to_string(), self.file("kubeconfig"), self.file("volume-plugins"));
-        let mut flags = vec![
-            ("kubeconfig", kubeconfig.as_str()),
-            ("leader-elect", "false"),
-            ("secure-port", "0"),
-            ("kube-api-qps", &qps),
-            ("kube-api-burst", &qps),
-            ("flex-volume-plugin-dir", &volumes),
-        ];
+    pub fn start_controllers(&self, program: &Path) -> Result<Child> {
+        let workspace = self.workspace;
+        let mut manager = Invocation::new(CONTROLLERS, program)?
+            .flag("kubeconfig", workspace.file(KUBECONFIG))
+            .flag("leader-elect", false)
+            .flag("secure-port", 0)
+            .flag("kube-api-qps", CLIENT_QPS)
+            .flag("kube-api-burst", CLIENT_QPS)
+            .flag("flex-volume-plugin-dir", workspace.file("volume-plugins"));
         if self.is_embedded {
-            flags.extend([("kube-api-content-type", "application/json"), ("controllers", EMBEDDED_CONTROLLERS)]);
+            manager = manager.flag("kube-api-content-type", "application/json");
+            manager = manager.flag("controllers", EMBEDDED_CONTROLLERS);
         }
-        self.spawn("kube-controller-manager", program, &flags)
+
+        manager.spawn(workspace)
     }
 }
 
 pub(super) fn read_scheduler_config(file: &Path) -> Result<Value> {
-    let mut documents =
-        yaml::documents(&text::read(file)?).map_err(|error| Error::input(error.to_string()).at(file.display()))?;
-    match documents.pop().map(|document| document.value) {
+    let source = text::read(file)?;
+    let mut documents = yaml::documents(&source)
+        .map_err(|error| Error::input(error.to_string()).with_source(error).at(file.display()))?;
+
+    let last = documents.pop().map(|document| document.value);
+    match last {
         Some(config) if config["kind"] == "KubeSchedulerConfiguration" && documents.is_empty() => Ok(config),
         _ => Err(Error::input("it must be one KubeSchedulerConfiguration").at(file.display())),
     }

@@ -120,7 +120,11 @@ mod tests {
 
     #[test]
     fn a_limit_that_was_raised_at_the_start_is_not_blamed() {
-        let own = Programs::both();
+        let own = Programs {
+            scheduler: Some("scheduler".into()),
+            controllers: Some("manager".into()),
+            scheduler_config: None,
+        };
         assert_eq!(warnings(55.0, Some(200.0), true, Some(&own)), "");
         assert_eq!(warnings(20.5, None, false, Some(&own)), "");
     }

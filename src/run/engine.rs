@@ -10,7 +10,7 @@ use super::{
     Simulation,
     connection::Connection,
     contention::Contention,
-    processes::{Guests, Meter, watch_over},
+    processes::{Guests, Meter, first_death},
 };
 use crate::{
     cluster::{Child, Cluster, Programs},
@@ -214,7 +214,7 @@ impl Sampler {
             }
         };
         tokio::select! {
-            death = watch_over(&self.cluster, &self.guests.children, &self.context) => self.context.halt.raise(death),
+            death = first_death(&self.cluster, &self.guests.children, &self.context) => self.context.halt.raise(death),
             () = sampling => {}
         }
     }

@@ -16,7 +16,7 @@ use std::thread::JoinHandle;
 
 pub use simulation::Simulation;
 #[cfg(feature = "cli")]
-pub(crate) use {connection::Connection, processes::watch_over, simulation::read_resources, stage::Stage};
+pub(crate) use {connection::Connection, processes::first_death, simulation::read_resources, stage::Stage};
 
 use crate::{
     context::Context,

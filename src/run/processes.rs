@@ -57,7 +57,7 @@ impl Guests {
             Child::spawn(
                 &format!("exec-{number}"),
                 Command::new("/bin/sh").args(["-c", &exec.command]).env("KUBECONFIG", &kubeconfig),
-                &exec.log,
+                cluster.log_at(&exec.log),
             )
         });
         Ok(Self { children: children.collect::<Result<_>>()?, _folder: Some(folder) })
@@ -71,7 +71,7 @@ impl Drop for Guests {
 }
 
 /// Returns when a program of the cluster, or one of `others`, has died.
-pub(crate) async fn watch_over(cluster: &Cluster, others: &[Child], context: &Context) -> Error {
+pub(crate) async fn first_death(cluster: &Cluster, others: &[Child], context: &Context) -> Error {
     loop {
         if let Err(death) = cluster.check(&context.audit).and_then(|()| others.iter().try_for_each(Child::check)) {
             return death;

@@ -1,0 +1,114 @@
+//! The files of a cluster that kwok-sim starts: its keys, kubeconfigs and data, and its programs' logs.
+
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use tempfile::TempDir;
+
+use super::log::{Log, Secrets};
+use crate::{
+    api::Access,
+    credentials::{Credentials, write_private},
+    error::{Error, Result},
+};
+
+pub(super) const CERTIFICATE: &str = "tls.crt";
+pub(super) const KEY: &str = "tls.key";
+pub(super) const TOKENS: &str = "tokens.csv";
+pub(super) const KUBECONFIG: &str = "kubeconfig";
+
+/// A private folder that is removed when this is dropped, and the credentials that it holds.
+pub(super) struct Workspace {
+    folder: TempDir,
+    credentials: Credentials,
+    /// Where logs go in place of the private folder.
+    log_folder: Option<PathBuf>,
+}
+
+impl Workspace {
+    pub fn create(log_folder: Option<&Path>) -> Result<Self> {
+        let workspace = Self {
+            folder: TempDir::with_prefix("kwok-sim-").map_err(cannot_prepare)?,
+            credentials: Credentials::generate().map_err(cannot_prepare)?,
+            log_folder: log_folder.map(Path::to_owned),
+        };
+
+        let [certificate, key] = workspace.credentials.pem();
+        let tokens = format!("{},admin,admin,system:masters\n", workspace.credentials.token);
+        workspace.write(CERTIFICATE, &certificate)?;
+        workspace.write(KEY, &key)?;
+        workspace.write(TOKENS, &tokens)?;
+        Ok(workspace)
+    }
+
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::of(&self.credentials)
+    }
+
+    /// The path of a file in the private folder, as text for a flag.
+    pub fn file(&self, name: &str) -> String {
+        self.path(name).display().to_string()
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.path(KUBECONFIG)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &str) -> Result<()> {
+        write_private(&self.path(name), content).map_err(cannot_prepare)
+    }
+
+    /// Writes the cluster's kubeconfig, and reads it as any other is read.
+    pub fn admin_access(&self, server: SocketAddr) -> Result<Access> {
+        self.access(KUBECONFIG, server)
+    }
+
+    /// For a program's health endpoint, which has the cluster's certificate and needs no token.
+    pub fn anonymous_access(&self, file_name: &str, server: SocketAddr) -> Result<Access> {
+        self.access(file_name, server).map(Access::anonymous)
+    }
+
+    fn access(&self, file_name: &str, server: SocketAddr) -> Result<Access> {
+        let path = self.path(file_name);
+        self.credentials.write_kubeconfig(&path, server).map_err(cannot_prepare)?;
+        Access::load(Some(&path), None).map(Access::without_proxy)
+    }
+
+    pub fn log(&self, program: &str) -> Result<Log> {
+        let file_name = format!("{program}.log");
+        let path = match &self.log_folder {
+            Some(folder) => prepare_log(folder, &file_name)?,
+            None => self.path(&file_name),
+        };
+        Ok(Log::new(path, self.secrets()))
+    }
+}
+
+/// Makes the folder, and returns the absolute path of a log that does not exist yet.
+///
+/// An earlier file of that name is removed, since it would pass on its mode, and a link would be written through.
+pub(crate) fn prepare_log(folder: &Path, file_name: &str) -> Result<PathBuf> {
+    let failed = |error| Error::input(format!("cannot keep logs in {}", folder.display())).because(error);
+    fs::create_dir_all(folder).map_err(failed)?;
+
+    let path = std::path::absolute(folder.join(file_name)).map_err(failed)?;
+    match fs::remove_file(&path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failed(error)),
+        _ => Ok(path),
+    }
+}
+
+pub(super) fn cannot_prepare(error: io::Error) -> Error {
+    Error::cluster("cannot prepare the cluster").because(error)
+}
