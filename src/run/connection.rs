@@ -2,6 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use tracing::info;
+
+use super::health::counted;
 use crate::{
     api::{Api, Connector, Patience, Resource},
     cluster::Cluster,
@@ -16,92 +19,106 @@ use crate::{
     watch::Watches,
 };
 
-/// For the first request. A cluster that is not there should not take minutes to say so.
+/// The patience of the first request. It must not take minutes to find that a cluster is not there.
 const FIRST_CONTACT: Patience = Patience { request_timeout: Duration::from_secs(4), retry_for: Duration::from_secs(2) };
+const REAL_NODES_HINT: &str = "--allow-real-nodes goes on, with fake nodes tainted and pods held to them";
+
+/// What a scenario's run stamps on its objects. Other commands have no run id, and use the seed 1.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity<'a> {
+    pub run_id: &'a str,
+    pub seed: u64,
+}
 
 pub(crate) struct Connection {
     context: Context,
     connector: Connector,
     limits: Limits,
+    /// The client for requests that are not measured.
     pub control: Api,
     default_namespace: String,
     stamp: Stamp,
     /// Someone else runs the cluster.
     is_shared: bool,
+    /// The API server's version.
     pub version: String,
     pub tracker: Arc<Tracker>,
     pub watches: Arc<Watches>,
 }
 
 impl Connection {
-    /// `run` is the id and seed of a scenario's run. Other commands have none.
     pub async fn open(
         cluster: &Cluster,
         context: &Context,
         limits: Limits,
-        run: Option<(&str, u64)>,
+        identity: Option<Identity<'_>>,
         allow_real_nodes: bool,
     ) -> Result<Self> {
         limits.check()?;
-        let (run_id, seed) = (run.map(|(id, _)| id), run.map_or(1, |(_, seed)| seed));
+        let run_id = identity.map(|identity| identity.run_id);
+        let seed = identity.map_or(1, |identity| identity.seed);
+
+        info!("connecting to {cluster}");
         let connector = Connector::new(cluster.access()).await?;
         let mut control = connector.api(1, limits.patience(), &context.background, context);
         control.patience = FIRST_CONTACT;
-        let version =
-            control.warm_up().await.map_err(|failure| Error::from(failure).at(format!("cannot reach {cluster}")))?;
+        let first_contact = control.warm_up().await;
+        let version = first_contact.map_err(|failure| Error::from(failure).at(format!("cannot reach {cluster}")))?;
         control.patience = limits.patience();
+        info!(version, "connected");
+
+        // A run times what its watches see, so their connection is on the thread that stamps.
+        let watch_api = match identity {
+            Some(_) => connector.api(1, limits.patience(), &context.io, context),
+            None => control.clone(),
+        };
         let tracker = Arc::new(Tracker::new(State::new(run_id)));
-        // A watch is timed, so its connection is on the thread that stamps.
-        let watching =
-            run_id.map_or_else(|| control.clone(), |_| connector.api(1, limits.patience(), &context.io, context));
-        let watches = Arc::new(Watches::new(watching, context.clone(), tracker.clone()));
-        let stamp = Stamp { run_id: run_id.map(str::to_owned), seed, real_nodes: None };
-        let default_namespace = cluster.access().default_namespace().to_owned();
+        let watches = Arc::new(Watches::new(watch_api, context.clone(), tracker.clone()));
+
         let mut connection = Self {
             context: context.clone(),
             connector,
             limits,
             control,
-            default_namespace,
-            stamp,
-            is_shared: cluster.programs().is_none(),
+            default_namespace: cluster.access().default_namespace().to_owned(),
+            stamp: Stamp { run_id: run_id.map(str::to_owned), seed, real_nodes: None },
+            is_shared: cluster.is_shared(),
             version,
             tracker,
             watches,
         };
-        connection.stamp.real_nodes = connection.guard(allow_real_nodes).await?.map(Arc::new);
+
+        let real_nodes = connection.find_real_nodes(allow_real_nodes).await?;
+        if allow_real_nodes {
+            connection.stamp.real_nodes = Some(Arc::new(real_nodes));
+        } else {
+            refuse_real_nodes(&real_nodes)?;
+        }
         Ok(connection)
     }
 
-    /// Refuses a cluster with real nodes. Where they are allowed, returns their names.
-    async fn guard(&self, allow_real_nodes: bool) -> Result<Option<HashSet<String>>> {
-        let hint = "--allow-real-nodes goes on, with fake nodes tainted and pods held to them";
+    /// The names of the real nodes. A user who may not list nodes gets none if they are allowed, and else an error.
+    async fn find_real_nodes(&self, are_allowed: bool) -> Result<HashSet<String>> {
         let table = match self.watches.list(&Resource::nodes(), "", "").await {
-            Err(failure) if failure.is(403) && allow_real_nodes => return Ok(Some(HashSet::new())),
+            Err(failure) if failure.is(403) && are_allowed => return Ok(HashSet::new()),
             Err(failure) if failure.is(403) => {
-                return Err(Error::from(failure).at("cannot tell whether the cluster has real nodes").hint(hint));
+                let error = Error::from(failure).at("cannot tell whether the cluster has real nodes");
+                return Err(error.hint(REAL_NODES_HINT));
             }
             table => table?,
         };
-        // A group's node is no real one, even if its template leaves the annotation out.
-        let is_real = |object: &&Observed| matches!(&object.detail, Detail::Node(node) if !node.is_fake && object.group.is_none());
-        let real: HashSet<String> = self
-            .tracker
-            .read(|state| state.objects(table).filter(is_real).map(|node| node.key.name().to_owned()).collect());
-        match real.iter().min() {
-            _ if allow_real_nodes => Ok(Some(real)),
-            None => Ok(None),
-            Some(example) => Err(Error::input(format!(
-                "the cluster has real nodes, such as {example}: load could harm what runs there"
-            ))
-            .detail(format!("{} lack the annotation kwok.x-k8s.io/node=fake", real.len()))
-            .hint(hint)),
-        }
+
+        Ok(self.tracker.read(|state| {
+            let real = state.objects(table).filter(|object| is_real_node(object));
+            real.map(|node| node.key.name().to_owned()).collect()
+        }))
     }
 
+    /// Opens the connections for measured requests. `namespace` wins over that of templates and of the kubeconfig.
     pub async fn load(&self, namespace: Option<String>, surroundings: Surroundings) -> Result<Arc<Load>> {
         let api = self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context);
         api.warm_up().await?;
+
         Ok(Load::new(load::Setup {
             context: self.context.clone(),
             api,
@@ -116,13 +133,18 @@ impl Connection {
         }))
     }
 
+    /// Starts the fake kubelet. Its leases have a connection of their own, so that they never queue behind pods.
     pub async fn kubelet(&self, behaviour: Behaviour) -> Result<Kubelet> {
+        info!("starting the fake kubelet");
         let context = &self.context;
-        let [api, lease_api] = [(); 2]
-            .map(|()| self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context));
+        let connect = || self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context);
+        let api = connect();
+        let lease_api = connect();
         tokio::try_join!(api.warm_up(), lease_api.warm_up())?;
-        let (nodes, pods) =
-            (self.watches.follow(&Resource::nodes()).await?, self.watches.follow(&Resource::pods()).await?);
+
+        let nodes = self.watches.follow(&Resource::nodes()).await?;
+        let pods = self.watches.follow(&Resource::pods()).await?;
+
         let setup = kubelet::Setup {
             context: context.clone(),
             api,
@@ -137,4 +159,18 @@ impl Connection {
         };
         Ok(Kubelet::start(setup).await)
     }
+}
+
+/// A member of a group is no real node, even if its template leaves the annotation out.
+fn is_real_node(object: &Observed) -> bool {
+    let Detail::Node(node) = &object.detail else { return false };
+    !node.is_fake && object.group.is_none()
+}
+
+fn refuse_real_nodes(names: &HashSet<String>) -> Result<()> {
+    let Some(example) = names.iter().min() else { return Ok(()) };
+
+    let message = format!("the cluster has real nodes, such as {example}: load could harm what runs there");
+    let detail = counted(names.len() as u64, "lacks", "lack") + " the annotation kwok.x-k8s.io/node=fake";
+    Err(Error::input(message).detail(detail).hint(REAL_NODES_HINT))
 }

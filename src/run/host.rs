@@ -4,6 +4,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use crate::report::schema::Host;
 
+/// What a process, or a group of them, has used. Memory is in MiB.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
     pub cpu_seconds: f64,
@@ -11,20 +12,31 @@ pub(super) struct Reading {
     pub peak_rss_mb: Option<f64>,
 }
 
+/// A file that cannot be read counts as empty.
 fn read(file: &str) -> String {
     std::fs::read_to_string(file).unwrap_or_default()
 }
 
 /// The value of a `name: value` line.
 fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines()
-        .filter_map(|line| line.split_once(':'))
-        .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim())
+    let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
+    let (_, value) = pairs.find(|(key, _)| key.trim() == name)?;
+    Some(value.trim())
 }
 
+/// A field that is given in kB, as MiB with one decimal.
 fn mebibytes(text: &str, name: &str) -> Option<f64> {
-    Some((field(text, name)?.strip_suffix(" kB")?.parse::<f64>().ok()? / 102.4).round() / 10.0)
+    let kibibytes: f64 = field(text, name)?.strip_suffix(" kB")?.parse().ok()?;
+    Some((kibibytes / 102.4).round() / 10.0)
+}
+
+/// A time in `/proc`, which counts in clock ticks.
+fn ticks(text: &str) -> f64 {
+    text.parse().unwrap_or(0.0)
+}
+
+fn ticks_a_second() -> f64 {
+    rustix::param::clock_ticks_per_second() as f64
 }
 
 pub(super) fn facts() -> Host {
@@ -48,18 +60,19 @@ pub(super) struct CpuTime {
 #[cfg(target_os = "linux")]
 pub(super) fn cpu_time() -> Option<CpuTime> {
     let allowed = rustix::thread::sched_getaffinity(None).ok()?;
-    let ticks_a_second = rustix::param::clock_ticks_per_second() as f64;
     let mut time = CpuTime::default();
 
     for line in read("/proc/stat").lines() {
         let mut fields = line.split_whitespace();
-        let core = fields.next().and_then(|name| name.strip_prefix("cpu")?.parse::<usize>().ok());
-        if !core.is_some_and(|core| core < rustix::thread::CpuSet::MAX_CPU && allowed.is_set(core)) {
+        let Some(number) = fields.next().and_then(|name| name.strip_prefix("cpu")) else { continue };
+        let Ok(core) = number.parse::<usize>() else { continue };
+        if core >= rustix::thread::CpuSet::MAX_CPU || !allowed.is_set(core) {
             continue;
         }
 
-        // The fourth and fifth are idle time and waits for I/O. Those after the eighth repeat parts of the first two.
-        let seconds: Vec<f64> = fields.take(8).map(|ticks| ticks.parse().unwrap_or(0.0) / ticks_a_second).collect();
+        // The fourth and fifth times are idle time and waits for I/O. Those after the eighth repeat parts of the
+        // first two.
+        let seconds: Vec<f64> = fields.take(8).map(|text| ticks(text) / ticks_a_second()).collect();
         time.cores += 1;
         time.total_seconds += seconds.iter().sum::<f64>();
         time.idle_seconds += seconds.iter().skip(3).take(2).sum::<f64>();
@@ -73,7 +86,8 @@ pub(super) fn cpu_time() -> Option<CpuTime> {
 }
 
 pub(super) fn this_process() -> Reading {
-    let (cpu, status) = (clock_gettime(ClockId::ProcessCPUTime), read("/proc/self/status"));
+    let cpu = clock_gettime(ClockId::ProcessCPUTime);
+    let status = read("/proc/self/status");
     Reading {
         cpu_seconds: cpu.tv_sec as f64 + cpu.tv_nsec as f64 / 1e9,
         rss_mb: mebibytes(&status, "VmRSS"),
@@ -81,33 +95,57 @@ pub(super) fn this_process() -> Reading {
     }
 }
 
-/// The sum over each group's processes, without its leader, which only guards it.
+/// For each process group, the sum over its processes, or `None` if it has none. A group's leader is left out,
+/// since that is only its watchdog.
 pub(super) fn process_groups(groups: &[u32]) -> Vec<Option<Reading>> {
-    let mut readings = vec![None; groups.len()];
-    let entries =
-        (!groups.is_empty()).then(|| std::fs::read_dir("/proc").ok()).flatten().into_iter().flatten().flatten();
-    for id in
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok()).filter(|id| !groups.contains(id))
-    {
-        let stat = read(&format!("/proc/{id}/stat"));
-        // The fields after the name, which may hold spaces: the third is the group, and four from the twelfth are times.
-        let fields: Vec<f64> = stat
-            .rsplit(')')
-            .next()
-            .unwrap_or_default()
-            .split_whitespace()
-            .map(|text| text.parse().unwrap_or(0.0))
-            .collect();
-        let Some(position) = groups.iter().position(|group| fields.get(2) == Some(&f64::from(*group))) else {
-            continue;
-        };
-        let (sum, status): (&mut Reading, _) =
-            (readings[position].get_or_insert_default(), read(&format!("/proc/{id}/status")));
-        let add = |so_far: Option<f64>, name| {
-            so_far.into_iter().chain(mebibytes(&status, name)).reduce(|a, b| ((a + b) * 10.0).round() / 10.0)
-        };
-        sum.cpu_seconds += fields.iter().skip(11).take(4).sum::<f64>() / rustix::param::clock_ticks_per_second() as f64;
-        (sum.rss_mb, sum.peak_rss_mb) = (add(sum.rss_mb, "VmRSS"), add(sum.peak_rss_mb, "VmHWM"));
+    let mut readings: Vec<Option<Reading>> = vec![None; groups.len()];
+    if groups.is_empty() {
+        return readings;
+    }
+
+    for id in process_ids().filter(|id| !groups.contains(id)) {
+        let Some(stat) = Stat::of(id) else { continue };
+        let Some(position) = groups.iter().position(|group| *group == stat.group) else { continue };
+
+        let status = read(&format!("/proc/{id}/status"));
+        let sum = readings[position].get_or_insert_default();
+        sum.cpu_seconds += stat.cpu_seconds;
+        sum.rss_mb = add_mebibytes(sum.rss_mb, mebibytes(&status, "VmRSS"));
+        sum.peak_rss_mb = add_mebibytes(sum.peak_rss_mb, mebibytes(&status, "VmHWM"));
     }
     readings
+}
+
+fn process_ids() -> impl Iterator<Item = u32> {
+    let listing = std::fs::read_dir("/proc").into_iter().flatten();
+    listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+fn add_mebibytes(sum: Option<f64>, more: Option<f64>) -> Option<f64> {
+    match (sum, more) {
+        (Some(sum), Some(more)) => Some(((sum + more) * 10.0).round() / 10.0),
+        _ => sum.or(more),
+    }
+}
+
+/// The parts of `/proc/PID/stat` that are needed.
+struct Stat {
+    group: u32,
+    /// The user and system time of the process, and of the children that it has waited for.
+    cpu_seconds: f64,
+}
+
+impl Stat {
+    /// `None` if the process has gone.
+    fn of(id: u32) -> Option<Self> {
+        let stat = read(&format!("/proc/{id}/stat"));
+        // The name is in brackets, and may hold spaces. After it, the third field is the process group, and the
+        // twelfth to fifteenth are the times.
+        let (_, after_name) = stat.rsplit_once(')')?;
+        let fields = after_name.split_whitespace();
+
+        let group = fields.clone().nth(2)?.parse().ok()?;
+        let cpu_ticks: f64 = fields.skip(11).take(4).map(ticks).sum();
+        Some(Self { group, cpu_seconds: cpu_ticks / ticks_a_second() })
+    }
 }

@@ -1,13 +1,22 @@
-//! The public way to run a scenario. Starts and stops everything in order.
+//! The public way to run a scenario. It starts and stops everything in order, and builds the report.
+//!
+//! `simulation` collects the `settings` and hands them to the `supervisor`. That runs the script, starts the `engine`
+//! when the script first needs the cluster, and has `findings` make the report.
+//!
+//! This module may import all others but `cli`. It starts the run's threads and the user's programs, reads `/proc`,
+//! and prints nothing. Its locks guard the transcript, the engine and the samples, and none is held across an await.
 
 mod caveats;
 mod connection;
 mod contention;
 mod engine;
 mod findings;
+mod health;
 mod host;
+mod monitor;
 mod processes;
 mod queues;
+mod settings;
 mod simulation;
 mod stage;
 mod supervisor;
@@ -35,23 +44,24 @@ pub struct Run {
 #[derive(Clone, Debug)]
 pub struct Progress {
     label: String,
-    counts: (u64, u64),
+    done: u64,
+    total: u64,
 }
 
 impl Progress {
-    /// For people to read, such as `create pod "web"`.
+    /// A description for people to read, such as `create pod "web"`.
     pub fn label(&self) -> &str {
         &self.label
     }
 
     /// How many objects it is done with.
     pub fn done(&self) -> u64 {
-        self.counts.0
+        self.done
     }
 
-    /// How many it is about.
+    /// How many objects it has to deal with in all.
     pub fn total(&self) -> u64 {
-        self.counts.1
+        self.total
     }
 }
 
@@ -63,12 +73,12 @@ impl Run {
 
     /// What the run is doing now, oldest first.
     pub fn progress(&self) -> Vec<Progress> {
-        self.context
-            .board
-            .activities()
-            .iter()
-            .map(|it| Progress { label: it.label.clone(), counts: it.counts() })
-            .collect()
+        let mut steps = Vec::new();
+        for activity in self.context.board.activities() {
+            let (done, total) = activity.counts();
+            steps.push(Progress { label: activity.label.clone(), done, total });
+        }
+        steps
     }
 
     /// Stops the script. Clean-up still happens.
@@ -86,7 +96,10 @@ impl Run {
     /// A failed expectation is no error: ask [`Report::passed`].
     pub fn wait(self) -> Result<Report> {
         let report = self.into_report();
-        report.error.clone().map_or(Ok(report), Err)
+        match report.error() {
+            Some(error) => Err(error.clone()),
+            None => Ok(report),
+        }
     }
 
     /// As [`wait`](Self::wait), but gives the report after an error too. [`Report::error`] then has it.

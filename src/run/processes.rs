@@ -1,20 +1,22 @@
-//! The programs that a run depends on: the cluster's, and the user's own.
+//! The programs that a run depends on: starting the user's own, noticing a death, and metering CPU and memory.
 
 use std::{collections::BTreeMap, path::PathBuf, process::Command, time::Duration};
 
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use super::host;
+use super::host::{self, Reading};
 use crate::{
     cluster::{Child, Cluster},
     context::Context,
     credentials::write_private,
     error::{Error, Result},
+    input::hex,
     report::schema::{Process, Usage},
 };
 
 const CHECK_EVERY: Duration = Duration::from_millis(50);
+/// How long a user's program has between SIGTERM and SIGKILL.
 const STOP_GRACE: Duration = Duration::from_secs(2);
 
 /// A shell command to run beside the scenario.
@@ -25,80 +27,111 @@ pub(super) struct Exec {
 }
 
 impl Exec {
-    /// Its program and a hash, since a command line may hold a credential.
+    /// The program's name and a hash of the command. The command itself may hold a credential.
     pub fn describe(&self) -> String {
-        let is_plain = |word: &&str| word.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
-        let program = self.command.split_whitespace().next().filter(is_plain).unwrap_or("sh");
-        format!(
-            "{} #{}",
-            program.rsplit('/').next().unwrap_or(program),
-            &crate::input::hex(&Sha256::digest(&self.command))[..8]
-        )
+        let is_plain = |word: &str| word.chars().all(|c| c.is_alphanumeric() || "-_./".contains(c));
+        let path = match self.command.split_whitespace().next() {
+            Some(first_word) if is_plain(first_word) => first_word,
+            _ => "sh",
+        };
+
+        let program = path.rsplit('/').next().unwrap_or(path);
+        let hash = hex(&Sha256::digest(&self.command));
+        format!("{program} #{}", &hash[..8])
     }
 }
 
-/// The user's programs. Dropping this stops each one's whole process group.
+/// The user's programs, running. Dropping this stops each one's whole process group.
 #[derive(Default)]
-pub(super) struct Guests {
+pub(super) struct ExecPrograms {
     pub children: Vec<Child>,
+    /// It holds their kubeconfig.
     _folder: Option<TempDir>,
 }
 
-impl Guests {
+impl ExecPrograms {
     pub fn start(execs: &[Exec], cluster: &Cluster) -> Result<Self> {
         if execs.is_empty() {
             return Ok(Self::default());
         }
-        let failed = |error| Error::cluster(format!("cannot write a kubeconfig for --exec: {error}"));
+
+        let failed = |error| Error::cluster("cannot write a kubeconfig for --exec").because(error);
         let folder = TempDir::with_prefix("kwok-sim-").map_err(failed)?;
         let kubeconfig = folder.path().join("kubeconfig");
         write_private(&kubeconfig, &cluster.access().to_kubeconfig()?).map_err(failed)?;
-        let children = (1..).zip(execs).map(|(number, exec)| {
-            Child::spawn(
-                &format!("exec-{number}"),
-                Command::new("/bin/sh").args(["-c", &exec.command]).env("KUBECONFIG", &kubeconfig),
-                cluster.log_at(&exec.log),
-            )
-        });
-        Ok(Self { children: children.collect::<Result<_>>()?, _folder: Some(folder) })
+
+        let mut children = Vec::new();
+        for (number, exec) in (1..).zip(execs) {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", &exec.command]).env("KUBECONFIG", &kubeconfig);
+            children.push(Child::spawn(&format!("exec-{number}"), &mut shell, cluster.log_at(&exec.log))?);
+        }
+        Ok(Self { children, _folder: Some(folder) })
     }
 }
 
-impl Drop for Guests {
+impl Drop for ExecPrograms {
     fn drop(&mut self) {
-        self.children.iter().for_each(|child| child.terminate(STOP_GRACE));
+        for child in &self.children {
+            child.terminate(STOP_GRACE);
+        }
     }
 }
 
-/// Returns when a program of the cluster, or one of `others`, has died.
+/// Fails if a program of the cluster, or one of `others`, has died.
+pub(super) fn check_programs(cluster: &Cluster, others: &[Child], context: &Context) -> Result<()> {
+    cluster.check(&context.audit)?;
+    others.iter().try_for_each(Child::check)
+}
+
+/// Waits until a program of the cluster, or one of `others`, has died.
 pub(crate) async fn first_death(cluster: &Cluster, others: &[Child], context: &Context) -> Error {
     loop {
-        if let Err(death) = cluster.check(&context.audit).and_then(|()| others.iter().try_for_each(Child::check)) {
+        if let Err(death) = check_programs(cluster, others, context) {
             return death;
         }
         tokio::time::sleep(CHECK_EVERY).await;
     }
 }
 
-/// The CPU and memory of this process and of each child's group, from the first sample on.
+/// The CPU and memory of this process and of each child's process group, from the first sample on.
 #[derive(Default)]
 pub(super) struct Meter {
     pub processes: BTreeMap<String, Process>,
+    /// The CPU seconds that each had used by its first sample.
     cpu_before: BTreeMap<String, f64>,
 }
 
 impl Meter {
     pub fn sample<'a>(&mut self, seconds: f64, children: impl Iterator<Item = &'a Child>) {
         let children: Vec<&Child> = children.collect();
-        let groups = host::process_groups(&children.iter().map(|child| child.group_id()).collect::<Vec<_>>());
-        let readings = children.iter().zip(groups).filter_map(|(child, reading)| Some((child.name.as_str(), reading?)));
-        for (name, reading) in readings.chain([("kwok-sim", host::this_process())]) {
-            let cpu = reading.cpu_seconds - *self.cpu_before.entry(name.to_owned()).or_insert(reading.cpu_seconds);
-            let process = self.processes.entry(name.to_owned()).or_default();
-            // A process that has ended takes its time with it.
-            process.cpu_seconds = process.cpu_seconds.max((cpu * 1e3).round() / 1e3);
-            process.peak_rss_mb = process.peak_rss_mb.into_iter().chain(reading.peak_rss_mb).reduce(f64::max);
-            process.series.push(Usage { seconds, cpu_seconds: process.cpu_seconds, rss_mb: reading.rss_mb });
+        let group_ids: Vec<u32> = children.iter().map(|child| child.group_id()).collect();
+        let readings = host::process_groups(&group_ids);
+
+        for (child, reading) in children.iter().zip(readings) {
+            if let Some(reading) = reading {
+                self.record(&child.name, seconds, reading);
+            }
         }
+        self.record("kwok-sim", seconds, host::this_process());
+    }
+
+    /// The sum over all processes.
+    pub fn cpu_seconds(&self) -> f64 {
+        self.processes.values().map(|process| process.cpu_seconds).sum()
+    }
+
+    fn record(&mut self, name: &str, seconds: f64, reading: Reading) {
+        let cpu_before = *self.cpu_before.entry(name.to_owned()).or_insert(reading.cpu_seconds);
+        let cpu_seconds = ((reading.cpu_seconds - cpu_before) * 1e3).round() / 1e3;
+
+        // A group's reading falls when one of its processes ends, so the highest is kept.
+        let process = self.processes.entry(name.to_owned()).or_default();
+        process.cpu_seconds = process.cpu_seconds.max(cpu_seconds);
+        if let Some(peak) = reading.peak_rss_mb {
+            process.peak_rss_mb = Some(peak.max(process.peak_rss_mb.unwrap_or(peak)));
+        }
+
+        process.series.push(Usage { seconds, cpu_seconds: process.cpu_seconds, rss_mb: reading.rss_mb });
     }
 }

@@ -8,43 +8,61 @@ use crate::{
     report::text::latency,
 };
 
-/// A wait gets a warning above this time and this share of the latency.
+/// A wait gets a warning if it is above both this time and this share of the latency.
 const NOTABLE_MS: f64 = 20.0;
 const NOTABLE_SHARE: f64 = 0.1;
-/// Above these, the figure is more ours than the cluster's.
+/// Above both of these, the latency describes kwok-sim more than the cluster, and the run is not trusted.
 const DOMINANT_MS: f64 = 250.0;
 const DOMINANT_SHARE: f64 = 0.5;
 
 const QUEUES: [Queue; 3] = [Queue::Slots, Queue::Kubelet, Queue::MachineController];
-const PERCENTILES: [(&str, Percentile); 2] = [("p50", Percentile::P50), ("p99", Percentile::P99)];
+const LEVELS: [Level; 2] =
+    [Level { label: "p50", percentile: Percentile::P50 }, Level { label: "p99", percentile: Percentile::P99 }];
+
+/// A percentile at which a wait is compared with its latency.
+#[derive(Clone, Copy)]
+struct Level {
+    label: &'static str,
+    percentile: Percentile,
+}
 
 struct Finding {
-    is_dominant: bool,
-    /// A finding about the whole run is preferred to the same about a phase.
-    is_of_whole_run: bool,
+    weight: Weight,
     warning: String,
 }
 
+/// Weights compare field by field: a dominant wait comes first, and then one of the whole run before one of a phase.
+#[derive(PartialEq, PartialOrd)]
+struct Weight {
+    is_dominant: bool,
+    is_of_whole_run: bool,
+}
+
+/// Gives at most one warning for each metric and queue: the weightiest, and of equal ones the last.
 pub(super) fn explain(snapshot: &Snapshot, audit: &Audit) {
     let mut worst: BTreeMap<(&MetricKey, Queue), Finding> = BTreeMap::new();
-    let weight = |finding: &Finding| (finding.is_dominant, finding.is_of_whole_run);
 
     for (name, series) in snapshot.series() {
         for queue in QUEUES {
-            for finding in PERCENTILES.into_iter().filter_map(|percentile| judge(name, series, queue, percentile)) {
-                if worst.get(&(name.key(), queue)).is_none_or(|known| weight(known) <= weight(&finding)) {
-                    worst.insert((name.key(), queue), finding);
+            for level in LEVELS {
+                let Some(finding) = judge(name, series, queue, level) else { continue };
+
+                let subject = (name.key(), queue);
+                let is_worst = worst.get(&subject).is_none_or(|known| known.weight <= finding.weight);
+                if is_worst {
+                    worst.insert(subject, finding);
                 }
             }
         }
     }
 
-    for Finding { is_dominant, warning, .. } in worst.into_values() {
-        if is_dominant { audit.doubt(warning) } else { audit.conclude(warning) }
+    for Finding { weight, warning } in worst.into_values() {
+        if weight.is_dominant { audit.doubt(warning) } else { audit.conclude(warning) }
     }
 }
 
-fn judge(name: &MetricName, series: &Series, queue: Queue, (label, percentile): (&str, Percentile)) -> Option<Finding> {
+fn judge(name: &MetricName, series: &Series, queue: Queue, level: Level) -> Option<Finding> {
+    let Level { label, percentile } = level;
     let waited = series.waited_ms(queue, percentile)?;
     let total = series.finished_ms(percentile)?;
     if waited <= NOTABLE_MS.max(total * NOTABLE_SHARE) {
@@ -57,15 +75,11 @@ fn judge(name: &MetricName, series: &Series, queue: Queue, (label, percentile): 
         (Queue::Kubelet, MetricKey::State { kind, .. }) if &**kind == "node" => "nodes waited for the fake kubelet",
         (Queue::Kubelet, _) => "pods waited for the fake kubelet",
     };
-    Some(Finding {
-        is_dominant: waited > DOMINANT_MS.max(total * DOMINANT_SHARE),
-        is_of_whole_run: name.phase().is_none(),
-        warning: format!(
-            "{who} ({label} {}), which is a real part of {name} ({label} {})",
-            latency(waited),
-            latency(total)
-        ),
-    })
+    let warning =
+        format!("{who} ({label} {}), which is a real part of {name} ({label} {})", latency(waited), latency(total));
+
+    let is_dominant = waited > DOMINANT_MS.max(total * DOMINANT_SHARE);
+    Some(Finding { weight: Weight { is_dominant, is_of_whole_run: name.phase().is_none() }, warning })
 }
 
 #[cfg(test)]
@@ -88,7 +102,8 @@ mod tests {
             let audit = Audit::new(Arc::new(|_| {}));
             explain(&metrics.snapshot(Duration::ZERO), &audit);
             let evidence = audit.evidence();
-            assert_eq!((evidence.warnings.len(), evidence.is_in_doubt), (warnings, is_in_doubt), "{wait} ms");
+            assert_eq!(evidence.warnings.len(), warnings, "{wait} ms");
+            assert_eq!(evidence.is_in_doubt, is_in_doubt, "{wait} ms");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The threads that a command works on.
+//! The threads that a run or a command works on, with the context that leads to them.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use crate::{
     error::Result,
 };
 
+/// Dropping it stops the threads, and with them every task of the context.
 pub(crate) struct Stage {
     pub context: Context,
     _threads: [Threads; 2],
@@ -15,7 +16,9 @@ pub(crate) struct Stage {
 impl Stage {
     /// `on_warning` hears each warning once.
     pub fn new(on_warning: Listener) -> Result<Self> {
-        let (io, background) = (Threads::start("io", 1)?, Threads::start("background", 1)?);
+        let io = Threads::start("io", 1)?;
+        let background = Threads::start("background", 1)?;
+
         let context = Context {
             clock: Clock::start(),
             halt: Halt::default(),

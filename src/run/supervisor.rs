@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tracing::info;
 
 use super::{
-    Simulation,
     engine::{Engine, surroundings},
     findings::Findings,
+    settings::Settings,
 };
 use crate::{
     cluster::Cluster,
@@ -20,24 +21,27 @@ use crate::{
     script::{self, Connected, Options, Starter, Transcript},
 };
 
-/// A script inside a C function, such as a pattern match, cannot be stopped. It is left behind after this.
+/// A script inside a C function, such as a pattern match, cannot be stopped. Its thread is left behind after this.
 const SCRIPT_GRACE: Duration = Duration::from_secs(1);
+/// How long a script may run when it is only asked for its `args`.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Clones share the transcript and the engine.
 #[derive(Clone)]
 pub(super) struct Supervisor {
-    simulation: Arc<Simulation>,
+    settings: Arc<Settings>,
     cluster: Cluster,
     context: Context,
     run_id: String,
     transcript: Arc<Mutex<Transcript>>,
+    /// It is started when the script first needs the cluster, since the script's `options` configure it.
     engine: Arc<Mutex<Option<Engine>>>,
 }
 
 impl Supervisor {
-    pub fn new(simulation: Simulation, cluster: Cluster, context: Context, run_id: String) -> Self {
+    pub fn new(settings: Settings, cluster: Cluster, context: Context, run_id: String) -> Self {
         Self {
-            simulation: Arc::new(simulation),
+            settings: Arc::new(settings),
             cluster,
             context,
             run_id,
@@ -47,81 +51,103 @@ impl Supervisor {
     }
 
     pub async fn run(self) -> Report {
-        let started_at = jiff::Timestamp::now();
-        let this = self.clone();
-        let start: Starter = Box::new(move |options| Box::pin(this.clone().start_engine(options)));
-        let mut outcome =
-            run_script(&self.simulation, surroundings(&self.cluster), &self.context, &self.transcript, start).await;
-        let mut findings = Findings::new(&self.simulation, &self.cluster, &self.run_id, started_at);
+        let mut findings = Findings::new(&self.settings, &self.cluster, &self.run_id);
+
+        info!(scenario = self.settings.scenario.name, run = %self.run_id, "starting the script");
+        let supervisor = self.clone();
+        let start: Starter = Box::new(move |options| Box::pin(supervisor.clone().start_engine(options)));
+        let surroundings = surroundings(&self.cluster);
+        let mut outcome = run_script(&self.settings, surroundings, &self.context, &self.transcript, start).await;
+        info!(failed = outcome.is_err(), "the script has ended");
+
         let engine = self.engine.lock().take();
         if let Some(mut engine) = engine {
-            engine.load.finish().await;
-            if outcome.is_ok() {
-                outcome = self.context.halt.guard(engine.settle()).await;
-            }
-            engine.node_groups.stop().await;
-            _ = self.context.halt.guard(engine.check_unfinished().map(Ok)).await;
+            outcome = self.end_load(&engine, outcome).await;
 
             let samples = engine.take_samples().await;
             findings.measure(&engine.connection, &self.context, samples);
-            let cleaned = engine.clean_up(self.simulation.keep).await;
-            outcome = match (outcome, cleaned) {
-                (Err(error), Err(left)) => {
-                    self.context.audit.warn(left.to_string());
-                    Err(error)
-                }
-                (outcome, cleaned) => outcome.and(cleaned),
-            };
+
+            outcome = self.clean_up(engine, outcome).await;
         }
-        let interrupt = self.context.halt.cause().filter(|cause| cause.kind() == ErrorKind::Interrupted);
+
         let transcript = self.transcript.lock().clone();
-        findings.into_report(
-            &transcript,
-            &self.context,
-            self.context.halt.first_panic().or(interrupt).or(outcome.err()),
-        )
+        findings.into_report(&transcript, &self.context, self.final_error(outcome))
     }
 
     async fn start_engine(self, from_script: Options) -> Result<Connected> {
-        let Self { simulation, cluster, context, run_id, .. } = &self;
-        let options = simulation.options.or(from_script);
-        (simulation.on_log)(&format!(
-            "running {} on {cluster}, {} (run {run_id})",
-            simulation.scenario.name,
-            options.limits().describe_rate()
-        ));
-        let engine = Engine::start(simulation, cluster, context, run_id, options).await?;
+        let Self { settings, cluster, context, run_id, .. } = &self;
+        let options = settings.options.or(from_script);
+
+        let rate = options.limits().describe_rate();
+        (settings.on_log)(&format!("running {} on {cluster}, {rate} (run {run_id})", settings.scenario.name));
+
+        let engine = Engine::start(settings, cluster, context, run_id, options).await?;
         let connected = Connected { load: engine.load.clone(), node_groups: engine.node_groups.clone() };
         *self.engine.lock() = Some(engine);
         Ok(connected)
+    }
+
+    /// Brings the load to rest, so that the figures can be taken.
+    async fn end_load(&self, engine: &Engine, mut outcome: Result<()>) -> Result<()> {
+        let halt = &self.context.halt;
+
+        engine.load.finish().await;
+        if outcome.is_ok() {
+            outcome = halt.guard(engine.settle()).await;
+        }
+
+        engine.node_groups.stop().await;
+        _ = halt.guard(engine.check_unfinished().map(Ok)).await;
+        outcome
+    }
+
+    /// A failure of clean-up is the run's error, or a warning if the run has an error already.
+    async fn clean_up(&self, engine: Engine, outcome: Result<()>) -> Result<()> {
+        let cleaned = engine.clean_up(self.settings.keep).await;
+        if outcome.is_ok() {
+            return cleaned;
+        }
+
+        if let Err(incomplete) = cleaned {
+            self.context.audit.warn(incomplete.to_string());
+        }
+        outcome
+    }
+
+    /// A panic wins over an interrupt, and that over any other error.
+    fn final_error(&self, outcome: Result<()>) -> Option<Error> {
+        let halt = &self.context.halt;
+        let interrupt = halt.cause().filter(|cause| cause.kind() == ErrorKind::Interrupted);
+        halt.first_panic().or(interrupt).or(outcome.err())
     }
 }
 
 /// Runs the script on a thread of its own, so that nothing that is timed waits for Lua.
 async fn run_script(
-    simulation: &Simulation,
+    settings: &Settings,
     surroundings: Surroundings,
     context: &Context,
     transcript: &Arc<Mutex<Transcript>>,
     start: Starter,
 ) -> Result<()> {
     let setup = script::Setup {
-        scenario: simulation.scenario.clone(),
-        arguments: simulation.arguments.clone(),
-        seed: simulation.seed,
-        catalog: simulation.catalog.clone(),
-        functions: simulation.functions.clone(),
+        scenario: settings.scenario.clone(),
+        arguments: settings.arguments.clone(),
+        seed: settings.seed,
+        catalog: settings.catalog.clone(),
+        functions: settings.functions.clone(),
         surroundings,
         context: context.clone(),
-        print: simulation.on_print.clone(),
+        print: settings.on_print.clone(),
         transcript: transcript.clone(),
         start,
     };
-    let (report, outcome) = oneshot::channel();
+
+    let (send_outcome, outcome) = oneshot::channel();
     let (alive, ended) = oneshot::channel::<()>();
     let script_context = context.clone();
     let thread = spawn_thread("script", move || {
-        let script = script::run(setup, |outcome| drop(report.send(outcome)));
+        let script = script::run(setup, |outcome| drop(send_outcome.send(outcome)));
         _ = script_context.background.block_on(script_context.halt.on_panic(script));
         drop(alive);
     })?;
@@ -131,24 +157,27 @@ async fn run_script(
         Ok(Ok(outcome)) => outcome,
         _ => Err(context.halt.raised().await),
     };
-    if tokio::time::timeout(SCRIPT_GRACE, ended).await.is_ok() {
+
+    let has_ended = tokio::time::timeout(SCRIPT_GRACE, ended).await.is_ok();
+    if has_ended {
         _ = thread.join();
     }
     outcome
 }
 
+/// Runs the script as far as its first use of the cluster, and returns the `args` that it declared by then.
 pub(super) fn declared_arguments(
-    simulation: &Simulation,
+    settings: &Settings,
     context: &Context,
 ) -> Result<BTreeMap<String, serde_json::Value>> {
-    let (transcript, everything) =
-        (Arc::default(), Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true });
+    let transcript = Arc::default();
+    let everything = Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true };
     let stop_here: Starter = Box::new(|_| Box::pin(async { Err(Error::interrupted()) }));
-    let outcome = context.background.block_on(async {
-        tokio::time::timeout(DESCRIBE_TIMEOUT, run_script(simulation, everything, context, &transcript, stop_here))
-            .await
-    });
+
+    let script = run_script(settings, everything, context, &transcript, stop_here);
+    let outcome = context.background.block_on(async { tokio::time::timeout(DESCRIBE_TIMEOUT, script).await });
     context.halt.raise(Error::interrupted());
+
     match outcome {
         Ok(Err(error)) if error.kind() != ErrorKind::Interrupted => Err(error),
         _ => Ok(transcript.lock().arguments.clone()),

@@ -1,0 +1,50 @@
+//! What the caller of a run has chosen. `Simulation` fills it in, and the parts of the run read it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::processes::Exec;
+use crate::{
+    context::Listener,
+    script::{HostFunction, Options, Scenario},
+    template::Catalog,
+};
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub scenario: Scenario,
+    /// Overrides of the scenario's `args`. A value may be a credential.
+    pub arguments: BTreeMap<String, String>,
+    pub seed: u64,
+    /// These win over the scenario's own `options`.
+    pub options: Options,
+    pub namespace: Option<String>,
+    /// The run's objects are left in the cluster.
+    pub keep: bool,
+    pub allow_real_nodes: bool,
+    pub catalog: Catalog,
+    pub execs: Vec<Exec>,
+    pub functions: BTreeMap<String, HostFunction>,
+    pub keeps_timings: bool,
+    pub on_print: Listener,
+    pub on_log: Listener,
+}
+
+impl Settings {
+    pub fn new(scenario: Scenario) -> Self {
+        Self {
+            scenario,
+            arguments: BTreeMap::new(),
+            seed: 1,
+            options: Options::default(),
+            namespace: None,
+            keep: false,
+            allow_real_nodes: false,
+            catalog: Catalog::builtin(),
+            execs: Vec::new(),
+            functions: BTreeMap::new(),
+            keeps_timings: false,
+            on_print: Arc::new(|_| {}),
+            on_log: Arc::new(|_| {}),
+        }
+    }
+}
