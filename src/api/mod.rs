@@ -33,6 +33,6 @@ pub(crate) use connect::Connector;
 pub(crate) use discovery::Discovery;
 pub(crate) use failure::Failure;
 pub(crate) use kubeconfig::Access;
-pub(crate) use list::{Listed, Metadata, Query, WithMetadata};
+pub(crate) use list::{Metadata, Query, WithMetadata};
 pub(crate) use resource::{Key, Resource};
 pub(crate) use retry::{Retryable, retry};

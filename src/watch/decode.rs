@@ -1,153 +1,41 @@
-//! From an object's JSON to what the run keeps of it, skipping all the rest.
+//! From an object's JSON to what the run keeps of it: its identity, the states that it is in, and why not others.
 
-use std::{borrow::Cow, collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
-use serde::{Deserialize, de::IgnoredAny};
+use parking_lot::RwLock;
 
-use super::workload;
+use super::{
+    fields::{self, AnyObject, Metadata, Node, Object, Pod},
+    workload,
+};
 use crate::{
     api::{Key, Resource},
     input::excerpt,
     names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
-    state::{Container, Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States},
+    state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States},
     template::Jq,
 };
 
-/// Shared values are forgotten beyond this many, so that churn cannot grow them without end.
-const MAX_SHARED: usize = 20_000;
+/// Interned values are forgotten beyond this many, so that churn cannot grow them without end.
+const MAX_INTERNED: usize = 20_000;
+const MAX_REASON_CHARACTERS: usize = 400;
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>, 'de: 'a")]
-struct Object<'a, Spec, Status> {
-    metadata: Metadata<'a>,
-    spec: Spec,
-    status: Status,
+/// A state that a script's `define` has given a resource.
+pub(crate) struct DefinedState {
+    pub(super) state: States,
+    pub(super) predicate: Jq,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    namespace: Cow<'a, str>,
-    #[serde(borrow)]
-    uid: Cow<'a, str>,
-    #[serde(borrow)]
-    resource_version: Cow<'a, str>,
-    generation: i64,
-    creation_timestamp: Option<&'a str>,
-    deletion_timestamp: Option<IgnoredAny>,
-    deletion_grace_period_seconds: Option<i64>,
-    labels: Labels<'a>,
-    annotations: Annotations,
-    finalizers: Vec<String>,
-    owner_references: Vec<Owner>,
-}
-
-/// Label values need no escaping, so they can always be borrowed.
-#[derive(Default, Deserialize)]
-struct Labels<'a> {
-    #[serde(rename = "kwok.x-k8s.io/kwokctl-scale")]
-    group: Option<&'a str>,
-    #[serde(rename = "kwok-sim/run")]
-    run: Option<&'a str>,
-}
-
-#[derive(Default, Deserialize)]
-struct Annotations {
-    #[serde(rename = "kwok.x-k8s.io/node")]
-    node: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    kind: String,
-    uid: String,
-    controller: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Condition<'a> {
-    #[serde(borrow)]
-    r#type: Cow<'a, str>,
-    #[serde(borrow)]
-    status: Cow<'a, str>,
-    #[serde(borrow)]
-    message: Cow<'a, str>,
-}
-
-fn condition<'a>(conditions: &'a [Condition<'a>], name: &str) -> (bool, Option<&'a str>) {
-    let found = conditions.iter().find(|condition| condition.r#type == name);
-    let holds = found.is_some_and(|condition| condition.status == "True");
-    (holds, found.map(|condition| &*condition.message).filter(|message| !holds && !message.is_empty()))
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodSpecIn<'a> {
-    node_name: &'a str,
-    restart_policy: &'a str,
-    host_network: bool,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
-    readiness_gates: Vec<Gate>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Gate {
-    condition_type: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PodStatus<'a> {
-    phase: &'a str,
-    #[serde(rename = "podIP")]
-    address: &'a str,
-    conditions: Vec<Condition<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeSpec {
-    #[serde(rename = "podCIDRs")]
-    pod_ranges: Vec<String>,
-    taints: Vec<Taint>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Taint {
-    key: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeStatus<'a> {
-    #[serde(borrow)]
-    conditions: Vec<Condition<'a>>,
-    addresses: Vec<NodeAddress>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct NodeAddress {
-    address: String,
-}
-
-/// The states that `define` has given a resource, in the order of their bits.
-pub(super) type Predicates = Arc<parking_lot::RwLock<Vec<(States, Jq)>>>;
+/// The defined states of one resource, in the order of their bits. The lock is read while one object is judged.
+pub(super) type Predicates = Arc<RwLock<Vec<DefinedState>>>;
 
 pub(crate) struct Decoder {
     resource: Resource,
     predicates: Predicates,
+    /// Texts and pod specs are interned, since thousands of objects have the same ones.
     texts: HashSet<Arc<str>>,
     specs: HashSet<Arc<PodSpec>>,
-    /// The resourceVersion of the last object.
+    /// The `resourceVersion` of the last object or bookmark.
     pub version: String,
 }
 
@@ -157,141 +45,144 @@ impl Decoder {
     }
 
     pub fn object(&mut self, json: &str) -> serde_json::Result<Observed> {
-        if self.texts.len() + self.specs.len() > MAX_SHARED {
+        if self.texts.len() + self.specs.len() > MAX_INTERNED {
             self.texts.clear();
             self.specs.clear();
         }
+
         let mut object = match Shape::of(&self.resource) {
             Shape::Workload => self.workload(&serde_json::from_str(json)?),
             Shape::Pod => self.pod(serde_json::from_str(json)?),
             Shape::Node => self.node(&serde_json::from_str(json)?),
-            Shape::Other => {
-                self.common(&serde_json::from_str::<Object<'_, IgnoredAny, IgnoredAny>>(json)?.metadata, None)
-            }
+            Shape::Other => self.common(&serde_json::from_str::<AnyObject<'_>>(json)?.metadata, None),
         };
         if self.resource.api_version.starts_with(CLUSTER_API) {
             object.detail = Detail::Whole(serde_json::from_str(json)?);
         }
-        let predicates = self.predicates.read();
-        if !predicates.is_empty() {
-            let whole = serde_json::from_str(json)?;
-            for (state, predicate) in predicates.iter() {
-                match predicate.holds_for(&whole) {
-                    Ok(holds) => object.holds = object.holds | state.when(holds),
-                    // Often only because a field is not there yet. A wait that times out shows it.
-                    Err(error) => object.reason = Some(error.to_string().into()),
-                }
-            }
-        }
+
+        self.judge_defined_states(json, &mut object)?;
         Ok(object)
     }
 
-    fn workload(
-        &mut self,
-        Object { metadata, spec, status }: &Object<'_, workload::Spec, workload::Status>,
-    ) -> Observed {
-        let workload::Judgement { holds, missed, reason } =
-            workload::judge(&self.resource.kind, metadata.generation, spec, status);
-        let common = self.common(metadata, Some(&reason));
-        let detail = Detail::Workload { wanted_pods: spec.replicas.unwrap_or(0).try_into().unwrap_or(0) };
-        Observed { holds: common.holds | holds, missed, detail, ..common }
-    }
-
-    /// A bookmark is an empty object, with null where a real one must have a list.
+    /// Notes a bookmark's version. A bookmark is an empty object, with null where a real one must have a list.
     pub fn bookmark(&mut self, json: &str) -> serde_json::Result<()> {
-        let object: Object<'_, IgnoredAny, IgnoredAny> = serde_json::from_str(json)?;
+        let object: AnyObject<'_> = serde_json::from_str(json)?;
         self.version = object.metadata.resource_version.into_owned();
         Ok(())
     }
 
-    fn shared(&mut self, text: &str) -> Arc<str> {
-        self.texts.get(text).cloned().unwrap_or_else(|| {
-            let text: Arc<str> = text.into();
-            self.texts.insert(text.clone());
-            text
-        })
+    fn judge_defined_states(&self, json: &str, object: &mut Observed) -> serde_json::Result<()> {
+        let defined = self.predicates.read();
+        if defined.is_empty() {
+            return Ok(());
+        }
+
+        let whole = serde_json::from_str(json)?;
+        for DefinedState { state, predicate } in defined.iter() {
+            match predicate.holds_for(&whole) {
+                Ok(holds) => object.holds = object.holds | state.when(holds),
+                // A predicate often fails only because a field is not there yet. A wait that times out shows the error.
+                Err(error) => object.reason = Some(error.to_string().into()),
+            }
+        }
+        Ok(())
     }
 
+    /// What every kind has. `reason` says why the object is not further, unless it is being deleted.
     fn common(&mut self, metadata: &Metadata<'_>, reason: Option<&str>) -> Observed {
-        let is_terminating = metadata.deletion_timestamp.is_some();
-        let reason = match (is_terminating, metadata.finalizers.as_slice()) {
-            (false, _) => reason.map(|reason| excerpt(reason, 400)),
-            (true, []) => None,
-            (true, finalizers) => Some(format!("held by the finalizer {}", finalizers.join(", "))),
-        };
-        let created = metadata.creation_timestamp.and_then(|text| text.parse::<jiff::Timestamp>().ok());
         self.version.replace_range(.., &metadata.resource_version);
+
+        let is_terminating = metadata.deletion_timestamp.is_some();
+        let reason = if !is_terminating {
+            reason.map(|reason| excerpt(reason, MAX_REASON_CHARACTERS))
+        } else if metadata.finalizers.is_empty() {
+            None
+        } else {
+            Some(format!("held by the finalizer {}", metadata.finalizers.join(", ")))
+        };
+
         Observed {
             key: Key::new(&metadata.namespace, &metadata.name),
             uid: Arc::from(&*metadata.uid),
             version: metadata.resource_version.parse().unwrap_or_default(),
             generation: metadata.generation,
-            owner: metadata
-                .owner_references
-                .iter()
-                .min_by_key(|owner| !owner.controller)
-                .map(|owner| self.shared(&owner.uid)),
-            created: created.map_or(0, |time| time.as_second()),
-            group: metadata.labels.group.map(|group| self.shared(group)),
-            run: metadata.labels.run.map(|run| self.shared(run)),
+            owner: metadata.main_owner().map(|owner| self.intern(&owner.uid)),
+            created: metadata.created().unwrap_or(0),
+            group: metadata.labels.group.map(|group| self.intern(group)),
+            run: metadata.labels.run.map(|run| self.intern(run)),
             holds: States::TERMINATING.when(is_terminating),
             missed: States::NONE,
             lacks: States::NONE,
-            reason: reason.map(|reason| self.shared(&reason)),
+            reason: reason.map(|reason| self.intern(&reason)),
             detail: Detail::None,
         }
     }
 
-    fn pod(&mut self, Object { metadata, spec, status }: Object<'_, PodSpecIn<'_>, PodStatus<'_>>) -> Observed {
-        let (is_ready, why_unready) = condition(&status.conditions, "Ready");
-        let is_bound = !spec.node_name.is_empty();
-        let (phase, reason) = match status.phase {
-            "Succeeded" => (PodPhase::Finished, Some("the pod has finished")),
-            "Failed" => (PodPhase::Finished, Some("the pod has failed")),
-            "Running" => (PodPhase::Running, why_unready),
-            _ if is_bound => (PodPhase::Pending, why_unready),
-            _ => (PodPhase::Pending, condition(&status.conditions, "PodScheduled").1),
-        };
-        let common = self.common(&metadata, reason);
-        let controller = metadata.owner_references.into_iter().find(|owner| owner.controller);
-        let shared = PodSpec {
-            containers: spec.containers,
-            init_containers: spec.init_containers,
-            readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
-            host_network: spec.host_network,
-            restarts: !matches!(spec.restart_policy, "Never" | "OnFailure"),
-            controller_kind: controller.map(|owner| owner.kind),
-        };
-        let shared = self.specs.get(&shared).cloned().unwrap_or_else(|| Arc::new(shared));
-        self.specs.insert(shared.clone());
-        let is_done = phase == PodPhase::Finished;
+    fn workload(&mut self, object: &Object<'_, workload::Spec, workload::Status>) -> Observed {
+        let Object { metadata, spec, status } = object;
+        let judgement = workload::judge(&self.resource.kind, metadata.generation, spec, status);
+        let wanted_pods = spec.replicas.unwrap_or(0).try_into().unwrap_or(0);
+
+        let common = self.common(metadata, Some(&judgement.reason));
         Observed {
-            holds: common.holds
-                | States::SCHEDULED.when(is_bound)
-                | States::READY.when(is_ready)
-                | States::DONE.when(is_done),
-            missed: (States::SCHEDULED.when(!is_bound) | States::READY.when(!is_ready)).when(is_done)
-                | States::DONE.when(status.phase == "Failed"),
-            lacks: States::DONE.when(shared.restarts),
-            detail: Detail::Pod(PodDetail {
-                node: is_bound.then(|| Key::from(self.shared(spec.node_name))),
-                phase,
-                address: status.address.parse().ok(),
-                is_released: metadata.deletion_grace_period_seconds == Some(0),
-                spec: shared,
-            }),
+            holds: common.holds | judgement.holds,
+            missed: judgement.missed,
+            detail: Detail::Workload { wanted_pods },
             ..common
         }
     }
 
-    fn node(&mut self, Object { metadata, spec, status }: &Object<'_, NodeSpec, NodeStatus<'_>>) -> Observed {
-        let (reports_ready, why_unready) = condition(&status.conditions, "Ready");
+    fn pod(&mut self, pod: Pod<'_>) -> Observed {
+        let Object { metadata, spec, status } = pod;
+        let phase = match status.phase {
+            "Succeeded" | "Failed" => PodPhase::Finished,
+            "Running" => PodPhase::Running,
+            _ => PodPhase::Pending,
+        };
+        let is_bound = !spec.node_name.is_empty();
+        let is_ready = status.conditions.holds("Ready");
+        let is_done = phase == PodPhase::Finished;
+        let has_failed = status.phase == "Failed";
+
+        let reason = match phase {
+            PodPhase::Finished if has_failed => Some("the pod has failed"),
+            PodPhase::Finished => Some("the pod has finished"),
+            PodPhase::Pending if !is_bound => status.conditions.why_not("PodScheduled"),
+            PodPhase::Pending | PodPhase::Running => status.conditions.why_not("Ready"),
+        };
+        let common = self.common(&metadata, reason);
+
+        let reached = States::SCHEDULED.when(is_bound) | States::READY.when(is_ready) | States::DONE.when(is_done);
+        // A finished pod will never reach what it has not reached.
+        let unreached = States::SCHEDULED.when(!is_bound) | States::READY.when(!is_ready);
+        let missed = unreached.when(is_done) | States::DONE.when(has_failed);
+
+        let detail = PodDetail {
+            node: is_bound.then(|| Key::from(self.intern(spec.node_name))),
+            phase,
+            address: status.address.parse().ok(),
+            is_released: metadata.deletion_grace_period_seconds == Some(0),
+            spec: self.intern_spec(kept_spec(spec, metadata.owner_references)),
+        };
+        let lacks = States::DONE.when(detail.spec.restarts);
+        Observed { holds: common.holds | reached, missed, lacks, detail: Detail::Pod(detail), ..common }
+    }
+
+    fn node(&mut self, node: &Node<'_>) -> Observed {
+        let Object { metadata, spec, status } = node;
+        let reports_ready = status.conditions.holds("Ready");
         let not_ready_taint = spec.taints.iter().position(|taint| taint.key == NOT_READY_TAINT);
-        let reason = match reports_ready {
-            true => not_ready_taint.map(|_| "it still has the not-ready taint"),
-            false => why_unready.or(Some("no kubelet has reported it Ready")),
+        let is_ready = reports_ready && not_ready_taint.is_none();
+
+        let reason = if is_ready {
+            None
+        } else if reports_ready {
+            Some("it still has the not-ready taint")
+        } else {
+            Some(status.conditions.why_not("Ready").unwrap_or("no kubelet has reported it Ready"))
         };
         let common = self.common(metadata, reason);
+
         let detail = NodeDetail {
             is_fake: metadata.annotations.node.as_deref() == Some(FAKE),
             reports_ready,
@@ -300,9 +191,42 @@ impl Decoder {
             addresses: status.addresses.iter().filter_map(|entry| entry.address.parse().ok()).collect(),
         };
         Observed {
-            holds: common.holds | States::READY.when(reports_ready && not_ready_taint.is_none()),
+            holds: common.holds | States::READY.when(is_ready),
             detail: Detail::Node(Box::new(detail)),
             ..common
         }
+    }
+
+    fn intern(&mut self, text: &str) -> Arc<str> {
+        if let Some(known) = self.texts.get(text) {
+            return known.clone();
+        }
+
+        let text: Arc<str> = text.into();
+        self.texts.insert(text.clone());
+        text
+    }
+
+    fn intern_spec(&mut self, spec: PodSpec) -> Arc<PodSpec> {
+        if let Some(known) = self.specs.get(&spec) {
+            return known.clone();
+        }
+
+        let spec = Arc::new(spec);
+        self.specs.insert(spec.clone());
+        spec
+    }
+}
+
+/// The part of a pod that the kubelet needs, and that pods of one template have in common.
+fn kept_spec(spec: fields::PodSpec<'_>, owners: Vec<fields::Owner>) -> PodSpec {
+    let controller = owners.into_iter().find(|owner| owner.controller);
+    PodSpec {
+        containers: spec.containers,
+        init_containers: spec.init_containers,
+        readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
+        host_network: spec.host_network,
+        restarts: !matches!(spec.restart_policy, "Never" | "OnFailure"),
+        controller_kind: controller.map(|owner| owner.kind),
     }
 }

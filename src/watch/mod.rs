@@ -1,6 +1,11 @@
-//! One watch for each resource that a run touches, feeding its state.
+//! One reflector for each resource that a run touches, which keeps that resource's table in the state current.
+//!
+//! This module only reads from the cluster, through `api`. Bytes are stamped on the `io` thread and decoded on the
+//! `background` one. It takes the state's lock to apply what it has decoded, and never decodes under that lock.
 
 mod decode;
+mod event;
+mod fields;
 mod reflector;
 mod stream;
 mod workload;
@@ -13,6 +18,7 @@ use std::{
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use decode::Decoder;
+use decode::{DefinedState, Predicates};
 use reflector::Reflector;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -32,11 +38,19 @@ struct RunningWatch {
     _task: AbortOnDropHandle<Result<(), Error>>,
 }
 
+/// An object as a table had it at one moment.
+struct Known {
+    key: Key,
+    uid: Arc<str>,
+}
+
 pub(crate) struct Watches {
     api: Api,
     context: Context,
     tracker: Arc<Tracker>,
-    predicates: parking_lot::Mutex<HashMap<Resource, decode::Predicates>>,
+    /// The lock is held for one lookup.
+    predicates: parking_lot::Mutex<HashMap<Resource, Predicates>>,
+    /// The lock is held across a first list, so that two callers cannot both start a reflector for one resource.
     running: tokio::sync::Mutex<HashMap<Resource, RunningWatch>>,
 }
 
@@ -45,52 +59,52 @@ impl Watches {
         Self { api, context, tracker, predicates: Default::default(), running: Default::default() }
     }
 
-    fn reflector(&self, resource: &Resource) -> Reflector {
-        Reflector::new(
-            self.api.clone(),
-            self.context.clone(),
-            self.tracker.clone(),
-            resource.clone(),
-            self.predicates_of(resource),
-        )
-    }
-
-    fn predicates_of(&self, resource: &Resource) -> decode::Predicates {
-        self.predicates.lock().entry(resource.clone()).or_default().clone()
-    }
-
-    /// The bit of each of these states. Objects that were seen before are judged again.
+    /// Returns the bit of each of these states. If one is new, objects that were seen before are judged again.
     pub async fn define_states(&self, resource: &Resource, defined: &[(String, Jq)]) -> Result<Vec<States>, Error> {
-        let (shared, mut states, mut has_new) = (self.predicates_of(resource), Vec::new(), false);
-        for (_, predicate) in defined {
-            let mut known = shared.write();
-            let number = known.iter().position(|(_, other)| other == predicate).unwrap_or(known.len());
-            let state = States::defined(number)
-                .ok_or_else(|| Error::input(format!("{} have too many different states", resource.plural)))?;
-            if number == known.len() {
-                known.push((state, predicate.clone()));
-                has_new = true;
+        let predicates = self.predicates_of(resource);
+        let mut states = Vec::new();
+        let mut has_new = false;
+
+        for (_name, predicate) in defined {
+            let mut known = predicates.write();
+            if let Some(same) = known.iter().find(|other| other.predicate == *predicate) {
+                states.push(same.state);
+                continue;
             }
+
+            let Some(state) = States::defined(known.len()) else {
+                return Err(Error::input(format!("{} have too many different states", resource.plural)));
+            };
+            known.push(DefinedState { state, predicate: predicate.clone() });
             states.push(state);
+            has_new = true;
         }
+
         if has_new {
             self.reflector(resource).reread().await?;
         }
         Ok(states)
     }
 
-    /// Returns once the table holds every object of the resource. If its watch fails for good, the run halts.
+    /// Returns once the table holds every object of the resource. If its watch later fails for good, the run halts.
     ///
-    /// Never filtered by label: other people's pods land on fake nodes, and their objects can hold a member's name.
+    /// A watch is never filtered by label: other people's pods land on fake nodes, and their objects can hold a
+    /// member's name.
     pub async fn follow(&self, resource: &Resource) -> Result<TableId, Failure> {
         let mut running = self.running.lock().await;
-        if let Some(RunningWatch { table, .. }) = running.get(resource) {
-            return Ok(*table);
+        if let Some(watch) = running.get(resource) {
+            return Ok(watch.table);
         }
+
         let mut reflector = self.reflector(resource);
         reflector.list("", "").await?;
-        let (table, halt) = (reflector.table, self.context.halt.clone());
-        let following = async move { halt.raise(reflector.follow().await.into()) };
+        let table = reflector.table;
+
+        let halt = self.context.halt.clone();
+        let following = async move {
+            let failure = reflector.follow().await;
+            halt.raise(failure.into());
+        };
         let task = self.context.background.spawn(self.context.halt.on_panic(following));
         running.insert(resource.clone(), RunningWatch { table, _task: AbortOnDropHandle::new(task) });
         Ok(table)
@@ -103,37 +117,63 @@ impl Watches {
         Ok(reflector.table)
     }
 
-    /// A dead watch looks like a quiet cluster. Before anything counts as unfinished, a list tells them apart.
+    /// Compares each table with a list, and puts the run in doubt at the first that is behind.
+    ///
+    /// A dead watch looks like a quiet cluster, so this comes before anything counts as unfinished.
     pub async fn check_current(&self) {
-        let mut api = self.api.clone();
-        api.patience.retry_for = Duration::ZERO;
-        for (resource, RunningWatch { table, .. }) in self.running.lock().await.iter() {
-            let known: Vec<_> =
-                self.tracker.read(|state| state.objects(*table).map(|it| (it.key.clone(), it.uid.clone())).collect());
+        let api = self.api.without_retries();
+        let running = self.running.lock().await;
+
+        for (resource, watch) in running.iter() {
+            let known = self.known_objects(watch.table);
             let fault = match api.list_metadata(Query::all(resource)).await {
-                Ok(listed) if self.catches_up(*table, known, &listed).await => continue,
+                Ok(listed) if self.catches_up(watch.table, known, &listed).await => continue,
                 Ok(_) => "was behind the cluster",
                 Err(_) => "could not be checked",
             };
-            return self.context.audit.doubt(format!(
+
+            self.context.audit.doubt(format!(
                 "the watch on {} {fault} at the end, so what counts as unfinished may have finished",
                 resource.plural
             ));
+            return;
         }
-    }
-
-    async fn catches_up(&self, table: TableId, mut deleted: Vec<(Key, Arc<str>)>, listed: &[Metadata]) -> bool {
-        let uids: HashSet<&str> = listed.iter().map(|object| &*object.uid).collect();
-        deleted.retain(|(_, uid)| !uids.contains(&**uid));
-        let newest = listed.iter().filter_map(|object| object.resource_version.parse().ok()).max().unwrap_or(0);
-        let is_current = |state: &mut State| {
-            deleted.retain(|(key, uid)| state.object(table, key).is_some_and(|object| object.uid == *uid));
-            (deleted.is_empty() && state.newest_version(table) >= newest).then_some(())
-        };
-        self.tracker.until(CATCH_UP_TIME, is_current).await.is_some()
     }
 
     pub async fn stop(&self) {
         self.running.lock().await.clear();
+    }
+
+    fn reflector(&self, resource: &Resource) -> Reflector {
+        let predicates = self.predicates_of(resource);
+        Reflector::new(self.api.clone(), self.context.clone(), self.tracker.clone(), resource.clone(), predicates)
+    }
+
+    fn predicates_of(&self, resource: &Resource) -> Predicates {
+        self.predicates.lock().entry(resource.clone()).or_default().clone()
+    }
+
+    fn known_objects(&self, table: TableId) -> Vec<Known> {
+        self.tracker.read(|state| {
+            let objects = state.objects(table);
+            objects.map(|object| Known { key: object.key.clone(), uid: object.uid.clone() }).collect()
+        })
+    }
+
+    /// Whether the table soon shows the newest of the `listed` objects, and drops those `known` that the list lacks.
+    async fn catches_up(&self, table: TableId, known: Vec<Known>, listed: &[Metadata]) -> bool {
+        let listed_uids: HashSet<&str> = listed.iter().map(|object| &*object.uid).collect();
+        let mut stale = known;
+        stale.retain(|object| !listed_uids.contains(&*object.uid));
+
+        let versions = listed.iter().filter_map(|object| object.resource_version.parse().ok());
+        let newest_version = versions.max().unwrap_or(0);
+
+        let check = |state: &mut State| {
+            stale.retain(|Known { key, uid }| state.object(table, key).is_some_and(|object| object.uid == *uid));
+            let is_current = stale.is_empty() && state.newest_version(table) >= newest_version;
+            is_current.then_some(())
+        };
+        self.tracker.until(CATCH_UP_TIME, check).await.is_some()
     }
 }

@@ -1,12 +1,12 @@
 //! Keeps one resource's table in step with the cluster: list, watch, resume, and list again if need be.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use tracing::debug;
 
 use super::{
     decode::{Decoder, Predicates},
+    event,
     stream::{Arrival, Stream},
 };
 use crate::{
@@ -15,20 +15,71 @@ use crate::{
     state::{Fact, TableId, Tracker},
 };
 
-const WATCH_SECONDS: u64 = 300;
-/// A stream that is silent for this long is checked against a second one.
+/// The server is asked to end each watch after this long.
+const WATCH_TIME: Duration = Duration::from_secs(300);
+/// A stream that is silent for this long is checked against a second one, the probe.
 const SUSPECT_SILENCE: Duration = Duration::from_secs(5);
+const PROBE_TIME: Duration = Duration::from_secs(1);
+/// How long a silent stream gets to deliver an event that the probe has shown.
+const DELIVERY_TIME: Duration = Duration::from_secs(1);
 /// Events that were held up for longer than this give only upper bounds.
 const TOLERATED_GAP: Duration = Duration::from_millis(100);
+/// The pause after a watch that achieved nothing. It prevents a busy loop, and is too short to count as a gap.
+const SHORT_PAUSE: Duration = TOLERATED_GAP.checked_div(2).unwrap();
 /// After a gap, what arrives this soon is taken to be a replay of it.
 const REPLAY_TIME: Duration = Duration::from_millis(250);
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
-#[derive(Deserialize)]
-struct Event<'a> {
-    r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+/// Where a reflector is in its cycle. [`Reflector::step`] goes from one state to the next.
+enum State {
+    /// The table is filled up to the decoder's version, and a watch can start there.
+    Ready,
+    Watching(Watch),
+    /// The server no longer has the decoder's version, so only a list can catch up. `pause` follows that list.
+    Expired {
+        pause: Duration,
+    },
+    /// The next watch starts after `pause`.
+    Pausing {
+        pause: Duration,
+    },
+}
+
+/// One watch request, from its start to its end.
+struct Watch {
+    stream: Stream,
+    started: Duration,
+    start_version: String,
+    /// Bytes of events that are not complete yet.
+    pending: Vec<u8>,
+    /// Events that arrive until this time may have happened while no watch was open.
+    replay_ends: Duration,
+}
+
+/// How a watch ended, if it did not fail.
+enum End {
+    AsPlanned,
+    Early,
+    Hanging,
+    Overdue,
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::AsPlanned => "it reached its time limit",
+            Self::Early => "its stream ended early",
+            Self::Hanging => "a second watch showed events that it had not delivered",
+            Self::Overdue => "the server did not end it at its time limit",
+        })
+    }
+}
+
+/// What the time of a fact says about when it happened.
+#[derive(Clone, Copy, PartialEq)]
+enum Timing {
+    Live,
+    UpperBound,
 }
 
 pub(super) struct Reflector {
@@ -38,156 +89,206 @@ pub(super) struct Reflector {
     resource: Resource,
     pub table: TableId,
     decoder: Decoder,
-    /// When the last stream was last known to work.
-    in_touch: Duration,
+    backoff: Backoff,
+    /// When a list or a stream was last known to work.
+    last_contact: Duration,
 }
 
 impl Reflector {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
         let table = tracker.edit(|state| state.table(&resource));
         let decoder = Decoder::new(resource.clone(), predicates);
-        Self { api, context, tracker, resource, table, decoder, in_touch: Duration::ZERO }
+        let backoff = Backoff::new(api.patience.retry_for);
+        Self { api, context, tracker, resource, table, decoder, backoff, last_contact: Duration::ZERO }
     }
 
+    /// Fills the table from a list. An empty `namespace` or `labels` selects everything.
     pub async fn list(&mut self, namespace: &str, labels: &str) -> Result<(), Failure> {
         let since = self.context.clock.now();
         let query = Query { resource: &self.resource, namespace, labels };
-        let crate::api::Listed { items: objects, version } =
-            self.api.list(query, |json| self.decoder.object(json)).await?;
-        self.decoder.version = version;
-        self.in_touch = self.context.clock.now();
-        self.apply(vec![Fact::Listed { objects, since }], self.in_touch, false);
+        let listed = self.api.list(query, |json| self.decoder.object(json)).await?;
+        self.decoder.version = listed.version;
+        self.last_contact = self.context.clock.now();
+
+        let count = listed.items.len();
+        self.apply(vec![Fact::Listed { objects: listed.items, since }], self.last_contact, Timing::UpperBound);
+        debug!(
+            "listed {count} {} at version {} in {:.1?}",
+            self.resource.plural,
+            self.decoder.version,
+            self.last_contact - since
+        );
         Ok(())
     }
 
+    /// Lists the objects again, so that newly defined states are judged for those that do not change.
     pub async fn reread(&mut self) -> Result<(), Failure> {
-        let objects = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?.items;
-        self.apply(objects.into_iter().map(Fact::Reread).collect(), self.context.clock.now(), true);
+        debug!("relisting {}: new states were defined", self.resource.plural);
+        let listed = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?;
+
+        let facts = listed.items.into_iter().map(Fact::Reread).collect();
+        self.apply(facts, self.context.clock.now(), Timing::Live);
         Ok(())
     }
 
-    /// Returns only when it cannot go on.
+    /// Follows the changes since [`Reflector::list`]. Returns only when it cannot go on.
     pub async fn follow(mut self) -> Failure {
-        let mut backoff = Backoff::new(self.api.patience.retry_for);
+        let mut state = State::Ready;
         loop {
-            let (started, version) = (self.context.clock.now(), self.decoder.version.clone());
-            let outcome = self.watch().await;
-            let was_useful = self.decoder.version != version
-                || outcome.is_ok() && self.context.clock.now() > started + SUSPECT_SILENCE;
-            if was_useful {
-                backoff = Backoff::new(self.api.patience.retry_for);
-            }
-            let pause = match outcome {
-                Ok(()) if was_useful => Ok(Duration::ZERO),
-                Ok(()) => Ok(TOLERATED_GAP / 2),
-                Err(failure) if failure.is(410) => {
-                    self.context.audit.evidence().relists += 1;
-                    self.list("", "").await.map(|()| if was_useful { Duration::ZERO } else { TOLERATED_GAP / 2 })
-                }
+            match self.step(state).await {
+                Ok(next) => state = next,
                 Err(failure) => {
-                    self.context.audit.warn(failure.to_string());
-                    backoff.after(failure)
+                    debug!("giving up the watch on {} ({})", self.resource.plural, failure.class());
+                    return failure;
                 }
-            };
-            match pause {
-                Ok(pause) => self.context.clock.sleep_until(self.context.clock.now() + pause).await,
-                Err(failure) => return failure,
             }
         }
     }
 
-    fn call(&self, seconds: u64) -> Call {
-        Query::all(&self.resource).watch(&self.decoder.version, seconds)
+    async fn step(&mut self, state: State) -> Result<State, Failure> {
+        match state {
+            State::Ready => Ok(State::Watching(self.start_watch())),
+            State::Watching(mut watch) => {
+                let outcome = self.read_to_end(&mut watch).await;
+                self.state_after(&watch, outcome)
+            }
+            State::Expired { pause } => {
+                self.context.audit.evidence().relists += 1;
+                self.list("", "").await?;
+                Ok(State::Pausing { pause })
+            }
+            State::Pausing { pause } => {
+                let clock = self.context.clock;
+                clock.sleep_until(clock.now() + pause).await;
+                Ok(State::Ready)
+            }
+        }
     }
 
-    /// One stream, to its end.
-    async fn watch(&mut self) -> Result<(), Failure> {
+    fn start_watch(&self) -> Watch {
+        debug!("watching {} from version {}", self.resource.plural, self.decoder.version);
+        Watch {
+            started: self.context.clock.now(),
+            start_version: self.decoder.version.clone(),
+            stream: Stream::open(&self.api, self.watch_call(WATCH_TIME), &self.context),
+            pending: Vec::new(),
+            replay_ends: Duration::ZERO,
+        }
+    }
+
+    /// Decides how to go on after a watch. Fails if the watch has failed for good, or for too long.
+    fn state_after(&mut self, watch: &Watch, outcome: Result<End, Failure>) -> Result<State, Failure> {
+        let has_advanced = self.decoder.version != watch.start_version;
+        let has_lasted = outcome.is_ok() && self.context.clock.now() > watch.started + SUSPECT_SILENCE;
+        let was_useful = has_advanced || has_lasted;
+        if was_useful {
+            self.backoff = Backoff::new(self.api.patience.retry_for);
+        }
+
+        let plural = &self.resource.plural;
+        let pause = if was_useful { Duration::ZERO } else { SHORT_PAUSE };
+        match outcome {
+            Ok(end) => {
+                debug!("restarting the watch on {plural}: {end}");
+                Ok(State::Pausing { pause })
+            }
+            Err(failure) if failure.is(410) => {
+                debug!("relisting {plural}: version {} is too old ({})", self.decoder.version, failure.class());
+                Ok(State::Expired { pause })
+            }
+            Err(failure) => {
+                self.context.audit.warn(failure.to_string());
+                let pause = self.backoff.after(failure.clone())?;
+                debug!("restarting the watch on {plural} in {pause:.0?}: it failed ({})", failure.class());
+                Ok(State::Pausing { pause })
+            }
+        }
+    }
+
+    /// Applies the watch's events as they arrive.
+    async fn read_to_end(&mut self, watch: &mut Watch) -> Result<End, Failure> {
         let clock = self.context.clock;
-        let planned_end = clock.now() + Duration::from_secs(WATCH_SECONDS);
+        let planned_end = watch.started + WATCH_TIME;
         let overdue = planned_end + self.api.patience.request_timeout;
-        let mut stream = Stream::open(&self.api, self.call(WATCH_SECONDS), &self.context);
-        let (mut pending, mut replay_ends) = (Vec::new(), Duration::ZERO);
+
         loop {
             let arrival = tokio::select! {
                 biased;
-                arrival = stream.next() => arrival,
-                () = self.found_hanging() => return Ok(()),
-                () = clock.sleep_until(overdue) => return Ok(()),
+                arrival = watch.stream.next() => arrival,
+                () = self.found_hanging() => return Ok(End::Hanging),
+                () = clock.sleep_until(overdue) => return Ok(End::Overdue),
             };
+
             match arrival {
-                // One that ends before its time may have been dead for a while.
-                None if clock.now() < planned_end => return Ok(()),
-                None => {
-                    self.in_touch = clock.now();
-                    return Ok(());
-                }
                 Some(Arrival::Refused(failure)) => return Err(failure),
-                Some(Arrival::Opened(at)) if at > self.in_touch + TOLERATED_GAP => replay_ends = at + REPLAY_TIME,
-                Some(Arrival::Opened(_)) => {}
-                Some(Arrival::Bytes(bytes, at)) => {
-                    self.in_touch = at;
-                    pending.extend_from_slice(&bytes);
-                    let whole = memchr::memrchr(b'\n', &bytes).map_or(0, |last| pending.len() - bytes.len() + last + 1);
-                    let mut facts = Vec::new();
-                    let decoded = self.decode(&pending[..whole], &mut facts);
-                    self.apply(facts, at, at > replay_ends);
-                    decoded?;
-                    pending.drain(..whole);
-                    if pending.len() > MAX_EVENT_BYTES {
-                        return Err(Failure::unreadable(&self.call(0), "an event without end"));
+                Some(Arrival::Opened { at }) => {
+                    let follows_gap = at > self.last_contact + TOLERATED_GAP;
+                    if follows_gap {
+                        watch.replay_ends = at + REPLAY_TIME;
                     }
+                }
+                Some(Arrival::Chunk { bytes, at }) => self.take_chunk(watch, &bytes, at)?,
+                // A stream that ends before its time may have been dead for a while, so this is no contact.
+                None if clock.now() < planned_end => return Ok(End::Early),
+                None => {
+                    self.last_contact = clock.now();
+                    return Ok(End::AsPlanned);
                 }
             }
         }
     }
 
-    /// Completes if a second stream shows events that the first, silent one has not delivered.
-    async fn found_hanging(&self) {
-        loop {
-            tokio::time::sleep(SUSPECT_SILENCE).await;
-            let mut second = Stream::open(&self.api, self.call(1), &self.context);
-            let has_news = async {
-                while let Some(arrival) = second.next().await {
-                    let is_change = |bytes: &[u8]| {
-                        ["ADDED", "MODIFIED", "DELETED"]
-                            .iter()
-                            .any(|word| memchr::memmem::find(bytes, word.as_bytes()).is_some())
-                    };
-                    if matches!(&arrival, Arrival::Bytes(bytes, _) if is_change(bytes)) {
-                        return true;
-                    }
-                }
-                false
-            };
-            if tokio::time::timeout(SUSPECT_SILENCE, has_news).await == Ok(true) {
-                // The first stream may be about to deliver the same event.
-                return tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        }
-    }
+    /// Applies the events that this chunk completes, and keeps the rest of it. Each event ends with a newline.
+    fn take_chunk(&mut self, watch: &mut Watch, chunk: &[u8], at: Duration) -> Result<(), Failure> {
+        self.last_contact = at;
+        let complete_length = match memchr::memrchr(b'\n', chunk) {
+            Some(newline) => watch.pending.len() + newline + 1,
+            None => 0,
+        };
+        watch.pending.extend_from_slice(chunk);
 
-    fn decode(&mut self, lines: &[u8], facts: &mut Vec<Fact>) -> Result<(), Failure> {
-        for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event<'_>>() {
-            let event = event.map_err(|error| Failure::unreadable_because(&self.call(0), error))?;
-            if event.r#type == "ERROR" {
-                let status: serde_json::Value = serde_json::from_str(event.object.get()).unwrap_or_default();
-                let code = status["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-                return Err(Failure::from_status(&self.call(0), code, event.object.get().as_bytes()));
-            }
-            let object = match event.r#type {
-                "BOOKMARK" => self.decoder.bookmark(event.object.get()).map(|()| None),
-                _ => self.decoder.object(event.object.get()).map(Some),
-            };
-            let object = object.map_err(|error| Failure::unreadable_because(&self.call(0), error))?;
-            facts.extend(object.map(if event.r#type == "DELETED" { Fact::Deleted } else { Fact::Seen }));
+        // The facts before a fault are applied too, since the next watch starts after them.
+        let mut facts = Vec::new();
+        let decoded = event::decode(&watch.pending[..complete_length], &mut self.decoder, &mut facts);
+        let timing = if at > watch.replay_ends { Timing::Live } else { Timing::UpperBound };
+        self.apply(facts, at, timing);
+        decoded.map_err(|fault| fault.into_failure(&self.watch_call(WATCH_TIME)))?;
+
+        watch.pending.drain(..complete_length);
+        if watch.pending.len() > MAX_EVENT_BYTES {
+            return Err(Failure::unreadable(&self.watch_call(WATCH_TIME), "an event without end"));
         }
         Ok(())
     }
 
-    fn apply(&self, facts: Vec<Fact>, at: Duration, is_live: bool) {
-        let samples: u64 =
-            self.tracker.change(|state| facts.into_iter().map(|fact| state.apply(self.table, fact, at)).sum());
-        if !is_live {
+    /// Completes if a probe shows events that the silent stream has not delivered. Any arrival cancels it.
+    async fn found_hanging(&self) {
+        loop {
+            tokio::time::sleep(SUSPECT_SILENCE).await;
+
+            let mut probe = Stream::open(&self.api, self.watch_call(PROBE_TIME), &self.context);
+            let shows_change = tokio::time::timeout(SUSPECT_SILENCE, probe.shows_change()).await;
+            if shows_change == Ok(true) {
+                tokio::time::sleep(DELIVERY_TIME).await;
+                return;
+            }
+        }
+    }
+
+    fn watch_call(&self, time_limit: Duration) -> Call {
+        Query::all(&self.resource).watch(&self.decoder.version, time_limit.as_secs())
+    }
+
+    fn apply(&self, facts: Vec<Fact>, at: Duration, timing: Timing) {
+        let samples = self.tracker.change(|state| {
+            let mut samples: u64 = 0;
+            for fact in facts {
+                samples += state.apply(self.table, fact, at);
+            }
+            samples
+        });
+
+        if timing == Timing::UpperBound {
             self.context.audit.evidence().upper_bounds += samples;
         }
     }

@@ -52,15 +52,18 @@ struct Condition {
 }
 
 impl Status {
+    /// The condition of this type, if it is true.
     fn holding(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.r#type == name && condition.status == "True")
     }
 }
 
 pub(super) struct Judgement {
+    /// The states that the workload is in.
     pub holds: States,
+    /// The states that it has failed to reach, so that waiting for them is of no use.
     pub missed: States,
-    /// Why it is not further.
+    /// Why the workload is not further, for the message of a wait that fails.
     pub reason: String,
 }
 
@@ -68,10 +71,10 @@ pub(super) struct Judgement {
 struct Rollout {
     wanted: i64,
     existing: i64,
-    /// For a Deployment or a DaemonSet, only once they have been so for `minReadySeconds`.
+    /// The pods of a Deployment or a DaemonSet count only once they have been ready for `minReadySeconds`.
     ready: i64,
     updated: i64,
-    /// As many are updated as the strategy will update by itself.
+    /// Whether as many pods are updated as the strategy will update by itself.
     is_updated: bool,
 }
 
@@ -139,8 +142,9 @@ fn judge_job(status: &Status) -> Judgement {
         };
     }
 
+    let is_complete = status.holding("Complete").is_some();
     let reason = format!("{} of its pods have succeeded", status.succeeded);
-    Judgement { holds: States::DONE.when(status.holding("Complete").is_some()), missed: States::NONE, reason }
+    Judgement { holds: States::DONE.when(is_complete), missed: States::NONE, reason }
 }
 
 #[cfg(test)]
@@ -149,7 +153,7 @@ mod tests {
 
     use super::*;
 
-    /// Of generation 2, with four pods that all count, unless `changes` to its status say otherwise.
+    /// Judges a workload of generation 2 whose four pods all count, unless `changes` to its status say otherwise.
     fn judged(kind: &str, strategy: &Value, changes: &Value) -> Judgement {
         let mut status = json!({
             "observedGeneration": 2, "replicas": 4, "readyReplicas": 4, "availableReplicas": 4, "updatedReplicas": 4,
@@ -190,12 +194,18 @@ mod tests {
         }
     }
 
+    fn stalled() -> Value {
+        json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}])
+    }
+
     #[test]
     fn a_deployment_past_its_progress_deadline_has_missed_ready() {
-        let stalled = json!([{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]);
-        assert_eq!(judged("Deployment", &json!({}), &json!({"conditions": stalled})).missed, States::READY);
+        assert_eq!(judged("Deployment", &json!({}), &json!({"conditions": stalled()})).missed, States::READY);
+    }
 
-        let earlier = json!({"conditions": stalled, "observedGeneration": 1});
+    #[test]
+    fn the_deadline_of_an_earlier_generation_does_not_count() {
+        let earlier = json!({"conditions": stalled(), "observedGeneration": 1});
         assert_eq!(judged("Deployment", &json!({}), &earlier).missed, States::NONE);
     }
 }
