@@ -1,6 +1,10 @@
 //! A kubelet for fake nodes: they become Ready and stay so, and their pods run and finish deleting.
 //!
 //! It works from a set of changed keys, so it can fall behind without losing anything.
+//!
+//! One task on the `background` thread, the driver, owns all that the kubelet remembers, so the module has no lock of
+//! its own. The driver holds the state's lock for one turn of a few keys, and never across an `await`. Requests go
+//! through `api` in tasks of their own, and are not measured.
 
 mod addresses;
 mod behaviour;
@@ -21,6 +25,7 @@ use std::{
 pub(crate) use behaviour::Behaviour;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::debug;
 
 use crate::{
     api::{Api, Call, Failure, Key},
@@ -29,10 +34,10 @@ use crate::{
     state::{State, TableId, Tracker},
 };
 
-/// Status writes in flight. Leases have a budget of their own.
+/// How many status writes may be in flight. Leases have a budget of their own.
 pub(crate) const CONCURRENCY: usize = 64;
-/// Keys to look at for each hold of the state's lock, which the watches also need.
-const KEYS_A_TURN: usize = 16;
+/// How many keys are synced in one hold of the state's lock, which the watches also need.
+const KEYS_PER_TURN: usize = 16;
 
 pub(crate) struct Setup {
     pub context: Context,
@@ -41,7 +46,7 @@ pub(crate) struct Setup {
     pub tracker: Arc<Tracker>,
     pub nodes: TableId,
     pub pods: TableId,
-    /// With one, only that run's nodes are driven. Without, every fake node that no run drives.
+    /// With an id, the kubelet drives only that run's nodes. Without, it drives every fake node that no run drives.
     pub run_id: Option<String>,
     /// Someone else runs the cluster, so it may have a kubelet of its own.
     pub is_on_shared_cluster: bool,
@@ -49,6 +54,7 @@ pub(crate) struct Setup {
     pub seed: u64,
 }
 
+/// The handle of a running kubelet.
 pub(crate) struct Kubelet {
     stop: CancellationToken,
     task: JoinHandle<Result<()>>,
@@ -63,32 +69,14 @@ impl Kubelet {
         let tracker = setup.tracker.clone();
         let tables = [setup.nodes, setup.pods];
 
-        let renewals = TaskTracker::new();
-        if let Some(run_id) = setup.run_id.as_ref().filter(|_| setup.is_on_shared_cluster)
-            && let Some(presence) = presence::Presence::announce(&setup.lease_api, run_id).await
-        {
-            renewals.spawn_on(context.halt.on_panic(presence.keep(context.clone(), stop.clone())), &context.background);
-        }
+        let driver = Driver::new(setup, stop.clone());
+        driver.announce_presence().await;
 
-        let driver = Driver {
-            leases: Arc::new(lease::Leases::new(&setup)),
-            setup,
-            nodes: HashMap::new(),
-            pods: HashMap::new(),
-            pods_by_node: HashMap::new(),
-            spare_addresses: addresses::Pool::spare(),
-            alarms: BinaryHeap::new(),
-            writes: JoinSet::new(),
-            queue: queue::QueueAccount::default(),
-            other_runs: HashMap::new(),
-            ending_runs: JoinSet::new(),
-            renewals,
-            stop: stop.clone(),
-        };
-        Self { stop, task: context.background.spawn(context.halt.on_panic(driver.run())), tracker, tables }
+        let task = context.background.spawn(context.halt.on_panic(driver.run()));
+        Self { stop, task, tracker, tables }
     }
 
-    /// Since when the object that has waited longest for a look has done so.
+    /// When the object that has waited longest for the kubelet was queued, on the run's clock.
     pub fn oldest_queued(&self) -> Option<Duration> {
         self.tracker.edit(|state| self.tables.into_iter().filter_map(|table| state.dirty(table).oldest()).min())
     }
@@ -100,7 +88,7 @@ impl Kubelet {
     }
 }
 
-/// A request, and the object to look at again afterwards.
+/// A request, and the object to sync again afterwards.
 struct Write {
     table: TableId,
     key: Key,
@@ -112,8 +100,15 @@ struct Written {
     write: Write,
     outcome: Result<(), Failure>,
     took: Duration,
-    /// When it was sent.
+    /// How many other writes were in flight when this one was sent.
     others_in_flight: usize,
+}
+
+/// A pod to sync again at a time. Alarms are ordered by that time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Alarm {
+    at: Duration,
+    pod: Key,
 }
 
 /// What the kubelet of `serve` knows of a run whose nodes it has seen.
@@ -123,116 +118,187 @@ enum OtherRun {
     Absent,
 }
 
+/// The kubelet's main loop and its memory. `node` and `pod` decide what each object needs.
 struct Driver {
     setup: Setup,
-    nodes: HashMap<Key, node::Driven>,
-    /// Every bound pod, driven or not: its node may be seen later than it is.
-    pods: HashMap<Key, Box<pod::Hosted>>,
+    nodes: HashMap<Key, node::DrivenNode>,
+    /// Holds every bound pod, driven or not, since a node may be seen later than its pods.
+    pods: HashMap<Key, Box<pod::HostedPod>>,
     pods_by_node: HashMap<Key, HashSet<Key>>,
     spare_addresses: addresses::Pool,
-    /// Pods to look at again at a time.
-    alarms: BinaryHeap<Reverse<(Duration, Key)>>,
+    /// The earliest alarm is on top.
+    alarms: BinaryHeap<Reverse<Alarm>>,
     writes: JoinSet<Result<Written>>,
     queue: queue::QueueAccount,
     other_runs: HashMap<Arc<str>, OtherRun>,
-    /// Each gives the id of another run once that is absent.
+    /// Each task returns the id of another run once that run is absent.
     ending_runs: JoinSet<Result<Arc<str>>>,
     leases: Arc<lease::Leases>,
+    /// The tasks that keep Leases: one for each node, and one for the run's presence.
     renewals: TaskTracker,
     stop: CancellationToken,
 }
 
 impl Driver {
+    fn new(setup: Setup, stop: CancellationToken) -> Self {
+        Self {
+            leases: Arc::new(lease::Leases::new(&setup)),
+            setup,
+            nodes: HashMap::new(),
+            pods: HashMap::new(),
+            pods_by_node: HashMap::new(),
+            spare_addresses: addresses::Pool::spare(),
+            alarms: BinaryHeap::new(),
+            writes: JoinSet::new(),
+            queue: queue::QueueAccount::default(),
+            other_runs: HashMap::new(),
+            ending_runs: JoinSet::new(),
+            renewals: TaskTracker::new(),
+            stop,
+        }
+    }
+
+    /// Tells a `serve` that may be on this cluster to leave the run's nodes alone.
+    async fn announce_presence(&self) {
+        let Setup { context, lease_api, run_id, is_on_shared_cluster, .. } = &self.setup;
+        if !is_on_shared_cluster {
+            return;
+        }
+        let Some(run_id) = run_id else { return };
+        let Some(presence) = presence::Presence::announce(lease_api, run_id).await else { return };
+
+        let renewing = presence.keep(context.clone(), self.stop.clone());
+        self.renewals.spawn_on(context.halt.on_panic(renewing), &context.background);
+    }
+
     async fn run(mut self) {
-        let (tracker, clock, stop) = (self.setup.tracker.clone(), self.setup.context.clock, self.stop.clone());
-        while !stop.is_cancelled() {
+        let tracker = self.setup.tracker.clone();
+
+        while !self.stop.is_cancelled() {
+            // This comes before the turn, so that a change during the turn is not missed.
             let changed = tracker.changed();
-            let has_more = tracker.edit(|state| self.take_turn(state));
-            if has_more {
+
+            let may_have_more = tracker.edit(|state| self.take_turn(state));
+            if may_have_more {
                 tokio::task::yield_now().await;
-                continue;
-            }
-            let alarm = self.alarms.peek().map(|Reverse((at, _))| *at);
-            tokio::select! {
-                biased;
-                Some(joined) = self.writes.join_next() => {
-                    // A write that panicked has halted the run.
-                    if let Ok(Ok(written)) = joined {
-                        self.conclude(written);
-                    }
-                }
-                Some(joined) = self.ending_runs.join_next() => {
-                    if let Ok(Ok(run_id)) = joined {
-                        tracker.edit(|state| self.take_over_from(state, run_id));
-                    }
-                }
-                () = changed => {}
-                () = clock.sleep_until(alarm.unwrap_or_default()), if alarm.is_some() => {}
-                () = stop.cancelled() => {}
+            } else {
+                self.wait_for_work(changed).await;
             }
         }
+
         self.writes.shutdown().await;
         self.renewals.close();
         self.renewals.wait().await;
     }
 
-    /// Looks at some changed keys, nodes first. Says whether more are waiting.
-    fn take_turn(&mut self, state: &mut State) -> bool {
-        let (nodes, pods, now) = (self.setup.nodes, self.setup.pods, self.setup.context.clock.now());
-        while let Some(Reverse((at, key))) = self.alarms.peek().filter(|Reverse((at, _))| *at <= now) {
-            state.dirty(pods).mark(key, *at);
-            self.alarms.pop();
+    /// Waits until a write or another run ends, the state has `changed`, an alarm is due, or the kubelet stops.
+    async fn wait_for_work(&mut self, changed: impl Future<Output = ()>) {
+        let clock = self.setup.context.clock;
+        let next_alarm = self.alarms.peek().map(|Reverse(alarm)| alarm.at);
+
+        // A task that panicked has halted the run, so its error needs no handling here.
+        tokio::select! {
+            biased;
+            Some(joined) = self.writes.join_next() => {
+                if let Ok(Ok(written)) = joined {
+                    self.finish_write(written);
+                }
+            }
+            Some(joined) = self.ending_runs.join_next() => {
+                if let Ok(Ok(run_id)) = joined {
+                    debug!("taking over the nodes of the run {run_id}, which does not drive them");
+                    let tracker = self.setup.tracker.clone();
+                    tracker.edit(|state| self.take_over_from(state, run_id));
+                }
+            }
+            () = changed => {}
+            () = clock.sleep_until(next_alarm.unwrap_or_default()), if next_alarm.is_some() => {}
+            () = self.stop.cancelled() => {}
         }
-        for _ in 0..KEYS_A_TURN {
+    }
+
+    /// Syncs some changed keys, nodes first. Says whether another turn could follow at once.
+    fn take_turn(&mut self, state: &mut State) -> bool {
+        let Setup { nodes, pods, .. } = self.setup;
+        let now = self.setup.context.clock.now();
+        self.queue_due_pods(state, now);
+
+        for _ in 0..KEYS_PER_TURN {
             if self.writes.len() >= CONCURRENCY {
                 return false;
             }
+
             let write = if let Some((key, since)) = state.dirty(nodes).take() {
-                self.look_at_node(state, &key, since).map(|call| Write { table: nodes, key, call })
+                self.sync_node(state, &key, since).map(|call| Write { table: nodes, key, call })
             } else if let Some((key, since)) = state.dirty(pods).take() {
-                self.look_at_pod(state, &key, since).map(|call| Write { table: pods, key, call })
+                self.sync_pod(state, &key, since).map(|call| Write { table: pods, key, call })
             } else {
                 return false;
             };
+
             if let Some(write) = write {
-                let api = self.setup.api.clone();
-                let clock = self.setup.context.clock;
-                let others_in_flight = self.writes.len();
-                self.writes.spawn(self.setup.context.halt.on_panic(async move {
-                    let outcome = api.send_with_retries(&write.call).await.map(drop);
-                    Written { write, outcome, took: clock.now() - now, others_in_flight }
-                }));
+                self.start_write(write, now);
             }
         }
         true
     }
 
+    fn queue_due_pods(&mut self, state: &mut State, now: Duration) {
+        while let Some(Reverse(alarm)) = self.alarms.peek()
+            && alarm.at <= now
+        {
+            state.dirty(self.setup.pods).mark(&alarm.pod, alarm.at);
+            self.alarms.pop();
+        }
+    }
+
     /// Books the time since a write was due on the clocks of its object, as far as the kubelet is to blame.
     fn book_wait(&mut self, state: &mut State, table: TableId, key: &Key, due: Duration) {
         let wait = self.setup.context.clock.now().saturating_sub(due);
-        state.add_kubelet_wait(table, key, self.queue.own_part(wait));
+        let own_part = self.queue.own_part(wait);
+        state.add_kubelet_wait(table, key, own_part);
     }
 
-    fn conclude(&mut self, Written { write: Write { table, key, .. }, outcome, took, others_in_flight }: Written) {
-        self.queue.note_write(took, others_in_flight, self.writes.len() + 1 >= CONCURRENCY);
+    fn start_write(&mut self, write: Write, started: Duration) {
+        let api = self.setup.api.clone();
+        let clock = self.setup.context.clock;
+        let others_in_flight = self.writes.len();
 
-        let is_node = table == self.setup.nodes;
-        // The object has changed or gone, and the watch will say how.
-        let is_outdated = |failure: &Failure| {
-            failure.is_gone()
-                || failure.is_lost_race()
-                || failure.is(422) && (is_node || failure.message.contains("metadata.uid"))
-        };
-        if let Err(failure) = outcome
-            && !is_outdated(&failure)
-        {
-            return self.setup.context.halt.raise(Error::from(failure).at("the fake kubelet"));
+        self.writes.spawn(self.setup.context.halt.on_panic(async move {
+            let outcome = api.send_with_retries(&write.call).await.map(drop);
+            Written { write, outcome, took: clock.now() - started, others_in_flight }
+        }));
+    }
+
+    /// Queues the object of a write again. A failure halts the run, unless the write was merely out of date.
+    fn finish_write(&mut self, written: Written) {
+        let Written { write, outcome, took, others_in_flight } = written;
+        let was_full = self.writes.len() + 1 >= CONCURRENCY;
+        self.queue.note_write(took, others_in_flight, was_full);
+
+        let is_node = write.table == self.setup.nodes;
+        if let Err(failure) = outcome {
+            if !is_outdated(&failure, is_node) {
+                self.setup.context.halt.raise(Error::from(failure).at("the fake kubelet"));
+                return;
+            }
+            debug!("{} failed ({}): the object has changed or gone", write.call, failure.class());
         }
-        let is_busy = match is_node {
-            true => self.nodes.get_mut(&key).map(|node| &mut node.is_busy),
-            false => self.pods.get_mut(&key).map(|pod| &mut pod.is_busy),
-        };
-        is_busy.into_iter().for_each(|is_busy| *is_busy = false);
-        self.setup.tracker.edit(|state| state.dirty(table).mark(&key, self.setup.context.clock.now()));
+
+        if is_node {
+            if let Some(node) = self.nodes.get_mut(&write.key) {
+                node.is_busy = false;
+            }
+        } else if let Some(pod) = self.pods.get_mut(&write.key) {
+            pod.is_busy = false;
+        }
+        self.setup.tracker.edit(|state| state.dirty(write.table).mark(&write.key, self.setup.context.clock.now()));
     }
+}
+
+/// Whether a write failed because its object has changed or gone. The watch will then say how.
+fn is_outdated(failure: &Failure, is_node: bool) -> bool {
+    // A patch gets a 422 if it names another uid, or if a test in the JSON patch of a node's taint fails.
+    let has_failed_precondition = failure.is(422) && (is_node || failure.message.contains("metadata.uid"));
+    failure.is_gone() || failure.is_lost_race() || has_failed_precondition
 }

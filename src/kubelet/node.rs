@@ -1,94 +1,141 @@
-//! What the kubelet does about a node.
+//! What the kubelet does about a node: whether it drives it, its lease, its status and its not-ready taint.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Driver, OtherRun, addresses::Pool, presence, status};
+use super::{Driver, OtherRun, addresses::Pool, lease::Heartbeat, presence, status};
 use crate::{
     api::{Call, Key, Patch, Resource},
     names::NOT_READY_TAINT,
     state::{Detail, NodeDetail, Observed, Outage, State},
 };
 
-pub(super) struct Driven {
+/// What the kubelet remembers of a node that it drives.
+pub(super) struct DrivenNode {
     uid: Arc<str>,
+    /// One pool for each of the node's pod ranges.
     pub pools: Vec<Pool>,
     pub address: Option<IpAddr>,
+    /// A write for the node is in flight.
     pub is_busy: bool,
-    /// The last write, and the version that called for it. It is not sent twice for that version.
-    last_step: Option<(Step, u64)>,
+    /// The last write. It is not sent twice for one version, since the watch may not show its effect yet.
+    last_write: Option<StepAtVersion>,
     pub outage: Option<Outage>,
-    /// Whether its lease is renewed. Dropping this deletes the lease.
+    /// Says whether the node's lease is renewed. Dropping this deletes the lease.
     is_beating: watch::Sender<bool>,
 }
 
+impl DrivenNode {
+    fn update(&mut self, detail: &NodeDetail, outage: Option<Outage>) {
+        if self.outage != outage {
+            self.outage = outage;
+            self.is_beating.send_replace(outage != Some(Outage::Silent));
+            self.last_write = None;
+        }
+
+        self.address = detail.addresses.first().copied();
+        if self.pools.is_empty() {
+            self.pools = detail.pod_ranges.iter().copied().map(Pool::new).collect();
+        }
+    }
+}
+
+/// A write that a node needs.
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
     Report { is_ready: bool },
     RemoveTaint { position: usize },
 }
 
+/// A step, and the version of the node that called for it.
+#[derive(Clone, Copy, PartialEq)]
+struct StepAtVersion {
+    step: Step,
+    version: u64,
+}
+
+/// A node as the watch last showed it.
+struct SeenNode<'a> {
+    object: &'a Observed,
+    detail: &'a NodeDetail,
+}
+
 impl Driver {
-    pub(super) fn look_at_node(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
-        if let Some(run_id) = state.object(self.setup.nodes, key).and_then(|node| node.run.as_ref()) {
-            self.meet_run(run_id);
+    /// Catches up with a node that changed at `since`, and returns the write that it needs, if any.
+    pub(super) fn sync_node(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
+        if let Some(object) = state.object(self.setup.nodes, key)
+            && let Some(run_id) = &object.run
+        {
+            self.note_run(run_id);
         }
 
-        let uid = self.node_to_drive(state, key).map(|(object, _)| object.uid.clone());
-        let (outage, is_same) =
-            (state.outage(self.setup.nodes, key), self.nodes.get(key).map(|driven| &driven.uid) == uid.as_ref());
-        if !is_same || self.nodes.get(key).is_some_and(|driven| driven.outage != outage) {
-            for pod in self.pods_by_node.get(key).into_iter().flatten() {
-                state.dirty(self.setup.pods).mark(pod, since);
-            }
+        let outage = state.outage(self.setup.nodes, key);
+        self.react_to_change(state, key, outage, since);
+
+        let SeenNode { object, detail } = self.node_to_drive(state, key)?;
+        if !self.nodes.contains_key(key) {
+            self.start_driving(object);
         }
-        if !is_same {
-            self.nodes.remove(key);
-        }
-        let (object, node) = self.node_to_drive(state, key)?;
-        let driven = self.nodes.entry(key.clone()).or_insert_with(|| {
-            let (is_beating, heartbeat) = watch::channel(true);
-            let renewing = self.leases.clone().keep(key.clone(), object.uid.clone(), heartbeat, self.stop.clone());
-            self.renewals.spawn(self.setup.context.halt.on_panic(renewing));
-            Driven {
-                uid: object.uid.clone(),
-                pools: Vec::new(),
-                address: None,
-                is_busy: false,
-                last_step: None,
-                outage: None,
-                is_beating,
-            }
-        });
-        if std::mem::replace(&mut driven.outage, outage) != outage {
-            driven.is_beating.send_replace(outage != Some(Outage::Silent));
-            driven.last_step = None;
-        }
-        driven.address = node.addresses.first().copied();
-        if driven.pools.is_empty() {
-            driven.pools = node.pod_ranges.iter().copied().map(Pool::new).collect();
-        }
-        let step = match node.not_ready_taint {
-            _ if outage.is_some() => {
-                (outage == Some(Outage::NotReady) && node.reports_ready).then_some(Step::Report { is_ready: false })
-            }
-            _ if !node.reports_ready => Some(Step::Report { is_ready: true }),
-            position => position.map(|position| Step::RemoveTaint { position }),
-        };
-        let needed = step.map(|step| (step, object.version));
-        if driven.is_busy || std::mem::replace(&mut driven.last_step, needed) == needed {
+        let driven = self.nodes.get_mut(key)?;
+        driven.update(detail, outage);
+
+        let needed = needed_step(detail, outage).map(|step| StepAtVersion { step, version: object.version });
+        if driven.is_busy || driven.last_write == needed {
             return None;
         }
-        let call = call_for(step?, key, &object.uid);
+        driven.last_write = needed;
+
+        let call = call_for(needed?.step, object);
         driven.is_busy = true;
         self.book_wait(state, self.setup.nodes, key, since);
         Some(call)
     }
 
-    /// Under `serve`, a run's nodes are left alone until the run is found to be absent.
-    fn meet_run(&mut self, run_id: &Arc<str>) {
+    /// Queues the pods of a node that came, went, was replaced, failed or recovered. Forgets a node that went.
+    fn react_to_change(&mut self, state: &mut State, key: &Key, outage: Option<Outage>, since: Duration) {
+        let driven = self.nodes.get(key);
+        let current_uid = self.node_to_drive(state, key).map(|node| &node.object.uid);
+        let is_same_node = driven.map(|driven| &driven.uid) == current_uid;
+        let has_outage_changed = driven.is_some_and(|driven| driven.outage != outage);
+
+        if !is_same_node || has_outage_changed {
+            for pod in self.pods_by_node.get(key).into_iter().flatten() {
+                state.dirty(self.setup.pods).mark(pod, since);
+            }
+        }
+        if !is_same_node {
+            self.nodes.remove(key);
+        }
+    }
+
+    /// Remembers the node, and starts the task that keeps its lease.
+    fn start_driving(&mut self, node: &Observed) {
+        let (sender, receiver) = watch::channel(true);
+        let heartbeat = Heartbeat {
+            node: node.key.clone(),
+            node_uid: node.uid.clone(),
+            is_beating: receiver,
+            stop: self.stop.clone(),
+        };
+        let renewing = self.leases.clone().keep(heartbeat);
+        self.renewals.spawn(self.setup.context.halt.on_panic(renewing));
+
+        let driven = DrivenNode {
+            uid: node.uid.clone(),
+            pools: Vec::new(),
+            address: None,
+            is_busy: false,
+            last_write: None,
+            outage: None,
+            is_beating: sender,
+        };
+        self.nodes.insert(node.key.clone(), driven);
+    }
+
+    /// Under `serve`, starts to wait for the absence of a run that is new. Its nodes are left alone until then.
+    fn note_run(&mut self, run_id: &Arc<str>) {
         if self.setup.run_id.is_some() || self.other_runs.contains_key(run_id) {
             return;
         }
@@ -103,39 +150,54 @@ impl Driver {
         }));
     }
 
+    /// Queues the nodes of a run that is absent, so that this kubelet starts to drive them.
     pub(super) fn take_over_from(&mut self, state: &mut State, run_id: Arc<str>) {
         let its_nodes = state.objects(self.setup.nodes).filter(|node| node.run.as_ref() == Some(&run_id));
-        for node in its_nodes.map(|node| node.key.clone()).collect::<Vec<_>>() {
-            state.dirty(self.setup.nodes).mark(&node, self.setup.context.clock.now());
+        let keys: Vec<Key> = its_nodes.map(|node| node.key.clone()).collect();
+
+        for key in keys {
+            state.dirty(self.setup.nodes).mark(&key, self.setup.context.clock.now());
         }
         self.other_runs.insert(run_id, OtherRun::Absent);
     }
 
-    fn node_to_drive<'a>(&self, state: &'a State, key: &Key) -> Option<(&'a Observed, &'a NodeDetail)> {
+    /// The node with this key, if it is this kubelet's to drive.
+    fn node_to_drive<'a>(&self, state: &'a State, key: &Key) -> Option<SeenNode<'a>> {
         let object = state.object(self.setup.nodes, key)?;
-        let Detail::Node(node) = &object.detail else { return None };
-        let its_run = object.run.as_ref().and_then(|run_id| self.other_runs.get(run_id));
-        (node.is_fake && state.is_own(object) && its_run != Some(&OtherRun::MayDriveItsNodes)).then_some((object, node))
+        let Detail::Node(detail) = &object.detail else { return None };
+        if !detail.is_fake || !state.is_own(object) {
+            return None;
+        }
+
+        if let Some(run_id) = &object.run
+            && self.other_runs.get(run_id) == Some(&OtherRun::MayDriveItsNodes)
+        {
+            return None;
+        }
+        Some(SeenNode { object, detail })
     }
 }
 
-fn call_for(step: Step, key: &Key, uid: &str) -> Call {
+fn needed_step(node: &NodeDetail, outage: Option<Outage>) -> Option<Step> {
+    match outage {
+        Some(Outage::NotReady) if node.reports_ready => Some(Step::Report { is_ready: false }),
+        Some(Outage::NotReady | Outage::Silent) => None,
+        None if !node.reports_ready => Some(Step::Report { is_ready: true }),
+        None => node.not_ready_taint.map(|position| Step::RemoveTaint { position }),
+    }
+}
+
+fn call_for(step: Step, node: &Observed) -> Call {
     match step {
-        Step::Report { is_ready } => {
-            let patch = json!({
-                "metadata": {"uid": uid},
-                "status": {"phase": "Running", "conditions": status::node_conditions(is_ready)},
-            });
-            Call::patch(&Resource::nodes(), key, Patch::Strategic, &patch).subresource("status")
-        }
-        // Taints are replaced as a whole by a merge, which could undo someone else's change.
+        Step::Report { is_ready } => status::patch(&Resource::nodes(), node, status::node(is_ready)),
+        // A merge replaces the taints as a whole, which could undo someone else's change.
         Step::RemoveTaint { position } => {
             let patch = json!([
-                {"op": "test", "path": "/metadata/uid", "value": uid},
+                {"op": "test", "path": "/metadata/uid", "value": &*node.uid},
                 {"op": "test", "path": format!("/spec/taints/{position}/key"), "value": NOT_READY_TAINT},
                 {"op": "remove", "path": format!("/spec/taints/{position}")},
             ]);
-            Call::patch(&Resource::nodes(), key, Patch::Json, &patch)
+            Call::patch(&Resource::nodes(), &node.key, Patch::Json, &patch)
         }
     }
 }

@@ -13,13 +13,13 @@ pub(super) struct QueueAccount {
 }
 
 impl QueueAccount {
-    /// A write is over. `was_full` says that no other could start until then.
+    /// Notes a write that is over. `was_full` says that no other write could start until then.
     pub fn note_write(&mut self, took: Duration, others_in_flight: usize, was_full: bool) {
         let was_usual = self.speed.judge(took, others_in_flight);
         self.is_held_by_server = was_full && !was_usual;
     }
 
-    /// The kubelet's own part of the wait of the object whose turn it is.
+    /// Returns the part of `wait` for which the kubelet is to blame. `wait` is that of the object whose turn it is.
     pub fn own_part(&mut self, wait: Duration) -> Duration {
         self.backlog.advance(wait, !self.is_held_by_server)
     }

@@ -1,11 +1,23 @@
-//! The statuses that the kubelet reports.
+//! The statuses that the kubelet reports, and the patches that carry them.
 
 use std::net::IpAddr;
 
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::core::v1::{
+        ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus, HostIP, NodeCondition,
+        NodeStatus, PodCondition, PodIP, PodStatus,
+    },
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+    jiff::Timestamp,
+};
+use serde::Serialize;
 
-use crate::state::{Container, PodSpec};
+use crate::{
+    api::{Call, Patch, Resource},
+    state::{Container, Observed, PodSpec},
+};
 
+/// What has become of a pod's containers.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Outcome {
     Running,
@@ -13,97 +25,180 @@ pub(super) enum Outcome {
     Failed,
 }
 
-fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
+/// What only the first status of a pod reports.
+pub(super) struct Start<'a> {
+    pub pod_addresses: &'a [IpAddr],
+    pub host_address: Option<IpAddr>,
 }
 
-fn truth(holds: bool) -> &'static str {
-    if holds { "True" } else { "False" }
+#[derive(Serialize)]
+struct StatusPatch<Status> {
+    metadata: ObjectMeta,
+    status: Status,
 }
 
-/// All of them each time: the controller-manager turns every one to Unknown on a silent node.
-pub(super) fn node_conditions(is_ready: bool) -> Value {
-    let now = now();
-    let ready = match is_ready {
-        true => ("Ready", true, "KubeletReady", "the fake kubelet is running"),
-        false => ("Ready", false, "KubeletNotReady", "the scenario failed this node"),
+/// The call that reports a status. The uid keeps it from changing another object that has taken the name.
+///
+/// It is a strategic patch, since a merge patch would erase the conditions of others, such as the scheduler's.
+pub(super) fn patch(resource: &Resource, object: &Observed, status: impl Serialize) -> Call {
+    let metadata = ObjectMeta { uid: Some(object.uid.to_string()), ..Default::default() };
+    Call::patch(resource, &object.key, Patch::Strategic, &StatusPatch { metadata, status }).subresource("status")
+}
+
+/// A node's status has every condition each time, since the controller-manager turns all to Unknown on a silent node.
+pub(super) fn node(is_ready: bool) -> NodeStatus {
+    let now = Timestamp::now();
+    let condition = |name: &str, holds, reason: &str, message: &str| NodeCondition {
+        type_: name.to_owned(),
+        status: truth(holds),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
+        last_heartbeat_time: Some(Time(now)),
+        last_transition_time: Some(Time(now)),
     };
-    let conditions = [
+
+    let ready = if is_ready {
+        condition("Ready", true, "KubeletReady", "the fake kubelet is running")
+    } else {
+        condition("Ready", false, "KubeletNotReady", "the scenario failed this node")
+    };
+    let conditions = vec![
         ready,
-        ("MemoryPressure", false, "KubeletHasSufficientMemory", "a fake node has memory to spare"),
-        ("DiskPressure", false, "KubeletHasNoDiskPressure", "a fake node has disk to spare"),
-        ("PIDPressure", false, "KubeletHasSufficientPID", "a fake node has process ids to spare"),
+        condition("MemoryPressure", false, "KubeletHasSufficientMemory", "a fake node has memory to spare"),
+        condition("DiskPressure", false, "KubeletHasNoDiskPressure", "a fake node has disk to spare"),
+        condition("PIDPressure", false, "KubeletHasSufficientPID", "a fake node has process ids to spare"),
     ];
-    let conditions = conditions.map(|(name, holds, reason, message)| {
-        json!({
-            "type": name, "status": truth(holds), "reason": reason, "message": message,
-            "lastHeartbeatTime": now, "lastTransitionTime": now,
-        })
-    });
-    conditions.into()
+    NodeStatus { phase: Some("Running".to_owned()), conditions: Some(conditions), ..Default::default() }
 }
 
-pub(super) fn pod(
-    spec: &PodSpec,
-    outcome: Outcome,
-    is_starting: bool,
-    addresses: &[IpAddr],
-    host: Option<IpAddr>,
-) -> Value {
-    let now = now();
-    let is_running = outcome == Outcome::Running;
-    let mut conditions =
-        vec![("ContainersReady", is_running), ("Ready", is_running), ("PodReadyToStartContainers", is_running)];
-    if is_starting {
-        conditions.push(("Initialized", true));
-        // Nothing else on a fake node would ever open them.
-        conditions.extend(spec.readiness_gates.iter().map(|gate| (gate.as_str(), true)));
-    }
-    let conditions = conditions
-        .into_iter()
-        .map(|(name, holds)| json!({"type": name, "status": truth(holds), "lastTransitionTime": now}));
-    let containers = spec.containers.iter().map(|container| container_status(container, outcome, false, &now));
+/// A pod's status. `start` is given for the one that takes it out of Pending.
+pub(super) fn pod(spec: &PodSpec, outcome: Outcome, start: Option<Start<'_>>) -> PodStatus {
+    let now = Timestamp::now();
     let phase = match outcome {
         Outcome::Running => "Running",
         Outcome::Succeeded => "Succeeded",
         Outcome::Failed => "Failed",
     };
-    let mut status = json!({
-        "phase": phase, "conditions": Value::from_iter(conditions), "containerStatuses": Value::from_iter(containers),
-    });
+    let containers = spec.containers.iter().map(|container| container_status(container, outcome, now));
+    let mut status = PodStatus {
+        phase: Some(phase.to_owned()),
+        conditions: Some(pod_conditions(spec, outcome, start.is_some(), now)),
+        container_statuses: Some(containers.collect()),
+        ..Default::default()
+    };
+
     if !spec.init_containers.is_empty() {
-        let statuses = spec.init_containers.iter().map(|container| match container.restart_policy {
-            Some(_) if is_running => container_status(container, Outcome::Running, false, &now),
-            _ => container_status(container, Outcome::Succeeded, true, &now),
-        });
-        status["initContainerStatuses"] = statuses.collect();
+        let containers = spec.init_containers.iter().map(|container| init_container_status(container, outcome, now));
+        status.init_container_statuses = Some(containers.collect());
     }
-    if is_starting {
-        status["startTime"] = now.into();
-        for (single, list, addresses) in [("podIP", "podIPs", addresses), ("hostIP", "hostIPs", host.as_slice())] {
-            if let Some(first) = addresses.first() {
-                status[single] = json!(first);
-                status[list] = addresses.iter().map(|address| json!({"ip": address})).collect();
-            }
-        }
+
+    if let Some(start) = start {
+        status.start_time = Some(Time(now));
+        add_addresses(&mut status, &start);
     }
     status
 }
 
-fn container_status(container: &Container, outcome: Outcome, is_init: bool, now: &str) -> Value {
-    let ended = |code: u8, reason: &str| {
-        json!({
-            "terminated": {"exitCode": code, "reason": reason, "startedAt": now, "finishedAt": now},
-        })
+fn pod_conditions(spec: &PodSpec, outcome: Outcome, is_starting: bool, now: Timestamp) -> Vec<PodCondition> {
+    let condition = |name: &str, holds| PodCondition {
+        type_: name.to_owned(),
+        status: truth(holds),
+        last_transition_time: Some(Time(now)),
+        ..Default::default()
     };
-    let state = match outcome {
-        Outcome::Running => json!({"running": {"startedAt": now}}),
-        Outcome::Succeeded => ended(0, "Completed"),
-        Outcome::Failed => ended(1, "Error"),
-    };
+
     let is_running = outcome == Outcome::Running;
-    json!({
-        "name": container.name, "image": container.image, "imageID": "", "restartCount": 0,
-        "ready": is_running || is_init, "started": is_running, "state": state,
-    })
+    let mut conditions = vec![
+        condition("ContainersReady", is_running),
+        condition("Ready", is_running),
+        condition("PodReadyToStartContainers", is_running),
+    ];
+
+    if is_starting {
+        conditions.push(condition("Initialized", true));
+        // Nothing else on a fake node would ever open the readiness gates.
+        conditions.extend(spec.readiness_gates.iter().map(|gate| condition(gate, true)));
+    }
+    conditions
+}
+
+fn add_addresses(status: &mut PodStatus, start: &Start<'_>) {
+    if let Some(first) = start.pod_addresses.first() {
+        status.pod_ip = Some(first.to_string());
+        status.pod_ips = Some(start.pod_addresses.iter().map(|address| PodIP { ip: address.to_string() }).collect());
+    }
+
+    if let Some(host) = start.host_address {
+        status.host_ip = Some(host.to_string());
+        status.host_ips = Some(vec![HostIP { ip: host.to_string() }]);
+    }
+}
+
+/// A sidecar runs as long as its pod does. Any other init container has succeeded, and counts as ready.
+fn init_container_status(container: &Container, outcome: Outcome, now: Timestamp) -> ContainerStatus {
+    let is_sidecar = container.restart_policy.is_some();
+    if is_sidecar && outcome == Outcome::Running {
+        return container_status(container, Outcome::Running, now);
+    }
+    ContainerStatus { ready: true, ..container_status(container, Outcome::Succeeded, now) }
+}
+
+fn container_status(container: &Container, outcome: Outcome, now: Timestamp) -> ContainerStatus {
+    let terminated = |exit_code, reason: &str| ContainerStateTerminated {
+        exit_code,
+        reason: Some(reason.to_owned()),
+        started_at: Some(Time(now)),
+        finished_at: Some(Time(now)),
+        ..Default::default()
+    };
+
+    let mut state = ContainerState::default();
+    match outcome {
+        Outcome::Running => state.running = Some(ContainerStateRunning { started_at: Some(Time(now)) }),
+        Outcome::Succeeded => state.terminated = Some(terminated(0, "Completed")),
+        Outcome::Failed => state.terminated = Some(terminated(1, "Error")),
+    }
+
+    let is_running = outcome == Outcome::Running;
+    ContainerStatus {
+        name: container.name.clone(),
+        image: container.image.clone(),
+        ready: is_running,
+        started: Some(is_running),
+        state: Some(state),
+        ..Default::default()
+    }
+}
+
+/// The `status` of a condition.
+fn truth(holds: bool) -> String {
+    String::from(if holds { "True" } else { "False" })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_first_status_has_the_fields_of_a_started_pod_and_no_others() {
+        let container = Container { name: "c".into(), image: "i".into(), restart_policy: None };
+        let spec = PodSpec { containers: vec![container], readiness_gates: vec!["gate".into()], ..Default::default() };
+        let start = Start { pod_addresses: &["10.0.0.2".parse().unwrap()], host_address: "10.1.0.1".parse().ok() };
+        let status = json!(pod(&spec, Outcome::Running, Some(start)));
+
+        let now = &status["startTime"];
+        let conditions = ["ContainersReady", "Ready", "PodReadyToStartContainers", "Initialized", "gate"]
+            .map(|name| json!({"type": name, "status": "True", "lastTransitionTime": now}));
+        let expected = json!({
+            "phase": "Running", "startTime": now, "conditions": conditions,
+            "podIP": "10.0.0.2", "podIPs": [{"ip": "10.0.0.2"}], "hostIP": "10.1.0.1", "hostIPs": [{"ip": "10.1.0.1"}],
+            "containerStatuses": [{
+                "name": "c", "image": "i", "imageID": "", "restartCount": 0, "ready": true, "started": true,
+                "state": {"running": {"startedAt": now}},
+            }],
+        });
+        assert_eq!(status, expected);
+    }
 }
