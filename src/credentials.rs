@@ -1,4 +1,4 @@
-//! The certificate and token of a cluster that kwok-sim starts.
+//! The certificate and token of a cluster that kwok-sim starts, and the files that hold them.
 
 use std::{fs::OpenOptions, io, io::Write, net::SocketAddr, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
 
@@ -12,6 +12,7 @@ use serde_json::json;
 
 pub(crate) const CONTEXT_NAME: &str = "kwok-sim";
 
+/// A self-signed certificate for loopback, and the bearer token of the one user.
 pub(crate) struct Credentials {
     pair: CertifiedKey<KeyPair>,
     pub token: String,
@@ -19,13 +20,9 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub fn generate() -> io::Result<Self> {
-        let generate = || {
-            let signing_key = KeyPair::generate()?;
-            let cert =
-                CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?.self_signed(&signing_key)?;
-            Ok::<_, rcgen::Error>(CertifiedKey { cert, signing_key })
-        };
-        Ok(Self { pair: generate().map_err(io::Error::other)?, token: format!("{:032x}", rand::random::<u128>()) })
+        let pair = self_signed().map_err(io::Error::other)?;
+        let token = format!("{:032x}", rand::random::<u128>());
+        Ok(Self { pair, token })
     }
 
     pub fn certificate_der(&self) -> CertificateDer<'static> {
@@ -36,11 +33,12 @@ impl Credentials {
         PrivatePkcs8KeyDer::from(self.pair.signing_key.serialize_der()).into()
     }
 
-    /// The certificate and its key.
+    /// Returns `[certificate, key]`.
     pub fn pem(&self) -> [String; 2] {
         [self.pair.cert.pem(), self.pair.signing_key.serialize_pem()]
     }
 
+    /// Writes a new, private kubeconfig for the server at this address.
     pub fn write_kubeconfig(&self, path: &Path, server: SocketAddr) -> io::Result<()> {
         let authority = BASE64_STANDARD.encode(self.pair.cert.pem());
         let kubeconfig = json!({
@@ -57,7 +55,16 @@ impl Credentials {
     }
 }
 
-/// The process's TLS provider. If it has none, ring becomes it: kube panics when a build has two to choose from.
+fn self_signed() -> Result<CertifiedKey<KeyPair>, rcgen::Error> {
+    let signing_key = KeyPair::generate()?;
+    let parameters = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+    let cert = parameters.self_signed(&signing_key)?;
+    Ok(CertifiedKey { cert, signing_key })
+}
+
+/// Returns the process's TLS provider.
+///
+/// If the process has none, ring is installed as it, since kube panics when a build has two to choose from.
 pub(crate) fn crypto() -> Arc<CryptoProvider> {
     #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
     let ring = rustls::crypto::ring::default_provider();
@@ -65,7 +72,8 @@ pub(crate) fn crypto() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().cloned().unwrap_or_else(|| Arc::new(ring))
 }
 
-/// A new file that only its owner can read.
+/// Writes a new file that only its owner can read. Fails if the file exists.
 pub(crate) fn write_private(path: &Path, text: &str) -> io::Result<()> {
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(text.as_bytes())
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(text.as_bytes())
 }

@@ -3,13 +3,19 @@
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::metrics::Latencies;
 
+/// A warning is left out once this many of any sort are recorded.
 const MAX_WARNINGS: usize = 100;
+/// The limit for a conclusion is higher, so that warnings cannot crowd it out.
+const MAX_WITH_CONCLUSIONS: usize = 2 * MAX_WARNINGS;
+/// The limit for a doubt is the highest, since a doubt is the reason for the run's verdict.
+const MAX_WITH_DOUBTS: usize = 3 * MAX_WARNINGS;
 
 pub(crate) type Listener = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -23,25 +29,28 @@ pub(crate) struct Evidence {
     /// How long pods that were due to start waited for the fake kubelet.
     pub kubelet_backlog: Latencies,
     /// The longest that one of the run's own threads stood still.
-    pub longest_pause: std::time::Duration,
+    pub longest_pause: Duration,
     /// The most that a script's `sleep` took longer than it was to.
-    pub longest_oversleep: std::time::Duration,
+    pub longest_oversleep: Duration,
     /// When a connection to the server last failed.
     pub last_out_of_reach: Option<tokio::time::Instant>,
+    /// Retries of measured requests.
     pub retries: u64,
-    /// Those of the kubelet, lists and clean-up, which no `service` metric shows.
+    /// Retries of the kubelet, lists and clean-up, which no `service` metric shows.
     pub unmeasured_retries: u64,
     /// Writes that lost a race with another writer, and were retried.
     pub conflicts: u64,
+    /// Lists that a reflector made because its watch could not resume.
     pub relists: u64,
     /// Samples whose end was not seen as it happened.
     pub upper_bounds: u64,
     /// Errors that the script caught or asked to pass over.
     pub tolerated_errors: u64,
+    /// Some call was an unpaced burst, whose requests go out only as earlier ones are answered.
     pub closed_loop: bool,
-    /// The kinds of which members with pods were deleted before the garbage collector need have known the kind.
+    /// Custom kinds whose members with pods were deleted while the garbage collector may not have known the kind yet.
     pub deleted_under_new_definition: BTreeSet<String>,
-    /// Those of which one instance has been shown.
+    /// The topics of which one instance has been shown.
     topics: HashSet<String>,
 }
 
@@ -56,6 +65,7 @@ impl Audit {
         Self { evidence: Mutex::default(), listener }
     }
 
+    /// Locks the evidence. Drop the guard within the statement or block, and before any other call on the audit.
     pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
         self.evidence.lock()
     }
@@ -64,20 +74,21 @@ impl Audit {
         self.record(warning.into(), MAX_WARNINGS);
     }
 
-    /// For what the figures of the whole run show. Earlier warnings cannot crowd it out.
+    /// Warns of what the figures of the whole run show.
     pub fn conclude(&self, warning: impl Into<String>) {
-        self.record(warning.into(), 2 * MAX_WARNINGS);
+        self.record(warning.into(), MAX_WITH_CONCLUSIONS);
     }
 
+    /// Warns that the figures may describe the generator and not the cluster.
     pub fn doubt(&self, warning: impl Into<String>) {
         self.evidence().is_in_doubt = true;
-        // Never crowded out: it is the reason for the verdict.
-        self.record(warning.into(), 3 * MAX_WARNINGS);
+        self.record(warning.into(), MAX_WITH_DOUBTS);
     }
 
-    /// Shows the first instance of each `topic`.
+    /// Raises a doubt for the first instance of each `topic`.
     pub fn doubt_once(&self, topic: &str, instance: impl FnOnce() -> String) {
-        if self.is_new_topic(topic) {
+        let is_new = self.note_topic(topic);
+        if is_new {
             self.doubt(format!("{topic}: {}", instance()));
         }
     }
@@ -85,31 +96,39 @@ impl Audit {
     /// Counts an error that does not end the run, and shows the first of each `topic`.
     pub fn tolerate(&self, topic: &str, error: &dyn std::fmt::Display) {
         self.evidence().tolerated_errors += 1;
-        if self.is_new_topic(topic) {
+
+        let is_new = self.note_topic(topic);
+        if is_new {
             self.warn(format!("{topic}: {error}"));
         }
     }
 
-    fn is_new_topic(&self, topic: &str) -> bool {
+    /// Remembers a topic, and says whether it is new.
+    fn note_topic(&self, topic: &str) -> bool {
         let topics = &mut self.evidence().topics;
         if topics.contains(topic) {
             return false;
         }
 
         // Beyond this, no more warnings are shown anyway.
-        if topics.len() < 3 * MAX_WARNINGS {
+        if topics.len() < MAX_WITH_DOUBTS {
             topics.insert(topic.to_owned());
         }
         true
     }
 
-    fn record(&self, warning: String, limit: usize) {
+    fn record(&self, mut warning: String, limit: usize) {
         let mut evidence = self.evidence();
-        let warning = if evidence.warnings.len() < limit { warning } else { "further warnings are left out".into() };
-        if !evidence.warnings.contains(&warning) {
-            evidence.warnings.push(warning.clone());
-            drop(evidence);
-            (self.listener)(&warning);
+        if evidence.warnings.len() >= limit {
+            warning = "further warnings are left out".into();
         }
+        if evidence.warnings.contains(&warning) {
+            return;
+        }
+        evidence.warnings.push(warning.clone());
+
+        // The listener is the caller's code, and may be slow.
+        drop(evidence);
+        (self.listener)(&warning);
     }
 }

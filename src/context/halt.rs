@@ -18,7 +18,7 @@ pub(crate) struct Halt(Arc<Signal>);
 struct Signal {
     token: CancellationToken,
     cause: OnceLock<Error>,
-    /// Kept apart from the cause, so that an earlier interrupt cannot hide it.
+    /// A panic is kept apart from the cause, so that an earlier interrupt cannot hide it.
     first_panic: OnceLock<Error>,
 }
 
@@ -36,6 +36,7 @@ impl Halt {
         self.0.first_panic.get().cloned()
     }
 
+    /// Waits until the run halts, and returns the cause.
     pub async fn raised(&self) -> Error {
         self.0.token.cancelled().await;
         self.cause().unwrap_or_else(Error::interrupted)
@@ -56,10 +57,13 @@ impl Halt {
         catch_panic(work).inspect_err(move |panic| halt.raise_panic(panic))
     }
 
-    /// The same, for a function whose caller might catch its panic.
+    /// Calls `work`. Its panic halts the run even if the caller goes on after the error.
     pub fn call<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        let outcome = std::panic::catch_unwind(AssertUnwindSafe(work));
-        outcome.map_err(|payload| Error::from_panic(&*payload)).inspect_err(|panic| self.raise_panic(panic))
+        std::panic::catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+            let panic = Error::from_panic(&*payload);
+            self.raise_panic(&panic);
+            panic
+        })
     }
 
     fn raise_panic(&self, panic: &Error) {
@@ -70,7 +74,7 @@ impl Halt {
 
 /// The result of a task whose body [`Halt::on_panic`] wraps. Such a task fails to join only if it was cancelled.
 pub(crate) async fn joined<T>(task: tokio::task::JoinHandle<Result<T>>) -> Result<T> {
-    task.await.unwrap_or_else(|_| Err(Error::interrupted()))
+    task.await.unwrap_or_else(|cancelled| Err(Error::interrupted().with_source(cancelled)))
 }
 
 #[cfg(test)]

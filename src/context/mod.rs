@@ -1,4 +1,7 @@
 //! What all parts of one run share: its clock, its threads, and its channels to the outside.
+//!
+//! This module starts threads, but does no I/O and knows nothing of Kubernetes. The locks of the audit and the board
+//! are innermost: code may take them under any other lock, and must take no other lock while it holds one.
 
 mod audit;
 mod halt;
@@ -13,7 +16,7 @@ pub(crate) use progress::{Activity, Board};
 pub(crate) use threads::{Threads, spawn_thread};
 use tokio::{runtime::Handle, time::Instant};
 
-/// One monotonic clock for every figure. API timestamps have whole seconds only.
+/// The one monotonic clock of every figure. The API's own timestamps will not do, since they have whole seconds only.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock(Instant);
 
@@ -22,6 +25,7 @@ impl Clock {
         Self(Instant::now())
     }
 
+    /// The time since the clock was started.
     pub fn now(self) -> Duration {
         self.0.elapsed()
     }
@@ -40,14 +44,16 @@ pub(crate) struct Context {
     pub halt: Halt,
     pub audit: Arc<Audit>,
     pub board: Board,
-    /// Paces, sends and stamps. Nothing that takes long may run here.
+    /// The runtime that paces, sends and stamps. Nothing that takes long may run here.
     pub io: Handle,
-    /// Decodes watches and plays the kubelet.
+    /// The runtime that decodes watches and plays the kubelet.
     pub background: Handle,
 }
 
 impl Context {
-    /// Everything on the caller's runtime, with nobody to hear warnings. In a test, a paused clock governs it all.
+    /// A context that runs everything on the caller's runtime, and has no listener for warnings.
+    ///
+    /// In a test, a paused clock then governs it all.
     pub fn on_this_runtime() -> Self {
         Self {
             clock: Clock::start(),

@@ -24,25 +24,28 @@ impl Activity {
         self.total.store(total as u64, Ordering::Relaxed);
     }
 
-    /// How many are done, of how many.
+    /// Returns `(done, total)`.
     pub fn counts(&self) -> (u64, u64) {
         (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
     }
 }
 
+/// The activities that are going on. Clones share them. The lock is held for one pass over the list.
 #[derive(Clone, Default)]
 pub(crate) struct Board(Arc<Mutex<Vec<Weak<Activity>>>>);
 
 impl Board {
+    /// Puts an activity of `total` steps on the board, and drops those that have ended.
     pub fn begin(&self, label: String, total: usize) -> Arc<Activity> {
-        let activity = Arc::new(Activity { label, total: (total as u64).into(), done: 0.into() });
+        let activity = Arc::new(Activity { label, total: AtomicU64::new(total as u64), done: AtomicU64::new(0) });
+
         let mut activities = self.0.lock();
         activities.retain(|other| other.strong_count() > 0);
         activities.push(Arc::downgrade(&activity));
         activity
     }
 
-    /// Oldest first.
+    /// Returns the current activities, oldest first.
     pub fn activities(&self) -> Vec<Arc<Activity>> {
         self.0.lock().iter().filter_map(Weak::upgrade).collect()
     }
