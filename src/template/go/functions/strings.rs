@@ -1,221 +1,231 @@
-//! sprig's string and regex functions.
+//! sprig's functions that trim, cut, quote, join and split strings. As in Go, lengths and offsets are in bytes.
 
-use rand::seq::{IndexedRandom, SliceRandom};
-use regex::{NoExpand, Regex, RegexBuilder};
+use super::{ANY, Entries, Function, Outcome, Val, check_size, function};
 
-use super::{ANY, Library, Outcome, Row, Val};
-use crate::template::go::{budget::room_for, value::Entries};
+const ELLIPSIS: &str = "...";
 
-const DIGITS: &str = "0123456789";
-const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-/// What compiling an expression costs, in steps.
-const REGEX_STEPS: usize = 500;
-
-pub(super) const ROWS: &[Row] = &[
-    ("trim", 1..=1, |_, a| Ok(a[0].text()?.trim().into())),
-    ("trimAll trimall", 2..=2, |_, a| two(a, |cut, text| text.trim_matches(|c| cut.contains(c)).into())),
-    ("trimPrefix", 2..=2, |_, a| two(a, |prefix, text| text.strip_prefix(prefix).unwrap_or(text).into())),
-    ("trimSuffix", 2..=2, |_, a| two(a, |suffix, text| text.strip_suffix(suffix).unwrap_or(text).into())),
-    ("contains", 2..=2, |_, a| two(a, |part, text| text.contains(part).into())),
-    ("hasPrefix", 2..=2, |_, a| two(a, |prefix, text| text.starts_with(prefix).into())),
-    ("hasSuffix", 2..=2, |_, a| two(a, |suffix, text| text.ends_with(suffix).into())),
-    ("upper", 1..=1, |_, a| Ok(a[0].text()?.to_uppercase().into())),
-    ("lower", 1..=1, |_, a| Ok(a[0].text()?.to_lowercase().into())),
-    ("title", 1..=1, |_, a| {
-        Ok(at_word_starts(&a[0].text()?, |c| !c.is_alphanumeric() && c != '_', str::to_uppercase).into())
+pub(super) const FUNCTIONS: &[Function] = &[
+    // Testing
+    function("contains", 2..=2, |_, args| on_texts(args, |part, text| text.contains(part).into())),
+    function("hasPrefix", 2..=2, |_, args| on_texts(args, |prefix, text| text.starts_with(prefix).into())),
+    function("hasSuffix", 2..=2, |_, args| on_texts(args, |suffix, text| text.ends_with(suffix).into())),
+    // Trimming and cutting
+    function("trim", 1..=1, |_, args| Ok(args[0].text()?.trim().into())),
+    function("trimAll trimall", 2..=2, |_, args| on_texts(args, trim_all)),
+    function("trimPrefix", 2..=2, |_, args| on_texts(args, trim_prefix)),
+    function("trimSuffix", 2..=2, |_, args| on_texts(args, trim_suffix)),
+    function("nospace", 1..=1, |_, args| Ok(args[0].text()?.replace(char::is_whitespace, "").into())),
+    function("initials", 1..=1, |_, args| Ok(initials(&args[0].text()?).into())),
+    function("substr", 3..=3, |_, args| substr(args)),
+    function("trunc", 2..=2, |_, args| trunc(args[0].int()?, &args[1].text()?).map(Val::from)),
+    function("abbrev", 2..=2, |_, args| abbreviate(&args[1].text()?, 0, args[0].int()?).map(Val::from)),
+    function("abbrevboth", 3..=3, |_, args| {
+        abbreviate(&args[2].text()?, args[0].int()?, args[1].int()?).map(Val::from)
     }),
-    ("untitle", 1..=1, |_, a| Ok(at_word_starts(&a[0].text()?, char::is_whitespace, str::to_lowercase).into())),
-    ("swapcase", 1..=1, |_, a| {
-        let swap = |c: char| if c.is_uppercase() { c.to_lowercase().to_string() } else { c.to_uppercase().to_string() };
-        Ok(a[0].text()?.chars().map(swap).collect::<String>().into())
+    // Building and laying out
+    function("repeat", 2..=2, |_, args| repeat(args[0].count()?, &args[1].text()?)),
+    function("replace", 3..=3, |_, args| replace(&args[2].text()?, &args[0].text()?, &args[1].text()?).map(Val::from)),
+    function("plural", 3..=3, |_, args| Ok(if args[2].int()? == 1 { args[0].clone() } else { args[1].clone() })),
+    function("wrap", 2..=2, |_, args| wrap(&args[1].text()?, args[0].int()?, "\n", LongWords::Keep)),
+    function("wrapWith", 3..=3, |_, args| wrap(&args[2].text()?, args[0].int()?, &args[1].text()?, LongWords::Break)),
+    function("indent", 2..=2, |_, args| indent(args).map(Val::from)),
+    function("nindent", 2..=2, |_, args| Ok(format!("\n{}", indent(args)?).into())),
+    // Printing values
+    function("quote", 0..=ANY, |_, args| Ok(with_spaces(printed(args).map(|text| go_quote(&text))))),
+    function("squote", 0..=ANY, |_, args| Ok(with_spaces(printed(args).map(|text| format!("'{text}'"))))),
+    function("cat", 0..=ANY, |_, args| Ok(with_spaces(printed(args)))),
+    function("toString", 1..=1, |_, args| Ok(args[0].to_string().into())),
+    // Lists of strings
+    function("toStrings", 1..=1, |_, args| Ok(to_strings(&args[0]).into_iter().collect())),
+    function("sortAlpha", 1..=1, |_, args| Ok(sort_alpha(&args[0]))),
+    function("join", 2..=2, |_, args| join(&args[0].text()?, &args[1])),
+    function("splitList", 2..=2, |_, args| {
+        on_texts(args, |separator, text| split(text, separator, usize::MAX).into_iter().collect())
     }),
-    ("snakecase", 1..=1, |_, a| Ok(words(&a[0].text()?).join("_").to_lowercase().into())),
-    ("kebabcase", 1..=1, |_, a| Ok(words(&a[0].text()?).join("-").to_lowercase().into())),
-    ("camelcase", 1..=1, |_, a| {
-        let is_gap = |c| matches!(c, '_' | '-' | ' ');
-        Ok(at_word_starts(&a[0].text()?, is_gap, str::to_uppercase).replace(is_gap, "").into())
-    }),
-    ("nospace", 1..=1, |_, a| Ok(a[0].text()?.replace(char::is_whitespace, "").into())),
-    ("initials", 1..=1, |_, a| {
-        Ok(a[0].text()?.split_whitespace().filter_map(|word| word.chars().next()).collect::<String>().into())
-    }),
-    ("repeat", 2..=2, |_, a| {
-        let (count, text) = (count(&a[0])?, a[1].text()?);
-        room_for(count.saturating_mul(text.len())).map(|()| text.repeat(count).into())
-    }),
-    ("substr", 3..=3, |_, a| {
-        let text = a[2].text()?;
-        let end = usize::try_from(a[1].int()?).map_or(text.len(), |end| end.min(text.len()));
-        bytes(&text, a[0].int()?.max(0) as usize, end).map(Val::from)
-    }),
-    ("trunc", 2..=2, |_, a| {
-        let (count, text) = (a[0].int()?, a[1].text()?);
-        let kept = text.len().min(count.unsigned_abs() as usize);
-        if count < 0 { bytes(&text, text.len() - kept, text.len()) } else { bytes(&text, 0, kept) }.map(Val::from)
-    }),
-    ("abbrev", 2..=2, |_, a| abbreviate(&a[1].text()?, 0, a[0].int()?).map(Val::from)),
-    ("abbrevboth", 3..=3, |_, a| abbreviate(&a[2].text()?, a[0].int()?, a[1].int()?).map(Val::from)),
-    ("wrap", 2..=2, |_, a| wrap(&a[1].text()?, a[0].int()?, "\n", false)),
-    ("wrapWith", 3..=3, |_, a| wrap(&a[2].text()?, a[0].int()?, &a[1].text()?, true)),
-    ("quote", 0..=ANY, |_, a| Ok(present(a).map(|text| go_quote(&text)).collect::<Vec<_>>().join(" ").into())),
-    ("squote", 0..=ANY, |_, a| Ok(present(a).map(|text| format!("'{text}'")).collect::<Vec<_>>().join(" ").into())),
-    ("cat", 0..=ANY, |_, a| Ok(present(a).collect::<Vec<_>>().join(" ").into())),
-    ("indent", 2..=2, |_, a| indent(a).map(Val::from)),
-    ("nindent", 2..=2, |_, a| Ok(format!("\n{}", indent(a)?).into())),
-    ("replace", 3..=3, |_, a| replace(&a[2].text()?, &a[0].text()?, &a[1].text()?).map(Val::from)),
-    ("plural", 3..=3, |_, a| Ok(a[usize::from(a[2].int()? != 1)].clone())),
-    ("toString", 1..=1, |_, a| Ok(a[0].to_string().into())),
-    ("toStrings", 1..=1, |_, a| Ok(texts(&a[0]).into_iter().collect())),
-    ("sortAlpha", 1..=1, |_, a| {
-        let mut texts = texts(&a[0]);
-        texts.sort();
-        Ok(texts.into_iter().collect())
-    }),
-    ("join", 2..=2, |_, a| {
-        let (separator, texts) = (a[0].text()?, texts(&a[1]));
-        room_for(separator.len().saturating_mul(texts.len())).map(|()| texts.join(&separator).into())
-    }),
-    ("splitList", 2..=2, |_, a| two(a, |separator, text| split(text, separator, ANY).into_iter().collect())),
-    ("split", 2..=2, |_, a| two(a, |separator, text| numbered(split(text, separator, ANY)))),
-    ("splitn", 3..=3, |_, a| Ok(numbered(split(&a[2].text()?, &a[0].text()?, limit(&a[1])?)))),
-    ("randAlphaNum", 1..=1, |it, a| random_text(it, &a[0], &[LETTERS, DIGITS].concat())),
-    ("randAlpha", 1..=1, |it, a| random_text(it, &a[0], LETTERS)),
-    ("randNumeric", 1..=1, |it, a| random_text(it, &a[0], DIGITS)),
-    ("randAscii", 1..=1, |it, a| random_text(it, &a[0], &(' '..='~').collect::<String>())),
-    ("shuffle", 1..=1, |it, a| {
-        let mut characters: Vec<char> = a[0].text()?.chars().collect();
-        characters.shuffle(it.random());
-        Ok(String::from_iter(characters).into())
-    }),
-    ("regexMatch mustRegexMatch", 2..=2, |it, a| Ok(regex(it, a)?.is_match(&a[1].text()?).into())),
-    ("regexFind mustRegexFind", 2..=2, |it, a| {
-        Ok(regex(it, a)?.find(&a[1].text()?).map_or("", |found| found.as_str()).into())
-    }),
-    ("regexFindAll mustRegexFindAll", 3..=3, |it, a| {
-        Ok(regex(it, a)?.find_iter(&a[1].text()?).take(limit(&a[2])?).map(|found| found.as_str()).collect())
-    }),
-    ("regexSplit mustRegexSplit", 3..=3, |it, a| Ok(regex(it, a)?.splitn(&a[1].text()?, limit(&a[2])?).collect())),
-    ("regexReplaceAll mustRegexReplaceAll", 3..=3, |it, a| regex_replace(it, a, true)),
-    ("regexReplaceAllLiteral mustRegexReplaceAllLiteral", 3..=3, |it, a| regex_replace(it, a, false)),
-    ("regexQuoteMeta", 1..=1, |_, a| {
-        let escape = |c: char| if "\\.+*?()|[]{}^$".contains(c) { format!("\\{c}") } else { c.into() };
-        Ok(a[0].text()?.chars().map(escape).collect::<String>().into())
-    }),
+    function("split", 2..=2, |_, args| on_texts(args, |separator, text| numbered(split(text, separator, usize::MAX)))),
+    function("splitn", 3..=3, |_, args| Ok(numbered(split(&args[2].text()?, &args[0].text()?, limit(&args[1])?)))),
 ];
 
-fn two(arguments: &[Val], body: impl Fn(&str, &str) -> Val) -> Outcome {
-    Ok(body(&arguments[0].text()?, &arguments[1].text()?))
+/// Calls `body` with two arguments that must be strings.
+fn on_texts(args: &[Val], body: impl Fn(&str, &str) -> Val) -> Outcome {
+    Ok(body(&args[0].text()?, &args[1].text()?))
 }
 
-pub(super) fn count(value: &Val) -> Outcome<usize> {
-    usize::try_from(value.int()?).map_err(|_| format!("the count {value} is negative"))
+/// Reads a limit on the number of results. A negative number means that there is no limit.
+pub(super) fn limit(value: &Val) -> Outcome<usize> {
+    Ok(usize::try_from(value.int()?).unwrap_or(usize::MAX))
 }
 
-/// A negative one is none.
-fn limit(value: &Val) -> Outcome<usize> {
-    Ok(usize::try_from(value.int()?).unwrap_or(ANY))
-}
-
-/// Go cuts strings by bytes.
-pub(super) fn bytes(text: &str, start: usize, end: usize) -> Outcome<String> {
-    let part = text
-        .as_bytes()
-        .get(start..end)
-        .ok_or_else(|| format!("{start} to {end} is out of range for {} bytes", text.len()))?;
-    Ok(String::from_utf8_lossy(part).into_owned())
-}
-
-fn present(values: &[Val]) -> impl Iterator<Item = String> {
-    values.iter().filter(|value| !matches!(value, Val::Nil)).map(Val::to_string)
-}
-
-fn texts(value: &Val) -> Vec<String> {
-    present(value.list().unwrap_or(std::slice::from_ref(value))).collect()
-}
-
-fn go_quote(text: &str) -> String {
-    let escape = |c: char| match "\u{7}\u{8}\u{c}\n\r\t\u{b}\"\\".find(c) {
-        Some(at) => format!("\\{}", &"abfnrtv\"\\"[at..=at]),
-        None if c.is_ascii_control() => format!("\\x{:02x}", u32::from(c)),
-        None if c.is_control() || c.is_whitespace() && c != ' ' => format!("\\u{:04x}", u32::from(c)),
-        None => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-fn at_word_starts(text: &str, is_gap: fn(char) -> bool, change: fn(&str) -> String) -> String {
-    let words = text.split_inclusive(is_gap).map(|word| word.split_at(word.ceil_char_boundary(1)));
-    words.map(|(first, rest)| change(first) + rest).collect()
-}
-
-/// `HTTPServer2go` has the words HTTP, Server and 2go.
-fn words(text: &str) -> Vec<String> {
-    let characters: Vec<char> = text.chars().collect();
-    let mut words = vec![String::new()];
-    for (at, &this) in characters.iter().enumerate() {
-        let before = at.checked_sub(1).map(|at| characters[at]).filter(|c| c.is_alphanumeric());
-        let goes_on_lower = characters[at + 1..]
-            .iter()
-            .take(8)
-            .find(|c| !this.is_numeric() || !c.is_numeric())
-            .is_some_and(|c| c.is_lowercase());
-        let starts_word = before.is_some_and(|before| match this {
-            _ if this.is_uppercase() => !before.is_uppercase() || goes_on_lower,
-            _ => this.is_numeric() && before.is_alphabetic() && goes_on_lower,
-        });
-        let is_gap = matches!(this, '_' | '-') || this.is_whitespace();
-        words.extend((starts_word || is_gap).then(String::new));
-        words.last_mut().into_iter().for_each(|word| word.extend((!is_gap).then_some(this)));
+/// Cuts by bytes, as Go does. What is left of a character that is cut through becomes U+FFFD.
+pub(super) fn byte_range(text: &str, start: usize, end: usize) -> Outcome<String> {
+    match text.as_bytes().get(start..end) {
+        Some(part) => Ok(String::from_utf8_lossy(part).into_owned()),
+        None => Err(format!("{start} to {end} is out of range for {} bytes", text.len())),
     }
-    words
 }
 
+fn trim_all(characters: &str, text: &str) -> Val {
+    text.trim_matches(|c| characters.contains(c)).into()
+}
+
+fn trim_prefix(prefix: &str, text: &str) -> Val {
+    text.strip_prefix(prefix).unwrap_or(text).into()
+}
+
+fn trim_suffix(suffix: &str, text: &str) -> Val {
+    text.strip_suffix(suffix).unwrap_or(text).into()
+}
+
+fn initials(text: &str) -> String {
+    text.split_whitespace().filter_map(|word| word.chars().next()).collect()
+}
+
+/// `substr START END TEXT`. A negative START is the text's start, and a negative END is its end.
+fn substr(args: &[Val]) -> Outcome {
+    let text = args[2].text()?;
+    let end = limit(&args[1])?.min(text.len());
+    let start = args[0].int()?.max(0) as usize;
+    byte_range(&text, start, end).map(Val::from)
+}
+
+/// Keeps the first `count` bytes, or the last ones if `count` is negative.
+fn trunc(count: i64, text: &str) -> Outcome<String> {
+    let kept = text.len().min(count.unsigned_abs() as usize);
+    if count < 0 { byte_range(text, text.len() - kept, text.len()) } else { byte_range(text, 0, kept) }
+}
+
+/// Shortens the text to `width` bytes that start near `offset`, with an ellipsis on each side that was cut.
 fn abbreviate(text: &str, offset: i64, width: i64) -> Outcome<String> {
-    let (length, width) = (text.len(), width.max(0) as usize);
-    if width < if offset > 0 { 7 } else { 4 } || length <= width {
+    let length = text.len();
+    let width = width.max(0) as usize;
+
+    // The result needs room for its ellipses and one byte of the text.
+    let min_width = if offset > 0 { 7 } else { 4 };
+    if width < min_width || length <= width {
         return Ok(text.to_owned());
     }
-    match (offset.max(0) as usize).min(length - (width - 3)) {
-        ..=4 => Ok(bytes(text, 0, width - 3)? + "..."),
-        offset if offset + width - 3 < length => {
-            Ok(format!("...{}", abbreviate(&bytes(text, offset, length)?, 0, width as i64 - 3)?))
-        }
-        _ => Ok(format!("...{}", bytes(text, length - (width - 3), length)?)),
+
+    let kept = width - ELLIPSIS.len();
+    let offset = (offset.max(0) as usize).min(length - kept);
+    if offset <= 4 {
+        return Ok(byte_range(text, 0, kept)? + ELLIPSIS);
     }
+
+    let mut tail = byte_range(text, offset, length)?;
+    if offset + kept < length {
+        tail = abbreviate(&tail, 0, kept as i64)?;
+    }
+    Ok(format!("{ELLIPSIS}{tail}"))
 }
 
-fn wrap(text: &str, width: i64, separator: &str, breaks_words: bool) -> Outcome {
-    let (width, mut rest, mut lines) = (width.max(1) as usize, text, Vec::new());
-    while rest.len() > width {
-        if let Some(after) = rest.strip_prefix(' ') {
-            rest = after;
-            continue;
-        }
-        let (end, gap) = match rest.as_bytes()[..=width].iter().rposition(|byte| *byte == b' ') {
-            Some(space) => (space, 1),
-            None if breaks_words => (rest.ceil_char_boundary(width), 0),
-            None => match rest.find(' ') {
-                Some(space) => (space, 1),
-                None => break,
-            },
-        };
-        lines.push(&rest[..end]);
-        rest = &rest[end + gap..];
-    }
-    lines.push(rest);
-    room_for(lines.len().saturating_mul(separator.len())).map(|()| lines.join(separator).into())
+fn repeat(count: usize, text: &str) -> Outcome {
+    check_size(count.saturating_mul(text.len()))?;
+    Ok(text.repeat(count).into())
 }
 
 fn replace(text: &str, old: &str, new: &str) -> Outcome<String> {
-    room_for(text.matches(old).count().saturating_mul(new.len())).map(|()| text.replace(old, new))
+    let matches = text.matches(old).count();
+    check_size(matches.saturating_mul(new.len()))?;
+    Ok(text.replace(old, new))
 }
 
-fn indent(arguments: &[Val]) -> Outcome<String> {
-    let width = count(&arguments[0])?;
-    let margin = room_for(width).map(|()| " ".repeat(width))?;
-    Ok(format!("{margin}{}", replace(&arguments[1].text()?, "\n", &format!("\n{margin}"))?))
+/// What wrapping does with a word that is longer than a line.
+#[derive(PartialEq)]
+enum LongWords {
+    Keep,
+    Break,
 }
 
+fn wrap(text: &str, width: i64, separator: &str, long_words: LongWords) -> Outcome {
+    let width = width.max(1) as usize;
+    let mut lines = Vec::new();
+    let mut rest = text;
+
+    while rest.len() > width {
+        if let Some(after_space) = rest.strip_prefix(' ') {
+            rest = after_space;
+            continue;
+        }
+
+        let last_space_in_line = rest.as_bytes()[..=width].iter().rposition(|byte| *byte == b' ');
+        if last_space_in_line.is_none() && long_words == LongWords::Break {
+            let (line, after) = rest.split_at(rest.ceil_char_boundary(width));
+            lines.push(line);
+            rest = after;
+            continue;
+        }
+
+        let Some(space) = last_space_in_line.or_else(|| rest.find(' ')) else { break };
+        lines.push(&rest[..space]);
+        rest = &rest[space + 1..];
+    }
+    lines.push(rest);
+
+    check_size(lines.len().saturating_mul(separator.len()))?;
+    Ok(lines.join(separator).into())
+}
+
+/// `indent WIDTH TEXT` puts spaces before every line.
+fn indent(args: &[Val]) -> Outcome<String> {
+    let width = args[0].count()?;
+    check_size(width)?;
+
+    let margin = " ".repeat(width);
+    let indented = replace(&args[1].text()?, "\n", &format!("\n{margin}"))?;
+    Ok(margin + &indented)
+}
+
+/// The text of each value that is not nil.
+fn printed(values: &[Val]) -> impl Iterator<Item = String> {
+    values.iter().filter(|value| !value.is_nil()).map(Val::to_string)
+}
+
+fn with_spaces(texts: impl Iterator<Item = String>) -> Val {
+    texts.collect::<Vec<_>>().join(" ").into()
+}
+
+/// Writes a string literal, as Go's `%q` does.
+fn go_quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        let code = u32::from(character);
+        match character {
+            '\u{7}' => quoted += r"\a",
+            '\u{8}' => quoted += r"\b",
+            '\u{c}' => quoted += r"\f",
+            '\n' => quoted += r"\n",
+            '\r' => quoted += r"\r",
+            '\t' => quoted += r"\t",
+            '\u{b}' => quoted += r"\v",
+            '"' | '\\' => quoted.extend(['\\', character]),
+            ' ' => quoted.push(' '),
+            _ if character.is_ascii_control() => quoted += &format!("\\x{code:02x}"),
+            _ if character.is_control() || character.is_whitespace() => quoted += &format!("\\u{code:04x}"),
+            _ => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+/// The texts of a list's items. Any other value counts as a list of one.
+fn to_strings(value: &Val) -> Vec<String> {
+    let items = value.list().unwrap_or(std::slice::from_ref(value));
+    printed(items).collect()
+}
+
+fn sort_alpha(list: &Val) -> Val {
+    let mut texts = to_strings(list);
+    texts.sort();
+    texts.into_iter().collect()
+}
+
+fn join(separator: &str, list: &Val) -> Outcome {
+    let texts = to_strings(list);
+    check_size(separator.len().saturating_mul(texts.len()))?;
+    Ok(texts.join(separator).into())
+}
+
+/// Splits into at most `limit` parts. An empty separator splits into all the characters, whatever the limit.
 fn split<'a>(text: &'a str, separator: &'a str, limit: usize) -> Vec<&'a str> {
     match separator {
         "" => text.split_inclusive(|_| true).collect(),
@@ -223,38 +233,8 @@ fn split<'a>(text: &'a str, separator: &'a str, limit: usize) -> Vec<&'a str> {
     }
 }
 
+/// A map with the keys `_0`, `_1` and so on, which is what sprig's `split` gives.
 fn numbered(parts: Vec<&str>) -> Val {
-    parts.into_iter().enumerate().map(|(at, part)| (format!("_{at}").into(), part.into())).collect::<Entries>().into()
-}
-
-fn random_text(library: &mut Library<'_>, length: &Val, alphabet: &str) -> Outcome {
-    let length = count(length)?;
-    room_for(length)?;
-    Ok((0..length)
-        .filter_map(|_| alphabet.as_bytes().choose(library.random()).copied().map(char::from))
-        .collect::<String>()
-        .into())
-}
-
-fn regex(library: &mut Library<'_>, arguments: &[Val]) -> Outcome<Regex> {
-    let pattern = arguments[0].text()?;
-    library.budget.spend(REGEX_STEPS + pattern.len() * (8 + arguments[1].text()?.len() / 64))?;
-    // In Go these classes are ASCII, which also keeps the compiled form small.
-    let mut ascii = String::new();
-    let mut characters = pattern.chars();
-    while let Some(character) = characters.next() {
-        match (character, (character == '\\').then(|| characters.next()).flatten()) {
-            (_, Some('d')) => ascii += "[0-9]",
-            (_, Some('w')) => ascii += "[0-9A-Za-z_]",
-            (first, second) => ascii.extend([first].into_iter().chain(second)),
-        }
-    }
-    RegexBuilder::new(&ascii).size_limit(1 << 20).build().map_err(|error| error.to_string())
-}
-
-fn regex_replace(library: &mut Library<'_>, arguments: &[Val], expands: bool) -> Outcome {
-    let (regex, text, new) = (regex(library, arguments)?, arguments[1].text()?, arguments[2].text()?);
-    let copies = if expands { new.matches('$').count() } else { 0 };
-    room_for(regex.find_iter(&text).count().saturating_mul(new.len()).max(copies.saturating_mul(text.len())))?;
-    Ok((*if expands { regex.replace_all(&text, &*new) } else { regex.replace_all(&text, NoExpand(&new)) }).into())
+    let entries = parts.into_iter().enumerate().map(|(at, part)| (format!("_{at}").into(), part.into()));
+    entries.collect::<Entries>().into()
 }
