@@ -1,4 +1,4 @@
-//! Text files as editors save them.
+//! Reading a text file that a user names.
 
 use std::{fs::File, io::Read, path::Path};
 
@@ -6,12 +6,15 @@ use crate::error::{Error, Result};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 
-/// Reads UTF-8 or UTF-16, with or without a byte-order mark. Lines end in `\n` afterwards.
+/// Reads UTF-8, or the UTF-16 that a byte-order mark announces. Every line of the result ends in `\n`, not `\r`.
 pub(crate) fn read(path: &Path) -> Result<String> {
+    let unreadable = |error| Error::input(format!("cannot read {}", path.display())).because(error);
+    let file = File::open(path).map_err(unreadable)?;
+
+    // One byte more than the limit shows that a file is too large, even if it never ends.
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::input(format!("cannot read {}", path.display())).because(error))?;
+    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+
     decode(&bytes).map_err(|error| error.at(path.display()))
 }
 
@@ -19,42 +22,49 @@ fn decode(bytes: &[u8]) -> Result<String> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Error::input("the file is larger than the limit of 16 MiB"));
     }
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=255, 0, _, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=255, 0, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = &bytes[..error.utf8_error().valid_up_to()];
-            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
-            Error::input(format!("line {line} is not UTF-8")).hint("save the file as UTF-8")
-        })?,
-    };
-    if let Some(at) = text.find('\0') {
-        let line = 1 + text[..at].matches('\n').count();
-        return Err(Error::input(format!("line {line} holds a NUL byte: this is not a text file")));
+
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+
+    let refuse = |message: String| Err(Error::input(message).hint("save the file as UTF-8"));
+    if is_malformed {
+        let line = first_line_with(char::REPLACEMENT_CHARACTER, &text);
+        return refuse(format!("line {line} is not {}", encoding.name()));
     }
-    Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"))
+    if text.contains('\0') {
+        let line = first_line_with('\0', &text);
+        return refuse(format!("line {line} holds a NUL byte: this is not a text file"));
+    }
+
+    Ok(text)
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, rest) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .ok()
-        .filter(|_| rest.is_empty())
-        .ok_or_else(|| Error::input("the file starts as UTF-16 but is not valid UTF-16"))
+/// The number of the first line that holds `character`, counted from 1.
+fn first_line_with(character: char, text: &str) -> usize {
+    1 + text.lines().take_while(|line| !line.contains(character)).count()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    fn refusal(bytes: &[u8]) -> String {
+        decode(bytes).unwrap_err().to_string()
+    }
+
     #[test]
-    fn every_encoding_gives_the_same_text() {
-        for saved in ["a: é\r\nb\r\n", "\u{FEFF}a: é\nb\n", "a: é\rb\r"] {
-            let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [saved.as_bytes(), &little, &big] {
-                assert_eq!(decode(bytes).unwrap(), "a: é\nb\n");
+    fn every_encoding_and_line_end_gives_the_same_text() {
+        for plain in ["a: é\r\nb\r\n", "a: é\nb\n", "a: é\rb\r"] {
+            let marked = format!("\u{FEFF}{plain}");
+            let little = utf16(&marked, u16::to_le_bytes);
+            let big = utf16(&marked, u16::to_be_bytes);
+
+            for bytes in [plain.as_bytes(), marked.as_bytes(), &little, &big] {
+                assert_eq!(decode(bytes).unwrap(), "a: é\nb\n", "{bytes:?}");
             }
         }
     }
@@ -68,9 +78,34 @@ mod tests {
     }
 
     #[test]
-    fn other_bytes_are_refused_with_their_line() {
-        assert!(decode(b"ok\n\xE9t\xE9").unwrap_err().to_string().starts_with("line 2 is not UTF-8"));
-        assert!(decode(b"okay\n\n\0").unwrap_err().to_string().starts_with("line 3 holds a NUL"));
-        assert!(decode(&vec![b'a'; MAX_FILE_BYTES + 1]).unwrap_err().to_string().contains("16 MiB"));
+    fn latin_1_is_refused_with_the_file_and_line() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, b"ok\n\xE9t\xE9").unwrap();
+
+        let expected = format!("{}: line 2 is not UTF-8\n  hint: save the file as UTF-8", file.path().display());
+        assert_eq!(read(file.path()).unwrap_err().to_string(), expected);
+    }
+
+    #[test]
+    fn a_nul_byte_is_refused_with_its_line() {
+        assert!(refusal(b"okay\n\n\0").starts_with("line 3 holds a NUL"));
+    }
+
+    #[test]
+    fn utf_16_without_a_mark_is_refused() {
+        let message = refusal(&utf16("a: 1\n", u16::to_le_bytes));
+        assert_eq!(message, "line 1 holds a NUL byte: this is not a text file\n  hint: save the file as UTF-8");
+    }
+
+    #[test]
+    fn utf_16_that_is_cut_short_is_refused() {
+        let mut bytes = utf16("\u{FEFF}a\nbc", u16::to_le_bytes);
+        bytes.pop();
+        assert!(refusal(&bytes).starts_with("line 2 is not UTF-16LE"));
+    }
+
+    #[test]
+    fn a_file_over_the_limit_is_refused() {
+        assert!(refusal(&vec![b'a'; MAX_FILE_BYTES + 1]).contains("16 MiB"));
     }
 }
