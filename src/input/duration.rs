@@ -2,61 +2,75 @@
 
 use std::time::Duration;
 
+use kube::core::duration::{Duration as GoDuration, ParseError};
+
 use crate::error::{Error, Result};
 
-/// Keeps every sum of an instant and a duration far from overflow.
+/// The longest duration that a user may give. It keeps every sum of an instant and a duration far from overflow.
 pub(crate) const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
-const UNITS: [(&str, f64); 7] =
-    [("ns", 1e-9), ("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
-
+/// Refuses a number that is negative, not finite or above [`LONGEST`].
 pub(crate) fn from_seconds(seconds: f64) -> Result<Duration> {
-    Duration::try_from_secs_f64(seconds)
-        .ok()
-        .filter(|duration| *duration <= LONGEST)
-        .ok_or_else(|| Error::input(format!("a duration must be between 0 and one year, not {seconds} seconds")))
-}
-
-/// Reads `250ms`, `1m30s` or a bare number of seconds.
-pub(crate) fn parse(text: &str) -> Result<Duration> {
-    let seconds = text.parse().ok().or_else(|| sum_of_parts(text)).ok_or_else(|| {
-        Error::input(format!("{text:?} is not a duration"))
-            .hint(r#"write a number of seconds, or a string such as "250ms" or "1m30s""#)
-    })?;
-    from_seconds(seconds)
-}
-
-fn sum_of_parts(mut text: &str) -> Option<f64> {
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut seconds = 0.0;
-    loop {
-        let (number, rest) = text.split_at(text.find(|c| !is_numeric(c))?);
-        let (unit, rest) = rest.split_at(rest.find(is_numeric).unwrap_or(rest.len()));
-        seconds += number.parse::<f64>().ok()? * UNITS.iter().find(|(name, _)| *name == unit)?.1;
-        if rest.is_empty() {
-            return Some(seconds);
-        }
-        text = rest;
+    match Duration::try_from_secs_f64(seconds) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        _ => Err(out_of_range(&format!("{seconds} seconds"))),
     }
 }
 
-/// About three significant digits, in a form that [`parse`] reads.
+/// Reads a Go duration such as `250ms` or `1m30s`, or a bare number of seconds.
+pub(crate) fn parse(text: &str) -> Result<Duration> {
+    if let Ok(seconds) = text.parse() {
+        return from_seconds(seconds);
+    }
+
+    // kube's parser alone would take "" and "-" for zero, "+-1s" for a second, and "1m0" for a minute.
+    let starts_with_number = text.starts_with(|c: char| c.is_ascii_digit() || c == '.');
+    let ends_with_unit = text.ends_with(char::is_alphabetic);
+    if !starts_with_number || !ends_with_unit {
+        return Err(not_a_duration(text));
+    }
+
+    match text.parse::<GoDuration>() {
+        Ok(duration) => from_seconds(Duration::from(duration).as_secs_f64()),
+        Err(error @ ParseError::Overflow) => Err(out_of_range(text).with_source(error)),
+        Err(error) => Err(not_a_duration(text).with_source(error)),
+    }
+}
+
+fn out_of_range(given: &str) -> Error {
+    Error::input(format!("a duration must be between 0 and one year, not {given}"))
+}
+
+fn not_a_duration(text: &str) -> Error {
+    Error::input(format!("{text:?} is not a duration"))
+        .hint(r#"write a number of seconds, or a string such as "250ms" or "1m30s""#)
+}
+
+/// Writes about three significant digits, in a form that [`parse`] reads.
 pub(crate) fn show(duration: Duration) -> String {
     let seconds = duration.as_secs_f64();
+
+    // Each unit starts where the smaller one would round up to it.
     if seconds >= 59.95 {
         return match seconds.round() as u64 {
             whole if whole % 60 == 0 => format!("{}m", whole / 60),
             whole => format!("{}m{}s", whole / 60, whole % 60),
         };
     }
-    let (value, unit) = if seconds >= 0.9995 { (seconds, "s") } else { (seconds * 1e3, "ms") };
+    if seconds >= 0.9995 {
+        return format!("{}s", round_to_three_digits(seconds));
+    }
+    format!("{}ms", round_to_three_digits(seconds * 1e3))
+}
+
+fn round_to_three_digits(value: f64) -> f64 {
     let scale = match value {
         ..1.0 => 1000.0,
         ..10.0 => 100.0,
         ..100.0 => 10.0,
         _ => 1.0,
     };
-    format!("{}{unit}", (value * scale).round() / scale)
+    (value * scale).round() / scale
 }
 
 #[cfg(test)]
@@ -78,10 +92,36 @@ mod tests {
     }
 
     #[test]
+    fn reads_every_unit() {
+        let cases = [("7ns", 7), ("7us", 7000), ("7µs", 7000), (".5s", 500_000_000), ("1h1m1s1ns", 3_661_000_000_001)];
+        for (text, nanos) in cases {
+            assert_eq!(parse(text).unwrap(), Duration::from_nanos(nanos), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_stray_signs_and_numbers_with_a_hint() {
+        for text in ["", "-", "+", "+1s", "+-1s", "--1s", "1m0", "1s-1s", "1s 1s", "1é", "1e3s", "infs"] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.contains("is not a duration\n  hint: write a number"), "{text}: {message}");
+        }
+    }
+
+    #[test]
+    fn a_huge_duration_names_the_limit() {
+        let beyond_f64 = format!("{}h", "9".repeat(400));
+        let sum_beyond_u64 = "10000000000000000000s".repeat(2);
+        for text in ["8761h", "99999999999999999999h", &beyond_f64, &sum_beyond_u64] {
+            let message = parse(text).unwrap_err().to_string();
+            assert!(message.starts_with("a duration must be between 0 and one year"), "{text}: {message}");
+        }
+    }
+
+    #[test]
     fn shows_three_digits() {
         let cases = [(123, "0.123ms"), (1234, "1.23ms"), (999_999, "1s"), (12_340_000, "12.3s"), (300_000_000, "5m")];
         for (micros, text) in cases {
-            assert_eq!(show(Duration::from_micros(micros)), text);
+            assert_eq!(show(Duration::from_micros(micros)), text, "{micros} microseconds");
         }
     }
 }
