@@ -1,23 +1,24 @@
 //! Labels and annotations with a meaning, and Kubernetes' rules for names.
 
-/// Names the group that an object is a member of. Shared with kwokctl.
+/// The label that names an object's group. kwokctl uses the same one.
 pub(crate) const GROUP_LABEL: &str = "kwok.x-k8s.io/kwokctl-scale";
-/// Names the run that made an object. Clean-up goes by it.
+/// The label that names the run that made an object. Clean-up finds objects by it.
 pub(crate) const RUN_LABEL: &str = "kwok-sim/run";
-/// With the value [`FAKE`], marks a node that no real kubelet drives.
+/// With the value [`FAKE`], this key marks a node that no real kubelet drives.
 pub(crate) const FAKE_NODE_KEY: &str = "kwok.x-k8s.io/node";
 pub(crate) const FAKE: &str = "fake";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub(crate) const CLUSTER_API: &str = "cluster.x-k8s.io";
 pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
-/// How the embedded server's version ends.
+/// The suffix of the embedded server's version.
 pub(crate) const EMBEDDED_BUILD: &str = "+kwok-sim";
 
-fn is_word(text: &str, edge: fn(&u8) -> bool, inside: &[u8]) -> bool {
+/// Whether `text` starts and ends with a letter, and has only letters and `punctuation` in between.
+fn is_word(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
     let bytes = text.as_bytes();
-    bytes.first().is_some_and(edge)
-        && bytes.last().is_some_and(edge)
-        && bytes.iter().all(|byte| edge(byte) || inside.contains(byte))
+    bytes.first().is_some_and(is_letter)
+        && bytes.last().is_some_and(is_letter)
+        && bytes.iter().all(|byte| is_letter(byte) || punctuation.contains(byte))
 }
 
 fn is_lower_word(text: &str) -> bool {
@@ -35,7 +36,7 @@ pub(crate) fn is_dns_subdomain(text: &str) -> bool {
 }
 
 pub(crate) fn is_label_value(text: &str) -> bool {
-    text.is_empty() || text.len() <= 63 && is_word(text, u8::is_ascii_alphanumeric, b"-_.")
+    text.is_empty() || (text.len() <= 63 && is_word(text, u8::is_ascii_alphanumeric, b"-_."))
 }
 
 /// The key of a label, annotation or taint: `name` or `prefix/name`.
@@ -53,11 +54,31 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_follow_the_rules_of_kubernetes() {
-        assert!(is_dns_label("web-0") && !is_dns_label("web.0") && !is_dns_label("-web"));
-        assert!(is_dns_subdomain("web.0") && !is_dns_subdomain("Web") && !is_dns_subdomain("a..b"));
-        assert!(is_label_value("") && is_label_value("A_b.c") && !is_label_value("a b"));
+    fn a_dns_label_has_no_dots_and_starts_with_a_letter_or_digit() {
+        assert!(is_dns_label("web-0"));
+        assert!(!is_dns_label("web.0"));
+        assert!(!is_dns_label("-web"));
+    }
+
+    #[test]
+    fn a_dns_subdomain_is_lower_case_words_between_dots() {
+        assert!(is_dns_subdomain("web.0"));
+        assert!(!is_dns_subdomain("Web"));
+        assert!(!is_dns_subdomain("a..b"));
+    }
+
+    #[test]
+    fn a_label_value_is_empty_or_one_short_word() {
+        assert!(is_label_value(""));
+        assert!(is_label_value("A_b.c"));
+        assert!(!is_label_value("a b"));
         assert!(!is_label_value(&"a".repeat(64)));
-        assert!(is_qualified_name(GROUP_LABEL) && !is_qualified_name("a/b/c") && !is_qualified_name("a/"));
+    }
+
+    #[test]
+    fn a_qualified_name_has_a_name_and_at_most_one_prefix() {
+        assert!(is_qualified_name(GROUP_LABEL));
+        assert!(!is_qualified_name("a/b/c"));
+        assert!(!is_qualified_name("a/"));
     }
 }

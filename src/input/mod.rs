@@ -1,4 +1,6 @@
 //! Reading what users write: files, durations, quantities, YAML, and names with typos.
+//!
+//! It imports only `error`. `text` reads files, and everything else is pure.
 
 pub(crate) mod duration;
 pub(crate) mod quantity;
@@ -8,7 +10,7 @@ pub(crate) mod yaml;
 
 /// How deeply any value that a user gives may nest.
 pub(crate) const MAX_DEPTH: usize = 128;
-/// The largest object: the limit of kube-apiserver on a request body.
+/// The size of the largest object, which is kube-apiserver's limit on a request body.
 pub(crate) const MAX_OBJECT_BYTES: usize = 3 << 20;
 
 /// A finite number as JSON. A whole one becomes an integer, since Kubernetes refuses `3.0` for one.
@@ -40,6 +42,7 @@ pub(crate) fn type_of(value: &serde_json::Value) -> &'static str {
     }
 }
 
+/// Two lower-case hexadecimal digits for each byte.
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

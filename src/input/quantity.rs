@@ -3,9 +3,12 @@
 use std::fmt;
 
 const NANO: i128 = 1_000_000_000;
+/// Each suffix is worth 1000 times the one before, starting at a billionth.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+/// Each suffix is worth 1024 times the one before, starting at 1.
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
+/// How a quantity was written. Its canonical form keeps the notation where it can.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Notation {
     Decimal,
@@ -13,7 +16,33 @@ enum Notation {
     Exponent,
 }
 
-/// Displays in the canonical form that kube-apiserver stores.
+/// What a quantity's suffix multiplies its number by: `factor * 10^exponent`.
+struct Suffix {
+    notation: Notation,
+    factor: u128,
+    exponent: i32,
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Option<Self> {
+        if let Some(index) = DECIMAL.iter().position(|known| *known == text) {
+            return Some(Self { notation: Notation::Decimal, factor: 1, exponent: decimal_exponent(index) });
+        }
+        if let Some(index) = BINARY.iter().position(|known| *known == text) {
+            return Some(Self { notation: Notation::Binary, factor: 1 << (10 * index), exponent: 0 });
+        }
+
+        let exponent: i16 = text.strip_prefix(['e', 'E'])?.parse().ok()?;
+        Some(Self { notation: Notation::Exponent, factor: 1, exponent: exponent.into() })
+    }
+}
+
+/// The power of ten that `DECIMAL[index]` stands for.
+fn decimal_exponent(index: usize) -> i32 {
+    index as i32 * 3 - 9
+}
+
+/// An amount of a resource. It displays in the canonical form that kube-apiserver stores.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Quantity {
     /// Billionths of the unit, rounded away from zero.
@@ -32,21 +61,20 @@ impl Quantity {
 
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (number, suffix) =
-            unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+        let suffix_start = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(suffix_start);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+
         let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-        let position = |suffixes: &[&str]| suffixes.iter().position(|known| *known == suffix).map(|at| at as i32);
-        let (notation, factor, exponent) = match (position(&DECIMAL), position(&BINARY)) {
-            (Some(at), _) => (Notation::Decimal, 1, at * 3 - 9),
-            (_, Some(at)) => (Notation::Binary, 1 << (10 * at), 0),
-            _ => (Notation::Exponent, 1, i32::from(suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?)),
-        };
-        let shift = exponent + 9 - i32::try_from(fraction.len()).ok()?;
-        let (scaled, power) = (digits.checked_mul(factor)?, 10u128.checked_pow(shift.unsigned_abs()));
-        let nanos = if shift >= 0 { scaled.checked_mul(power?)? } else { scaled.div_ceil(power.unwrap_or(u128::MAX)) };
-        let nanos = i128::try_from(nanos).ok()?;
-        Some(Self { nanos: if text.starts_with('-') { -nanos } else { nanos }, notation })
+        let decimals = i32::try_from(fraction.len()).ok()?;
+        let suffix = Suffix::parse(suffix)?;
+
+        let scaled = digits.checked_mul(suffix.factor)?;
+        let magnitude = times_power_of_ten(scaled, suffix.exponent + 9 - decimals)?;
+        let magnitude = i128::try_from(magnitude).ok()?;
+
+        let nanos = if text.starts_with('-') { -magnitude } else { magnitude };
+        Some(Self { nanos, notation: suffix.notation })
     }
 
     /// Kubernetes keeps the resources of pods and nodes to a thousandth.
@@ -56,28 +84,46 @@ impl Quantity {
     }
 }
 
+/// `value * 10^exponent`, rounded up. `None` if that overflows.
+fn times_power_of_ten(value: u128, exponent: i32) -> Option<u128> {
+    let power = 10u128.checked_pow(exponent.unsigned_abs());
+    if exponent >= 0 { value.checked_mul(power?) } else { Some(value.div_ceil(power.unwrap_or(u128::MAX))) }
+}
+
+/// A whole number, with the index of the suffix that follows it.
+struct Reduced {
+    number: i128,
+    suffix: usize,
+}
+
+/// Picks the largest of `suffixes` that leaves the number whole. Each is worth `base` times the one before.
+fn reduce(mut number: i128, base: i128, suffixes: &[&str]) -> Reduced {
+    let mut suffix = 0;
+    while number % base == 0 && suffix + 1 < suffixes.len() {
+        number /= base;
+        suffix += 1;
+    }
+    Reduced { number, suffix }
+}
+
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reduce = |mut value: i128, base: i128, steps: usize| {
-            let mut step = 0;
-            while value % base == 0 && step + 1 < steps {
-                (value, step) = (value / base, step + 1);
-            }
-            (value, step)
-        };
         if self.nanos == 0 {
             return f.write_str("0");
         }
-        if self.notation == Notation::Binary && self.nanos % NANO == 0 && self.nanos.abs() >= 1024 * NANO {
-            let (value, step) = reduce(self.nanos / NANO, 1024, BINARY.len());
-            return write!(f, "{value}{}", BINARY[step]);
+
+        let is_whole = self.nanos % NANO == 0;
+        if self.notation == Notation::Binary && is_whole && self.nanos.abs() >= 1024 * NANO {
+            let Reduced { number, suffix } = reduce(self.nanos / NANO, 1024, &BINARY);
+            return write!(f, "{number}{}", BINARY[suffix]);
         }
-        match reduce(self.nanos, 1000, DECIMAL.len()) {
-            (value, step) if self.notation == Notation::Exponent && step != 3 => {
-                write!(f, "{value}e{}", step as i32 * 3 - 9)
-            }
-            (value, step) => write!(f, "{value}{}", DECIMAL[step]),
+
+        let Reduced { number, suffix } = reduce(self.nanos, 1000, &DECIMAL);
+        let exponent = decimal_exponent(suffix);
+        if self.notation == Notation::Exponent && exponent != 0 {
+            return write!(f, "{number}e{exponent}");
         }
+        write!(f, "{number}{}", DECIMAL[suffix])
     }
 }
 
@@ -99,7 +145,7 @@ mod tests {
             ("0.1n", "1n"),
         ];
         for (text, canonical) in cases {
-            assert_eq!(Quantity::parse(text).unwrap().to_string(), canonical);
+            assert_eq!(Quantity::parse(text).unwrap().to_string(), canonical, "{text}");
         }
     }
 

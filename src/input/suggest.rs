@@ -2,30 +2,44 @@
 
 use crate::error::Error;
 
-/// Names the nearest known name, or lists them when none is near.
+/// More choices than this are too many to list in a hint.
+const MAX_LISTED: usize = 30;
+
+/// The error for an unknown `name`. Its hint gives the nearest known name, or lists them all when none is near.
 pub(crate) fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Error {
     let known: Vec<S> = known.into_iter().collect();
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     let name = super::excerpt(name, 100);
-    let error = Error::input(format!("unknown {what} {name:?}"));
+
+    Error::input(format!("unknown {what} {name:?}")).hint(hint(&name, &known))
+}
+
+fn hint(name: &str, known: &[&str]) -> String {
     let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
-    match known.iter().min_by_key(|other| distance(other)) {
-        None => error.hint("there are none"),
-        Some(nearest) if distance(nearest) <= name.len().div_ceil(3) || known.len() > 30 => {
-            error.hint(format!("did you mean {nearest:?}?"))
-        }
-        Some(_) => error.hint(format!("the choices are: {}", known.join(", "))),
+    let Some(nearest) = known.iter().min_by_key(|other| distance(other)) else {
+        return "there are none".to_owned();
+    };
+
+    let is_near = distance(nearest) <= name.len().div_ceil(3);
+    if is_near || known.len() > MAX_LISTED {
+        return format!("did you mean {nearest:?}?");
     }
+    format!("the choices are: {}", known.join(", "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const KNOWN: [&str; 2] = ["node", "pod"];
+
     #[test]
-    fn suggests_a_near_name_and_lists_otherwise() {
-        let known = ["node", "pod"];
-        assert_eq!(unknown("kind", "Pods", known).to_string(), "unknown kind \"Pods\"\n  hint: did you mean \"pod\"?");
-        assert!(unknown("kind", "gateway", known).to_string().ends_with("the choices are: node, pod"));
+    fn suggests_a_near_name() {
+        assert_eq!(unknown("kind", "Pods", KNOWN).to_string(), "unknown kind \"Pods\"\n  hint: did you mean \"pod\"?");
+    }
+
+    #[test]
+    fn lists_the_choices_when_none_is_near() {
+        assert!(unknown("kind", "gateway", KNOWN).to_string().ends_with("the choices are: node, pod"));
     }
 }

@@ -1,20 +1,23 @@
 //! YAML as kubectl reads it: YAML 1.1 scalars, merge keys, and the last of equal keys wins.
 //!
-//! Built on the parser's events, because no serde mapping gives exactly those rules.
+//! The reader works on the parser's events, because no serde mapping gives exactly those rules.
 
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 
-use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, json_number, type_of};
+use super::scalar;
+use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, type_of};
 
 /// How much aliases and anchors may copy, in [`Node::weight`].
 const MAX_COPIED: usize = 4 * MAX_OBJECT_BYTES;
 /// How much one text may hold, in [`Node::weight`].
 const MAX_WEIGHT: usize = 64 << 20;
-/// Roughly the memory of a value, beside its text.
+/// Roughly the bytes of memory that a value takes, without its text.
 const VALUE_WEIGHT: usize = 32;
+/// The anchor id that the parser gives to a value without an anchor.
+const NO_ANCHOR: usize = 0;
 
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {message}")]
@@ -36,25 +39,36 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
     for item in Parser::new_from_str(text) {
         let (mut event, span) =
             item.map_err(|error| YamlError { line: error.marker().line(), message: error.info().to_string() })?;
-        // The parser gives a block a final newline even where the text ends without one.
-        if let Event::Scalar(block, ScalarStyle::Literal | ScalarStyle::Folded, ..) = &mut event
-            && span.end.byte_offset() == Some(text.len())
-            && !text.trim_end_matches(' ').ends_with('\n')
-            && block.ends_with('\n')
-        {
-            block.to_mut().pop();
+
+        let ends_the_text = span.end.byte_offset() == Some(text.len());
+        if ends_the_text {
+            drop_invented_newline(&mut event, text);
         }
+
         let line = span.start.line();
-        reader.take(event, line).map_err(|message| YamlError { line, message })?;
+        reader.on_event(event, line).map_err(|message| YamlError { line, message })?;
     }
     Ok(reader.documents)
 }
 
+/// The parser ends a block scalar with a newline even where the text ends without one. kubectl does not.
+fn drop_invented_newline(last_event: &mut Event<'_>, text: &str) {
+    let Event::Scalar(block, ScalarStyle::Literal | ScalarStyle::Folded, ..) = last_event else { return };
+
+    let text_ends_in_newline = text.trim_end_matches(' ').ends_with('\n');
+    if block.ends_with('\n') && !text_ends_in_newline {
+        block.to_mut().pop();
+    }
+}
+
+/// A value, with what the limits need to know about it.
 #[derive(Clone)]
 struct Node {
     value: Value,
     line: usize,
+    /// Roughly the bytes of memory that the value takes, with everything in it.
     weight: usize,
+    /// How many lists and maps nest in the value, itself included. A scalar has 0.
     height: usize,
     is_merge_key: bool,
 }
@@ -72,34 +86,41 @@ impl Node {
 }
 
 /// A list or map that has not ended yet.
-struct Open {
+struct OpenCollection {
     node: Node,
     anchor: usize,
-    key: Option<Node>,
+    /// In a map, the key whose value comes next.
+    pending_key: Option<Node>,
 }
 
+/// Builds documents from the parser's events.
 #[derive(Default)]
 struct Reader {
-    open: Vec<Open>,
+    /// The collections around the current event, outermost first.
+    open: Vec<OpenCollection>,
     anchors: HashMap<usize, Node>,
+    /// The weight that anchors and aliases have copied.
     copied: usize,
+    /// The weight of the values that the text spells out.
     weight: usize,
+    /// The [`Document::value_lines`] of the current document.
     value_lines: BTreeMap<String, usize>,
     documents: Vec<Document>,
 }
 
 impl Reader {
-    fn take(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
+    fn on_event(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
         match event {
             Event::Scalar(text, style, anchor, tag) => {
-                let mut node = self.counted(scalar(&text, style, tag.as_deref())?, line)?;
+                let value = scalar::resolve(&text, style, tag.as_deref())?;
+                let mut node = self.new_node(value, line)?;
                 node.is_merge_key = style == ScalarStyle::Plain && text == "<<";
                 self.finish(node, anchor)
             }
             Event::Alias(anchor) => {
                 let node = self.anchors.get(&anchor).ok_or("an alias refers to the value that holds it")?;
-                self.copied = copied(self.copied, node)?;
-                self.finish(node.clone(), 0)
+                let copy = copy_within_limit(node, &mut self.copied)?;
+                self.finish(copy, NO_ANCHOR)
             }
             Event::UnresolvedAlias(name) => Err(format!("unknown anchor {name:?}")),
             Event::SequenceStart(_, anchor, _) => self.start(Value::Array(Vec::new()), anchor, line),
@@ -112,8 +133,10 @@ impl Reader {
         }
     }
 
-    fn counted(&mut self, value: Value, line: usize) -> Result<Node, String> {
+    /// Makes a node, and counts its weight against [`MAX_WEIGHT`].
+    fn new_node(&mut self, value: Value, line: usize) -> Result<Node, String> {
         let node = Node::new(value, line);
+
         self.weight += node.weight;
         if self.weight > MAX_WEIGHT {
             return Err("the YAML holds more values than the limit allows".into());
@@ -123,8 +146,9 @@ impl Reader {
 
     fn start(&mut self, empty: Value, anchor: usize, line: usize) -> Result<(), String> {
         self.check_depth(1)?;
-        let node = Node { height: 1, ..self.counted(empty, line)? };
-        self.open.push(Open { node, anchor, key: None });
+
+        let node = Node { height: 1, ..self.new_node(empty, line)? };
+        self.open.push(OpenCollection { node, anchor, pending_key: None });
         Ok(())
     }
 
@@ -135,23 +159,25 @@ impl Reader {
         Ok(())
     }
 
+    /// Puts a complete value into the collection around it, or makes it a document if there is none.
     fn finish(&mut self, node: Node, anchor: usize) -> Result<(), String> {
         self.check_depth(node.height)?;
-        if anchor != 0 {
-            self.copied = copied(self.copied, &node)?;
-            self.anchors.insert(anchor, node.clone());
+
+        if anchor != NO_ANCHOR {
+            let copy = copy_within_limit(&node, &mut self.copied)?;
+            self.anchors.insert(anchor, copy);
         }
+
         let is_top_level = self.open.len() == 1;
         let Some(parent) = self.open.last_mut() else {
-            let value_lines = std::mem::take(&mut self.value_lines);
-            if !node.value.is_null() {
-                self.documents.push(Document { value: node.value, line: node.line, value_lines });
-            }
+            self.finish_document(node);
             return Ok(());
         };
         parent.node.weight += node.weight;
         parent.node.height = parent.node.height.max(node.height + 1);
-        match (&mut parent.node.value, parent.key.take()) {
+
+        let key = parent.pending_key.take();
+        match (&mut parent.node.value, key) {
             (Value::Array(items), _) => items.push(node.value),
             (Value::Object(map), Some(key)) if key.is_merge_key => merge(map, node.value)?,
             (Value::Object(map), Some(key)) => {
@@ -161,18 +187,29 @@ impl Reader {
                 }
                 map.insert(key, node.value);
             }
-            _ => parent.key = Some(node),
+            _ => parent.pending_key = Some(node),
         }
         Ok(())
     }
+
+    fn finish_document(&mut self, root: Node) {
+        let value_lines = std::mem::take(&mut self.value_lines);
+        if !root.value.is_null() {
+            self.documents.push(Document { value: root.value, line: root.line, value_lines });
+        }
+    }
 }
 
-fn copied(so_far: usize, node: &Node) -> Result<usize, String> {
-    Some(so_far + node.weight)
-        .filter(|total| *total <= MAX_COPIED)
-        .ok_or_else(|| "YAML aliases expand to more than the limit allows".into())
+/// Copies `node` and adds its weight to `copied`, unless that passes [`MAX_COPIED`].
+fn copy_within_limit(node: &Node, copied: &mut usize) -> Result<Node, String> {
+    *copied += node.weight;
+    if *copied > MAX_COPIED {
+        return Err("YAML aliases expand to more than the limit allows".into());
+    }
+    Ok(node.clone())
 }
 
+/// Adds the entries that a merge key (`<<`) names.
 fn merge(into: &mut Map<String, Value>, from: Value) -> Result<(), String> {
     match from {
         Value::Object(entries) => into.extend(entries),
@@ -191,53 +228,6 @@ fn key_text(key: Value) -> Result<String, String> {
         Value::Bool(_) | Value::Number(_) => Ok(key.to_string()),
         _ => Err(format!("a key must be a string, not {}", type_of(&key))),
     }
-}
-
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
-    let is_resolved = match tag {
-        Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
-        None => style == ScalarStyle::Plain,
-    };
-    if !is_resolved {
-        return Ok(text.into());
-    }
-    Ok(plain_scalar(text)?.unwrap_or_else(|| text.into()))
-}
-
-/// What an unquoted scalar means, unless it is a string.
-pub(super) fn plain_scalar(text: &str) -> Result<Option<Value>, String> {
-    Ok(match text {
-        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(true.into()),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Some(false.into()),
-        _ if matches!(text.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN") => {
-            return Err(format!("{text} cannot be written as JSON"));
-        }
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => number(&text.replace('_', "")),
-        _ => None,
-    })
-}
-
-fn number(text: &str) -> Option<Value> {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let (radix, digits) = match unsigned.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
-        [b'0', _, ..] => (8, &unsigned[1..]),
-        _ => (10, unsigned),
-    };
-    if !digits.starts_with('+')
-        && let Ok(magnitude) = u64::from_str_radix(digits, radix)
-    {
-        if !text.starts_with('-') {
-            return Some(magnitude.into());
-        }
-        if let Ok(negative) = i64::try_from(-i128::from(magnitude)) {
-            return Some(negative.into());
-        }
-    }
-    json_number(text.parse().ok()?)
 }
 
 #[cfg(test)]
@@ -275,15 +265,23 @@ mod tests {
     }
 
     #[test]
-    fn alias_bombs_and_deep_nesting_are_refused() {
+    fn an_alias_bomb_is_refused() {
         let mut bomb = "a0: &a0 [x, x, x, x]\n".to_owned();
         for n in 1..40 {
             bomb += &format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1);
         }
         assert!(read(&bomb).unwrap_err().contains("aliases expand"));
+    }
+
+    #[test]
+    fn nesting_beyond_the_limit_is_refused() {
         let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
         assert!(read(&nested(MAX_DEPTH)).is_ok());
         assert!(read(&nested(MAX_DEPTH + 1)).unwrap_err().contains("limit of 128"));
+    }
+
+    #[test]
+    fn an_alias_inside_its_own_anchor_is_refused() {
         assert!(read("&a [*a]").unwrap_err().contains("holds it"));
     }
 }
