@@ -18,22 +18,27 @@ pub(crate) struct UsualSpeed {
 }
 
 impl UsualSpeed {
-    /// Takes how long a request held its slot and how many others were in flight when it was sent.
-    /// Says whether that time was usual.
+    /// Says whether an answer came at the usual speed, and learns from it if the load was light.
+    ///
+    /// `held` is how long the request held its slot. `others_in_flight` is counted when it was sent.
     pub fn judge(&mut self, held: Duration, others_in_flight: usize) -> bool {
         let logarithm = held.max(Duration::from_micros(1)).as_secs_f64().ln();
-        let is_usual =
-            self.samples == 0 || logarithm <= self.sum_of_logarithms / f64::from(self.samples) + USUAL_FACTOR.ln();
+        let is_first = self.samples == 0;
+        let is_usual = is_first || logarithm <= self.mean_logarithm() + USUAL_FACTOR.ln();
 
-        if others_in_flight < LIGHT_LOAD || self.samples == 0 {
+        if is_first || others_in_flight < LIGHT_LOAD {
             self.sum_of_logarithms += logarithm;
             self.samples = self.samples.saturating_add(1);
         }
         is_usual
     }
+
+    fn mean_logarithm(&self) -> f64 {
+        self.sum_of_logarithms / f64::from(self.samples)
+    }
 }
 
-/// How far behind a queue is, and how much of that is our own doing.
+/// How far behind a queue is, and how much of that our own limit caused.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Backlog {
     length: Duration,
@@ -41,7 +46,9 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    /// The next in the queue has waited for `length`. Returns the part of that which is ours.
+    /// Records that the next request in the queue has waited for `length`, and returns our part of that wait.
+    ///
+    /// Growth is charged to whoever caused it. While the backlog drains, both parts shrink in proportion.
     pub fn advance(&mut self, length: Duration, is_growth_ours: bool) -> Duration {
         if length < self.length {
             self.own_part = self.own_part.mul_f64(length.div_duration_f64(self.length));
@@ -58,16 +65,25 @@ impl Backlog {
 mod tests {
     use super::*;
 
-    #[test]
-    fn jitter_is_usual_and_a_server_that_slows_under_load_is_not() {
+    fn after_jittery_light_load() -> UsualSpeed {
         let mut speed = UsualSpeed::default();
-        let mut judge = |millis, others| speed.judge(Duration::from_millis(millis), others);
         for (others, millis) in [90, 10, 200, 150, 120, 180, 60, 170].into_iter().enumerate() {
-            judge(millis, others);
+            speed.judge(Duration::from_millis(millis), others);
         }
+        speed
+    }
 
-        assert!(judge(170, 63));
-        assert!((0..1000).all(|_| !judge(900, 63)));
+    #[test]
+    fn jitter_is_usual() {
+        assert!(after_jittery_light_load().judge(Duration::from_millis(170), 63));
+    }
+
+    #[test]
+    fn a_server_that_slows_under_load_never_becomes_usual() {
+        let mut speed = after_jittery_light_load();
+        for answer in 0..1000 {
+            assert!(!speed.judge(Duration::from_millis(900), 63), "answer {answer}");
+        }
     }
 
     #[test]

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-/// Spaces requests by their planned distance over a factor, and never ahead of the plan.
+/// Lets late requests go at up to `factor` times their planned rate, and never ahead of the plan.
 #[derive(Clone, Copy)]
 pub(crate) struct CatchUp {
     factor: f64,
+    /// When the previous request was let go.
     previous: Option<Duration>,
 }
 
@@ -14,14 +15,20 @@ impl CatchUp {
         Self { factor, previous: None }
     }
 
-    /// When a request may go that could go at `earliest` and was planned `distance` after the previous one.
+    /// Returns when the next request may go.
+    ///
+    /// The request is ready at `earliest`, and was planned `distance` after the previous one.
     pub fn admit(&mut self, earliest: Duration, distance: Duration) -> Duration {
-        let at = self.previous.map_or(earliest, |previous| earliest.max(previous + distance.div_f64(self.factor)));
+        let at = match self.previous {
+            Some(previous) => earliest.max(previous + distance.div_f64(self.factor)),
+            None => earliest,
+        };
+
         self.previous = Some(at);
         at
     }
 
-    /// The request that was last admitted had to wait until `at` after all.
+    /// Records that the request that was last admitted could not go before `at`.
     pub fn held_until(&mut self, at: Duration) {
         self.previous = self.previous.max(Some(at));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-/// Uniform between two durations.
+/// A delay that is spread evenly between two durations.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Delay {
     pub least: Duration,
@@ -16,13 +16,19 @@ impl Delay {
         Self { least: duration, most: duration }
     }
 
+    /// The delay that lies `fraction` (0 to 1) of the way from `least` to `most`.
     pub fn at(self, fraction: f64) -> Duration {
         self.least + self.most.saturating_sub(self.least).mul_f64(fraction)
     }
 }
 
-/// Fractions from 0 to 1, drawn from the seed and an object's identity alone, so that order changes nothing.
+/// Three random fractions, each at least 0 and below 1.
+///
+/// They depend only on the seed and the object's identity, so the order in which objects ask changes nothing.
 pub(crate) fn fractions(seed: u64, identity: &str) -> [f64; 3] {
     let digest = Sha256::new().chain_update(seed.to_le_bytes()).chain_update(identity).finalize();
-    std::array::from_fn(|n| f64::from(u32::from_le_bytes(digest.as_chunks().0[n])) / (f64::from(u32::MAX) + 1.0))
+    let (words, _) = digest.as_chunks();
+
+    let possible_words = f64::from(u32::MAX) + 1.0;
+    std::array::from_fn(|index| f64::from(u32::from_le_bytes(words[index])) / possible_words)
 }

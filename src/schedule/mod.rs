@@ -1,6 +1,9 @@
-//! When requests are wanted, due and allowed. Nothing here reads a clock or sees a response.
+//! The arithmetic of pacing: when each request is wanted, when it is due, and when it may go.
 //!
-//! All times are counted from one origin that the caller picks.
+//! A request is *wanted* when its call's pace asks for it, and *due* once the run's cap on requests a second allows it
+//! too. All times are counted from one origin that the caller picks.
+//!
+//! The module imports only `input` and `error`. It reads no clock, takes no lock and does no I/O.
 
 mod blame;
 mod catch_up;

@@ -1,4 +1,4 @@
-//! The points of one call's ramp.
+//! The pace of one call, and the time at which it wants each of its requests.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crate::{
     input::duration::LONGEST,
 };
 
+/// How fast a call wants its requests. Rates are in requests a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) enum Speed {
     /// The call names no pace: it goes at `qps`.
@@ -21,11 +22,13 @@ pub(crate) enum Speed {
         from: f64,
         to: f64,
     },
+    /// The requests are spread over this time.
     Over(Duration),
     /// As fast as the server answers.
     Burst,
 }
 
+/// Whether the gaps between requests are even or random.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) enum Arrivals {
     #[default]
@@ -50,43 +53,68 @@ pub(crate) fn check_rate(name: &str, rate: f64) -> Result<f64> {
 }
 
 impl Pace {
-    /// The ramp of `count` requests. `default_rate` is for an unpaced call; without one that is a burst.
+    /// Lays out `count` requests at this pace.
+    ///
+    /// An unpaced call goes at `default_rate`, in requests a second. Without a default rate it is a burst.
     pub fn wanted(self, count: usize, default_rate: Option<f64>) -> Result<Wanted> {
-        let steady = |rate| (rate, rate);
-        let (from, to) = match self.speed {
-            Speed::Unpaced => steady(default_rate.unwrap_or(f64::INFINITY)),
-            Speed::Rate(rate) => steady(rate),
-            Speed::Ramp { from, to } => (from, to),
-            Speed::Over(length) => steady(count.max(1) as f64 / length.as_secs_f64()),
-            Speed::Burst => steady(f64::INFINITY),
+        let rates = match self.speed {
+            Speed::Unpaced => Rates::steady(default_rate.unwrap_or(f64::INFINITY)),
+            Speed::Rate(rate) => Rates::steady(rate),
+            Speed::Ramp { from, to } => Rates { from, to },
+            Speed::Over(length) => Rates::steady(count.max(1) as f64 / length.as_secs_f64()),
+            Speed::Burst => Rates::steady(f64::INFINITY),
         };
-        let seconds = 2.0 * count as f64 / (from + to);
+
+        let seconds = 2.0 * count as f64 / (rates.from + rates.to);
         if seconds > LONGEST.as_secs_f64() {
             return Err(Error::input(format!("at this pace, {count} requests would take over a year")));
         }
+
         let random = match self.arrivals {
             Arrivals::Even => None,
             Arrivals::Poisson { seed } => Some(ChaCha8Rng::seed_from_u64(seed)),
         };
-        Ok(Wanted { from, to, seconds, count, next: 0, position: 0.0, random })
+        Ok(Wanted { rates, seconds, count, yielded: 0, position: 0.0, random })
     }
 }
 
-/// When each request is wanted, counted from the call, with the planned gap between requests there.
-pub(crate) struct Wanted {
+/// Requests a second at the start and the end of a call. Both are infinite for a burst.
+#[derive(Clone, Copy)]
+struct Rates {
     from: f64,
     to: f64,
+}
+
+impl Rates {
+    fn steady(rate: f64) -> Self {
+        Self { from: rate, to: rate }
+    }
+}
+
+/// One request of a call, as its pace wants it.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    /// The time from the start of the call.
+    pub offset: Duration,
+    /// The time to the next request, if arrivals were even.
+    pub gap: Duration,
+}
+
+/// Yields the [`Arrival`] of each request of a call, in order.
+pub(crate) struct Wanted {
+    rates: Rates,
+    /// The planned length of the whole call.
     seconds: f64,
     count: usize,
-    next: usize,
-    /// How many requests an even ramp would have wanted by the next one.
+    yielded: usize,
+    /// The next request's place on the ramp, in requests. It grows by 1 each time, or by a random step with mean 1.
     position: f64,
     random: Option<ChaCha8Rng>,
 }
 
 impl Wanted {
     pub fn is_burst(&self) -> bool {
-        self.from.is_infinite()
+        self.rates.from.is_infinite()
     }
 
     pub fn first_gap(&self) -> Duration {
@@ -95,39 +123,48 @@ impl Wanted {
 
     /// The time at which the area under the rate reaches `position`.
     ///
-    /// Computed from the position, not from the previous request, so rounding never accumulates.
+    /// It is computed from the position, not from the previous request, so rounding never accumulates.
     fn time_of(&self, position: f64) -> Duration {
         if self.is_burst() || position == 0.0 {
             return Duration::ZERO;
         }
+
+        // Random arrivals can run past the end, where a ramp down has no rate left. They go on at the mean rate.
         let count = self.count as f64;
-        let seconds = if position <= count {
-            let share = position / count;
-            let rate_there = (self.from * self.from * (1.0 - share) + self.to * self.to * share).sqrt();
-            2.0 * position / (self.from + rate_there)
-        } else {
-            // Random arrivals can run past the end, where a ramp down has no rate left.
-            self.seconds * position / count
-        };
-        Duration::from_secs_f64(seconds)
+        if position > count {
+            return Duration::from_secs_f64(self.seconds * position / count);
+        }
+
+        // A rate that is linear in time has a square that is linear in the position.
+        let Rates { from, to } = self.rates;
+        let share = position / count;
+        let rate_there = (from * from * (1.0 - share) + to * to * share).sqrt();
+        Duration::from_secs_f64(2.0 * position / (from + rate_there))
+    }
+
+    /// The distance to the next position. It is exponentially distributed for Poisson arrivals.
+    fn draw_step(&mut self) -> f64 {
+        match &mut self.random {
+            Some(random) => -(1.0 - random.random::<f64>()).ln(),
+            None => 1.0,
+        }
     }
 }
 
 impl Iterator for Wanted {
-    type Item = (Duration, Duration);
+    type Item = Arrival;
 
-    fn next(&mut self) -> Option<Self::Item> {
-        if self.next == self.count {
+    fn next(&mut self) -> Option<Arrival> {
+        if self.yielded == self.count {
             return None;
         }
-        self.next += 1;
-        let at = self.time_of(self.position);
-        let gap = self.time_of(self.position + 1.0).saturating_sub(at);
-        self.position += match &mut self.random {
-            Some(random) => -(1.0 - random.random::<f64>()).ln(),
-            None => 1.0,
-        };
-        Some((at, gap))
+
+        let offset = self.time_of(self.position);
+        let gap = self.time_of(self.position + 1.0).saturating_sub(offset);
+
+        self.yielded += 1;
+        self.position += self.draw_step();
+        Some(Arrival { offset, gap })
     }
 }
 
@@ -136,7 +173,8 @@ mod tests {
     use super::*;
 
     fn seconds(speed: Speed, arrivals: Arrivals, count: usize) -> Vec<f64> {
-        Pace { speed, arrivals }.wanted(count, Some(100.0)).unwrap().map(|(at, _)| at.as_secs_f64()).collect()
+        let wanted = Pace { speed, arrivals }.wanted(count, Some(100.0)).unwrap();
+        wanted.map(|arrival| arrival.offset.as_secs_f64()).collect()
     }
 
     #[test]
@@ -151,17 +189,26 @@ mod tests {
     fn a_ramp_is_linear_in_time() {
         // From 0 to 200 a second in 10 s, a quarter of the requests fall in the first half.
         let up = seconds(Speed::Ramp { from: 0.0, to: 200.0 }, Arrivals::Even, 1000);
-        assert!((up[250] - 5.0).abs() < 1e-6 && (up[999] - 9.995).abs() < 1e-3);
+        assert!((up[250] - 5.0).abs() < 1e-6);
+        assert!((up[999] - 9.995).abs() < 1e-3);
+
         let down = seconds(Speed::Ramp { from: 200.0, to: 0.0 }, Arrivals::Even, 1000);
         assert!((down[750] - 5.0).abs() < 1e-6);
     }
 
+    fn poisson_times(seed: u64) -> Vec<f64> {
+        seconds(Speed::Rate(100.0), Arrivals::Poisson { seed }, 10_000)
+    }
+
     #[test]
-    fn poisson_arrivals_follow_the_seed_and_have_exponential_gaps() {
-        let draw = |seed| seconds(Speed::Rate(100.0), Arrivals::Poisson { seed }, 10_000);
-        let times = draw(1);
-        assert_eq!(times, draw(1));
-        assert_ne!(times, draw(2));
+    fn poisson_arrivals_follow_the_seed() {
+        assert_eq!(poisson_times(1), poisson_times(1));
+        assert_ne!(poisson_times(1), poisson_times(2));
+    }
+
+    #[test]
+    fn poisson_arrivals_have_exponential_gaps() {
+        let times = poisson_times(1);
         assert!((times[9999] - 100.0).abs() < 3.0);
         let long_gaps = times.windows(2).filter(|pair| pair[1] - pair[0] > 0.01).count();
         assert!((3500..3850).contains(&long_gaps), "1/e of the gaps exceed the mean, not {long_gaps}");
@@ -170,8 +217,12 @@ mod tests {
     #[test]
     fn a_pace_that_never_ends_is_refused() {
         assert!(Pace { speed: Speed::Rate(1e-6), arrivals: Arrivals::Even }.wanted(1000, None).is_err());
+    }
+
+    #[test]
+    fn a_rate_must_be_a_positive_number() {
         for rate in [0.0, -1.0, f64::NAN, 1e-300] {
-            assert!(check_rate("rate", rate).is_err());
+            assert!(check_rate("rate", rate).is_err(), "{rate}");
         }
     }
 }

@@ -5,47 +5,58 @@ use std::{
     time::Duration,
 };
 
-use super::Wanted;
+use super::pace::{Arrival, Wanted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LaneId(u64);
 
+/// One request's place in the plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Slot {
+    /// When the call's own pace wants the request.
     pub wanted: Duration,
+    /// When the cap allows it. This is never before `wanted`.
     pub due: Duration,
     /// The planned distance to the lane's next request.
     pub gap: Duration,
 }
 
+/// What a lane gets when it asks for its next request.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Turn {
     Due(Slot),
-    /// Nothing of this lane is due before then.
+    /// Nothing of this lane is due before this time.
     NotBefore(Duration),
     Finished,
 }
 
+/// The requests of one call.
 struct Lane {
     start: Duration,
     ramp: Wanted,
-    upcoming: Option<(Duration, Duration)>,
-    /// Due and not yet taken. Planning goes on while a stalled server holds these back, so
+    /// The first request that has no slot yet.
+    upcoming: Option<Arrival>,
+    /// Slots that are due and not yet taken. Planning goes on while a stalled server holds these back, so
     /// that a call which starts meanwhile cannot move them later and hide the stall.
     backlog: VecDeque<Slot>,
+    /// The planner's serial when this lane last got a slot. Of two lanes that tie, the lower goes first.
     last_turn: u64,
 }
 
+/// Hands out slots to all lanes, at least one interval apart.
 pub(crate) struct Planner {
     interval: Duration,
+    /// The earliest due time that the cap allows for the next slot.
     next_free: Duration,
     lanes: BTreeMap<LaneId, Lane>,
+    /// A counter that numbers both lanes and turns.
     serial: u64,
 }
 
 impl Planner {
+    /// `cap` is in requests a second, for all lanes together.
     pub fn new(cap: Option<f64>) -> Self {
-        // Rounded up, so that the cap holds however long the run.
+        // The interval is rounded up, so that the cap holds however long the run.
         let interval = cap.map_or(Duration::ZERO, |qps| Duration::from_nanos((1e9 / qps).ceil() as u64));
         Self { interval, next_free: Duration::ZERO, lanes: BTreeMap::new(), serial: 0 }
     }
@@ -58,7 +69,9 @@ impl Planner {
     pub fn open(&mut self, mut ramp: Wanted, start: Duration) -> LaneId {
         self.serial += 1;
         let id = LaneId(self.serial);
-        let lane = Lane { start, upcoming: ramp.next(), ramp, backlog: VecDeque::new(), last_turn: 0 };
+
+        let upcoming = ramp.next();
+        let lane = Lane { start, upcoming, ramp, backlog: VecDeque::new(), last_turn: 0 };
         self.lanes.insert(id, lane);
         id
     }
@@ -74,31 +87,36 @@ impl Planner {
             if let Some(slot) = lane.backlog.pop_front() {
                 return Turn::Due(slot);
             }
-            let Some((wanted, _)) = lane.upcoming else { return Turn::Finished };
-            let earliest = (lane.start + wanted).max(self.next_free);
+
+            let Some(upcoming) = lane.upcoming else { return Turn::Finished };
+            let earliest = (lane.start + upcoming.offset).max(self.next_free);
             if earliest > now {
                 return Turn::NotBefore(earliest);
             }
+
+            // The slot may go to another lane, in which case this one asks again.
             self.plan_one();
         }
     }
 
-    /// Gives the next slot to the lane that can use it first; lanes that both can, take turns.
+    /// Gives the next slot to the lane that can use it first. Lanes that tie take turns.
     fn plan_one(&mut self) {
-        let next_free = self.next_free;
         let candidates = self.lanes.values_mut().filter_map(|lane| {
-            let (offset, gap) = lane.upcoming?;
-            let wanted = lane.start + offset;
-            Some((Slot { wanted, due: wanted.max(next_free), gap: gap.max(self.interval) }, lane))
+            let upcoming = lane.upcoming?;
+            let wanted = lane.start + upcoming.offset;
+            let slot = Slot { wanted, due: wanted.max(self.next_free), gap: upcoming.gap.max(self.interval) };
+            Some((slot, lane))
         });
-        if let Some((slot, lane)) = candidates.min_by_key(|(slot, lane)| (slot.due, lane.last_turn)) {
-            self.serial += 1;
-            lane.last_turn = self.serial;
-            lane.upcoming = lane.ramp.next();
-            lane.backlog.push_back(slot);
-            if !self.interval.is_zero() {
-                self.next_free = slot.due + self.interval;
-            }
+        let Some((slot, lane)) = candidates.min_by_key(|(slot, lane)| (slot.due, lane.last_turn)) else { return };
+
+        self.serial += 1;
+        lane.last_turn = self.serial;
+        lane.upcoming = lane.ramp.next();
+        lane.backlog.push_back(slot);
+
+        // Without a cap, lanes never hold each other back.
+        if !self.interval.is_zero() {
+            self.next_free = slot.due + self.interval;
         }
     }
 }
@@ -110,32 +128,44 @@ mod tests {
     use super::*;
     use crate::schedule::{Arrivals, Pace, Speed};
 
+    #[derive(Debug)]
+    struct Call {
+        pace: Pace,
+        count: usize,
+        start: Duration,
+    }
+
     /// The slots of each call, when the planner is asked every `step`.
-    fn plan(cap: f64, calls: &[(Pace, usize, Duration)], step: Duration) -> Vec<Vec<Slot>> {
+    fn plan(cap: f64, calls: &[Call], step: Duration) -> Vec<Vec<Slot>> {
         let mut planner = Planner::new(Some(cap));
-        let mut lanes: Vec<_> = calls.iter().map(|_| (None, Vec::new())).collect();
+        let mut lanes = vec![None; calls.len()];
+        let mut slots = vec![Vec::new(); calls.len()];
         let mut now = Duration::ZERO;
-        while lanes.iter().zip(calls).any(|((_, slots), (_, count, _))| slots.len() < *count) {
-            for ((id, _), (pace, count, start)) in lanes.iter_mut().zip(calls) {
-                if id.is_none() && *start <= now {
-                    *id = Some(planner.open(pace.wanted(*count, Some(cap)).unwrap(), *start));
+
+        while slots.iter().zip(calls).any(|(taken, call)| taken.len() < call.count) {
+            for (lane, call) in lanes.iter_mut().zip(calls) {
+                if lane.is_none() && call.start <= now {
+                    let ramp = call.pace.wanted(call.count, Some(cap)).unwrap();
+                    *lane = Some(planner.open(ramp, call.start));
                 }
             }
-            for (id, slots) in &mut lanes {
-                while let Some(Turn::Due(slot)) = id.map(|id| planner.take(id, now)) {
-                    slots.push(slot);
+
+            for (lane, taken) in lanes.iter().zip(&mut slots) {
+                let Some(lane) = *lane else { continue };
+                while let Turn::Due(slot) = planner.take(lane, now) {
+                    taken.push(slot);
                 }
             }
             now += step;
         }
-        lanes.into_iter().map(|(_, slots)| slots).collect()
+        slots
     }
 
     fn even(speed: Speed) -> Pace {
         Pace { speed, arrivals: Arrivals::Even }
     }
 
-    fn any_call() -> impl Strategy<Value = (Pace, usize, Duration)> {
+    fn any_call() -> impl Strategy<Value = Call> {
         let speed = prop_oneof![
             Just(Speed::Unpaced),
             Just(Speed::Burst),
@@ -145,7 +175,9 @@ mod tests {
         ];
         let arrivals = prop_oneof![Just(Arrivals::Even), any::<u64>().prop_map(|seed| Arrivals::Poisson { seed })];
         let pace = (speed, arrivals).prop_map(|(speed, arrivals)| Pace { speed, arrivals });
-        (pace, 0..80usize, (0..2000u64).prop_map(Duration::from_millis))
+        let start = (0..2000u64).prop_map(Duration::from_millis);
+
+        (pace, 0..80usize, start).prop_map(|(pace, count, start)| Call { pace, count, start })
     }
 
     proptest! {
@@ -157,7 +189,7 @@ mod tests {
         fn the_schedule_never_exceeds_its_rate(cap in 10.0..400.0, calls in prop::collection::vec(any_call(), 1..5)) {
             let mut slots = plan(cap, &calls, Duration::from_millis(20)).concat();
             slots.sort_by_key(|slot| slot.due);
-            prop_assert_eq!(slots.len(), calls.iter().map(|call| call.1).sum::<usize>());
+            prop_assert_eq!(slots.len(), calls.iter().map(|call| call.count).sum::<usize>());
             prop_assert!(slots.iter().all(|slot| slot.due >= slot.wanted));
             prop_assert!(slots.windows(2).all(|pair| (pair[1].due - pair[0].due).as_secs_f64() >= 1.0 / cap));
         }
@@ -175,8 +207,10 @@ mod tests {
 
     #[test]
     fn a_burst_cannot_starve_a_ramp() {
-        let calls = [(even(Speed::Burst), 1000, Duration::ZERO), (even(Speed::Rate(10.0)), 20, Duration::from_secs(1))];
-        let slots = plan(100.0, &calls, Duration::from_millis(1));
+        let burst = Call { pace: even(Speed::Burst), count: 1000, start: Duration::ZERO };
+        let ramp = Call { pace: even(Speed::Rate(10.0)), count: 20, start: Duration::from_secs(1) };
+
+        let slots = plan(100.0, &[burst, ramp], Duration::from_millis(1));
         assert!(slots[1].iter().all(|slot| slot.due - slot.wanted <= Duration::from_millis(10)));
     }
 }
