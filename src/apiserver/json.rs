@@ -4,22 +4,29 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-/// Reads that treat a missing or mistyped value as an empty one, as Go does.
+/// Access that treats a missing or mistyped value as an empty one, as Go does.
 pub(super) trait Lenient {
+    /// The string, or `""`.
     fn text(&self) -> &str;
+    /// The items of a list, or none.
     fn items(&self) -> &[Value];
+    /// The entries of a map, or none.
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
+    /// The items of the list at `key`, or none. It does not add the key.
     fn items_mut(&mut self, key: &str) -> &mut [Value];
     /// Sets `key`, or removes it if `value` is null. Anything but a map becomes one first.
     fn set(&mut self, key: &str, value: impl Into<Value>);
+    /// Sets `key` if it is missing or null.
     fn set_default(&mut self, key: &str, value: impl Into<Value>);
     /// The map at `key`, made if need be.
     fn child(&mut self, key: &str) -> &mut Value;
+    /// Removes `key` and returns its value, or null.
     fn remove(&mut self, key: &str) -> Value;
-    /// The value at a dotted path.
+    /// The value at a dotted path, or null.
     fn at(&self, path: &str) -> &Value;
 }
 
+/// Replaces anything but a map with an empty one.
 fn as_map(value: &mut Value) -> &mut Map<String, Value> {
     if !value.is_object() {
         *value = Map::new().into();
@@ -72,6 +79,7 @@ impl Lenient for Value {
     }
 }
 
+/// Appends to a list. Anything but a list becomes an empty one first.
 pub(super) fn push(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) => items.push(item),
@@ -79,17 +87,18 @@ pub(super) fn push(list: &mut Value, item: Value) {
     }
 }
 
-/// Now, in the whole seconds of an API timestamp.
+/// The current time as an API timestamp, which has whole seconds.
 pub(super) fn timestamp() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
-/// Where a value is. It lives on the stack, and becomes text only for a message.
+/// The place of a value in an object. It lives on the stack, and becomes text only for a message.
 #[derive(Clone, Copy)]
 pub(super) enum Path<'a> {
     Root(&'a str),
     Field(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
+    /// A key of a map that users fill, shown as `limits[cpu]`.
     Key(&'a Path<'a>, &'a str),
 }
 
@@ -114,17 +123,60 @@ impl fmt::Display for Path<'_> {
     }
 }
 
-/// About the length of a value as JSON, or `None` if it nests deeper than `depth`.
+/// Roughly the bytes that a value takes as JSON, or `None` if its lists and maps nest deeper than `depth`.
 pub(super) fn measure(value: &Value, depth: usize) -> Option<usize> {
-    let below = depth.checked_sub(1);
+    // Two bytes stand for the quotes or brackets, or for the whole of any other scalar.
+    let mut bytes = 2;
+
     match value {
-        Value::String(text) => Some(2 + text.len()),
+        Value::String(text) => bytes += text.len(),
         Value::Array(items) => {
-            items.iter().try_fold(below.and(Some(2))?, |sum, item| Some(sum + measure(item, below?)?))
+            let depth_left = depth.checked_sub(1)?;
+            for item in items {
+                bytes += measure(item, depth_left)?;
+            }
         }
-        Value::Object(map) => map
-            .iter()
-            .try_fold(below.and(Some(2))?, |sum, (key, value)| Some(sum + key.len() + measure(value, below?)?)),
-        _ => Some(2),
+        Value::Object(map) => {
+            let depth_left = depth.checked_sub(1)?;
+            for (key, entry) in map {
+                bytes += key.len() + measure(entry, depth_left)?;
+            }
+        }
+        _ => {}
+    }
+    Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn setting_null_removes_the_key() {
+        let mut value = json!({"a": 1, "b": 2});
+        value.set("a", Value::Null);
+        assert_eq!(value, json!({"b": 2}));
+    }
+
+    #[test]
+    fn a_child_replaces_what_is_not_a_map() {
+        let mut value = json!({"a": "text"});
+        value.child("a").set("b", 1);
+        assert_eq!(value, json!({"a": {"b": 1}}));
+    }
+
+    #[test]
+    fn a_path_reads_as_in_kubernetes_messages() {
+        let root = Path::Root("");
+        assert_eq!(Path::Key(&root.field("items").index(0).field("limits"), "cpu").to_string(), "items[0].limits[cpu]");
+    }
+
+    #[test]
+    fn a_value_deeper_than_the_limit_has_no_measure() {
+        let value = json!({"key": ["text"]});
+        assert_eq!(measure(&value, 2), Some(13));
+        assert_eq!(measure(&value, 1), None);
     }
 }

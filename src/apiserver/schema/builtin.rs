@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Schema;
 use crate::apiserver::json::Lenient;
 
-/// Numbers and flags that are no pointers in Go, so that 0 and false are left out.
+/// Numbers and flags that are not pointers in Go, so that Go leaves them out when they are 0 or false.
 const PLAIN_FIELDS: [&str; 30] = [
     "generation",
     "observedGeneration",
@@ -44,7 +44,7 @@ const PLAIN_FIELDS: [&str; 30] = [
     "failed",
 ];
 
-/// Defaults that are constants. Those that depend on other fields are with each kind's rules.
+/// Defaults that are constants, by type and field. Those that depend on other fields are with each kind's rules.
 fn constant_defaults() -> Value {
     let container = json!({"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"});
     let mode = json!({"defaultMode": 420});
@@ -96,6 +96,7 @@ static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     for (name, source) in sources.as_object_mut().into_iter().flatten() {
         annotate(name, source, &defaults[name]);
     }
+
     let mut schemas = HashMap::new();
     for (name, _) in sources.entries() {
         resolve(name, &sources, &mut schemas);
@@ -103,22 +104,25 @@ static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     schemas
 });
 
+/// Adds to the fields of a recorded type their defaults, and how Go encodes them.
 fn annotate(type_name: &str, source: &mut Value, defaults: &Value) {
     let required = source["required"].clone();
-    for (name, field) in source.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
-        let is_always_written = required.items().iter().any(|it| it == name)
-            || [json!(0), json!(""), json!(false)].contains(&field["default"]);
-        let is_pointer = match field["type"].text() {
-            "integer" | "boolean" => {
-                !PLAIN_FIELDS.contains(&name.as_str())
-                    || name == "replicas" && type_name.ends_with("Spec") && !type_name.ends_with("ScaleSpec")
-            }
-            _ => name == "storageClassName",
-        };
-        let is_plain_zero = !is_pointer && (!is_always_written || type_name.ends_with("ScaleSpec"));
-        field.set("always-written", is_always_written || field["default"] == json!({}));
-        field.set("omits-zero", is_plain_zero);
-        if type_name.ends_with("ScaleSpec") {
+    let Some(fields) = source.get_mut("properties").and_then(Value::as_object_mut) else { return };
+
+    // Go leaves out a Scale's `spec.replicas` of 0, although OpenAPI gives it a default.
+    let is_scale_spec = type_name.ends_with("ScaleSpec");
+
+    for (name, field) in fields {
+        // OpenAPI gives a zero default to each field that lacks Go's `omitempty`, and `{}` to each plain struct.
+        let is_required = required.items().iter().any(|it| it == name);
+        let has_zero_default = [json!(0), json!(""), json!(false)].contains(&field["default"]);
+        let is_struct = field["default"] == json!({});
+        field.set("always-written", is_required || has_zero_default || is_struct);
+
+        let has_omitempty = is_scale_spec || !(is_required || has_zero_default);
+        field.set("omits-zero", has_omitempty && !is_pointer(type_name, name, field));
+
+        if is_scale_spec {
             field.remove("default");
         }
         if let Some(default) = defaults.get(name) {
@@ -127,6 +131,18 @@ fn annotate(type_name: &str, source: &mut Value, defaults: &Value) {
     }
 }
 
+/// Whether Go holds the field by pointer, and so tells a zero from an absent value.
+fn is_pointer(type_name: &str, name: &str, field: &Value) -> bool {
+    match field["type"].text() {
+        "integer" | "boolean" => {
+            let is_workload_spec = type_name.ends_with("Spec") && !type_name.ends_with("ScaleSpec");
+            !PLAIN_FIELDS.contains(&name) || (name == "replicas" && is_workload_spec)
+        }
+        _ => name == "storageClassName",
+    }
+}
+
+/// Parses a type, and the types that it refers to, once each.
 fn resolve(name: &str, sources: &Value, schemas: &mut HashMap<String, Arc<Schema>>) -> Schema {
     if !schemas.contains_key(name) {
         let schema = Schema::parse(&sources[name], &mut |other| resolve(other, sources, schemas));
@@ -135,7 +151,7 @@ fn resolve(name: &str, sources: &Value, schemas: &mut HashMap<String, Arc<Schema
     Schema::clone(&schemas[name])
 }
 
-/// By the short name of its Go type, such as `apps.v1.Deployment`.
+/// The schema of a built-in type, by the short name of its Go type, such as `apps.v1.Deployment`.
 pub(in crate::apiserver) fn builtin(name: &str) -> Arc<Schema> {
     SCHEMAS.get(name).unwrap_or_else(|| panic!("builtin.json has no {name}")).clone()
 }

@@ -9,7 +9,7 @@ use crate::{
     input::{excerpt, quantity::Quantity, type_of},
 };
 
-/// Drops unknown fields into `unknown`, and fills in defaults. A value of the wrong type is an error.
+/// Fills in defaults, and drops unknown fields, whose paths go to `unknown`. A value of the wrong type is an error.
 pub(in crate::apiserver) fn decode(
     schema: &Schema,
     value: &mut Value,
@@ -17,28 +17,31 @@ pub(in crate::apiserver) fn decode(
     unknown: &mut Vec<String>,
 ) -> Result<(), String> {
     if !schema.of.admits(value) {
-        return Err(format!(
-            "{path} must be of type {}, not {}",
-            format!("{:?}", schema.of).to_lowercase(),
-            type_of(value)
-        ));
+        let wanted = format!("{:?}", schema.of).to_lowercase();
+        return Err(format!("{path} must be of type {wanted}, not {}", type_of(value)));
     }
+
     match value {
-        Value::Object(_) | Value::Array(_) if schema.keeps_unknown => Ok(()),
-        Value::Object(map) if schema.of == Type::Object => match &schema.element {
-            Some(element) => map
-                .iter_mut()
-                .try_for_each(|(key, entry)| decode_element(element, entry, Path::Key(&path, key), unknown)),
-            None => decode_fields(schema, map, path, unknown),
-        },
-        Value::Array(items) if schema.of == Type::Array => items
-            .iter_mut()
-            .enumerate()
-            .try_for_each(|(index, item)| decode_element(schema.item(), item, path.index(index), unknown)),
-        _ if schema.format.is_empty() => Ok(()),
-        _ => canonicalize(&schema.format, value)
-            .map_err(|wanted| format!("{path} is {}, not {wanted}", excerpt(&value.to_string(), 80))),
+        Value::Object(_) | Value::Array(_) if schema.keeps_unknown => {}
+        Value::Object(map) if schema.of == Type::Object => {
+            let Some(element) = &schema.element else { return decode_fields(schema, map, path, unknown) };
+            for (key, entry) in map {
+                decode_element(element, entry, Path::Key(&path, key), unknown)?;
+            }
+        }
+        Value::Array(items) if schema.of == Type::Array => {
+            for (index, item) in items.iter_mut().enumerate() {
+                decode_element(schema.item(), item, path.index(index), unknown)?;
+            }
+        }
+        _ if schema.format.is_empty() => {}
+        _ => {
+            if let Err(wanted) = canonicalize(&schema.format, value) {
+                return Err(format!("{path} is {}, not {wanted}", excerpt(&value.to_string(), 80)));
+            }
+        }
     }
+    Ok(())
 }
 
 /// Go reads a null in a list or map as the type's zero value.
@@ -60,18 +63,30 @@ fn decode_fields(
     unknown: &mut Vec<String>,
 ) -> Result<(), String> {
     map.retain(|name, value| match schema.properties.get(name) {
-        Some(field) => !(value.is_null() || field.omits_zero && field.of.admits(value) && is_zero(value)),
+        Some(field) => !is_omitted(field, value),
         None => {
             unknown.push(path.field(name).to_string());
             false
         }
     });
+
     for name in &schema.defaulted {
-        if !map.contains_key(name) {
-            map.extend(schema.properties[name].default.clone().map(|default| (name.clone(), default)));
+        if !map.contains_key(name)
+            && let Some(default) = &schema.properties[name].default
+        {
+            map.insert(name.clone(), default.clone());
         }
     }
-    map.iter_mut().try_for_each(|(name, value)| decode(&schema.properties[name], value, path.field(name), unknown))
+
+    for (name, value) in map {
+        decode(&schema.properties[name], value, path.field(name), unknown)?;
+    }
+    Ok(())
+}
+
+/// Whether Go leaves this value out. A zero of the wrong type stays, so that it is reported.
+fn is_omitted(field: &Schema, value: &Value) -> bool {
+    value.is_null() || (field.omits_zero && field.of.admits(value) && is_zero(value))
 }
 
 fn is_zero(value: &Value) -> bool {
@@ -85,27 +100,142 @@ fn is_zero(value: &Value) -> bool {
     }
 }
 
-/// On failure, says what the format is.
+/// Checks a value against its format, and rewrites it as Go would. The error describes the format, for a message.
 fn canonicalize(format: &str, value: &mut Value) -> Result<(), &'static str> {
     let text = value.as_str().unwrap_or_default();
-    let time = || text.parse::<jiff::Timestamp>().ok().filter(|_| text.as_bytes().get(10) == Some(&b'T'));
-    let canonical = match format {
+
+    match format {
         "quantity" => {
-            Quantity::from_json(value).ok_or("a quantity such as 100m or 1Gi")?.rounded_up_to_millis().to_string()
+            let quantity = Quantity::from_json(value).ok_or("a quantity such as 100m or 1Gi")?;
+            *value = quantity.rounded_up_to_millis().to_string().into();
         }
-        "date-time" if text.len() == "2000-01-01T00:00:00Z".len() => return time().map(drop).ok_or("an RFC 3339 time"),
-        "date-time" => format!("{:.0}", time().ok_or("an RFC 3339 time")?),
-        "micro-time" => {
-            let decimals =
-                text.split_once('.').map_or(0, |(_, rest)| rest.bytes().take_while(u8::is_ascii_digit).count());
-            format!("{:.6}", time().filter(|_| decimals == 6).ok_or("an RFC 3339 time with six decimals")?)
+        "date-time" => {
+            let time = parse_time(text).ok_or("an RFC 3339 time")?;
+            let is_canonical = text.len() == "2000-01-01T00:00:00Z".len();
+            if !is_canonical {
+                *value = format!("{time:.0}").into();
+            }
         }
-        "byte" => return BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).map(drop).map_err(|_| "base64"),
-        "int32" => {
-            return value.as_i64().and_then(|number| i32::try_from(number).ok()).map(drop).ok_or("a 32-bit integer");
-        }
-        _ => return Ok(()),
-    };
-    *value = canonical.into();
+        "micro-time" => match parse_time(text) {
+            Some(time) if count_decimals(text) == 6 => *value = format!("{time:.6}").into(),
+            _ => return Err("an RFC 3339 time with six decimals"),
+        },
+        "byte" if !is_base64(text) => return Err("base64"),
+        "int32" if !is_int32(value) => return Err("a 32-bit integer"),
+        _ => {}
+    }
     Ok(())
+}
+
+/// Reads an RFC 3339 time. Go insists on the `T` after the date, where jiff also takes a space.
+fn parse_time(text: &str) -> Option<jiff::Timestamp> {
+    if text.as_bytes().get("2000-01-01".len()) != Some(&b'T') {
+        return None;
+    }
+    text.parse().ok()
+}
+
+fn count_decimals(time: &str) -> usize {
+    let Some((_, fraction)) = time.split_once('.') else { return 0 };
+    fraction.bytes().take_while(u8::is_ascii_digit).count()
+}
+
+/// Go's decoder skips line breaks.
+fn is_base64(text: &str) -> bool {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok()
+}
+
+fn is_int32(value: &Value) -> bool {
+    value.as_i64().is_some_and(|number| i32::try_from(number).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::apiserver::schema::builtin;
+
+    fn decoded(type_name: &str, mut value: Value) -> Result<Value, String> {
+        decode(&builtin(type_name), &mut value, Path::Root(""), &mut Vec::new())?;
+        Ok(value)
+    }
+
+    #[test]
+    fn unknown_fields_are_dropped_and_listed() {
+        let mut spec = json!({"containers": [{"name": "a", "imgae": "x"}]});
+        let mut unknown = Vec::new();
+        decode(&builtin("core.v1.PodSpec"), &mut spec, Path::Root("spec"), &mut unknown).unwrap();
+
+        assert_eq!(unknown, ["spec.containers[0].imgae"]);
+        assert_eq!(spec["containers"][0].get("imgae"), None);
+    }
+
+    #[test]
+    fn defaults_fill_only_what_is_missing_or_null() {
+        let spec = decoded("core.v1.PodSpec", json!({"restartPolicy": "Never", "dnsPolicy": null})).unwrap();
+        assert_eq!(spec["restartPolicy"], "Never");
+        assert_eq!(spec["dnsPolicy"], "ClusterFirst");
+        assert_eq!(spec["schedulerName"], "default-scheduler");
+    }
+
+    #[test]
+    fn a_plain_zero_is_left_out() {
+        let spec = decoded("core.v1.PodSpec", json!({"hostNetwork": false, "nodeName": "", "volumes": []})).unwrap();
+        for field in ["hostNetwork", "nodeName", "volumes"] {
+            assert_eq!(spec.get(field), None, "{field}");
+        }
+    }
+
+    #[test]
+    fn a_zero_behind_a_pointer_is_kept() {
+        assert_eq!(decoded("apps.v1.DeploymentSpec", json!({"replicas": 0})).unwrap()["replicas"], 0);
+    }
+
+    #[test]
+    fn a_null_in_a_map_becomes_a_zero_value() {
+        let metadata = decoded("meta.v1.ObjectMeta", json!({"labels": {"a": null}})).unwrap();
+        assert_eq!(metadata["labels"], json!({"a": ""}));
+    }
+
+    #[test]
+    fn a_wrong_type_is_refused_with_its_path() {
+        let error = decoded("meta.v1.ObjectMeta", json!({"labels": {"a": 1}})).unwrap_err();
+        assert_eq!(error, "labels[a] must be of type string, not a number");
+    }
+
+    #[test]
+    fn a_zero_of_the_wrong_type_is_refused_and_not_left_out() {
+        let error = decoded("core.v1.PodSpec", json!({"hostNetwork": ""})).unwrap_err();
+        assert_eq!(error, "hostNetwork must be of type boolean, not a string");
+    }
+
+    #[test]
+    fn formats_take_their_canonical_form() {
+        let cases = [
+            ("quantity", json!(0.5), "500m"),
+            ("quantity", json!("1u"), "1m"),
+            ("date-time", json!("2030-01-01T02:00:00.25+02:00"), "2030-01-01T00:00:00Z"),
+            ("micro-time", json!("2030-01-01T02:00:00.250000+02:00"), "2030-01-01T00:00:00.250000Z"),
+            ("byte", json!("YW\nJj"), "YW\nJj"),
+        ];
+        for (format, mut value, canonical) in cases {
+            assert_eq!(canonicalize(format, &mut value), Ok(()), "{format} {value}");
+            assert_eq!(value, canonical, "{format}");
+        }
+    }
+
+    #[test]
+    fn values_outside_their_format_are_refused() {
+        let cases = [
+            ("quantity", json!("1GB")),
+            ("date-time", json!("2030-01-01 00:00:00Z")),
+            ("micro-time", json!("2030-01-01T00:00:00.25Z")),
+            ("byte", json!("not base64")),
+            ("int32", json!(1u64 << 31)),
+        ];
+        for (format, mut value) in cases {
+            assert!(canonicalize(format, &mut value).is_err(), "{format} {value}");
+        }
+    }
 }
