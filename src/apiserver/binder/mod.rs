@@ -1,15 +1,19 @@
 //! A stand-in for a scheduler: each pod goes to the next node in turn on which it fits.
+//!
+//! The binder is one task that owns all of its state, so it has no lock of its own. It follows the store's events for
+//! nodes and pods, and changes pods through the write pipeline. `fit` and `nodes` are pure.
 
 mod fit;
+mod nodes;
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
-    ops::Bound,
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
-use fit::{Amounts, Demand, Offer};
+use fit::{Demand, Offer};
+use nodes::Nodes;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -18,204 +22,252 @@ use super::{
     json::Lenient,
     registry::ResourceType,
     rules::set_condition,
-    store::Object,
+    status::Outcome,
+    store::{Expired, Object},
     write::{Part, Write},
 };
 
+/// How many pods are placed before the binder lets requests run.
 const BATCH: usize = 32;
 /// Pods that did not fit are tried again at most this often, since nodes come and pods go in floods.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-/// For a pod that asks for something which the binder does not do.
+/// A warning, if the object is a pod or a workload that asks for something which the binder does not do.
 pub(super) fn warning(object: &Value) -> Option<String> {
-    let asks =
-        |spec: &Value| spec["affinity"].entries().next().is_some() || spec["topologySpreadConstraints"].is_array();
-    (asks(&object["spec"]) || asks(object.at("spec.template.spec")))
-        .then(|| "the embedded binder ignores affinity and topology spread; they need --with scheduler".to_owned())
+    if !needs_real_scheduler(&object["spec"]) && !needs_real_scheduler(object.at("spec.template.spec")) {
+        return None;
+    }
+    Some("the embedded binder ignores affinity and topology spread; they need --with scheduler".to_owned())
 }
 
+fn needs_real_scheduler(pod_spec: &Value) -> bool {
+    let has_affinity = pod_spec["affinity"].entries().next().is_some();
+    has_affinity || pod_spec["topologySpreadConstraints"].is_array()
+}
+
+/// A pod that takes room on a node, or waits for the binder to find it one.
 struct Pod {
     demand: Arc<Demand>,
     node: Option<String>,
-    /// Why it did not fit when it was last tried.
-    complaint: Option<Arc<str>>,
+    /// Why the pod did not fit when it was last tried.
+    unschedulable_message: Option<Arc<str>>,
 }
 
 pub(super) struct Binder {
     server: Arc<ApiServer>,
     pod_type: Arc<ResourceType>,
-    nodes: BTreeMap<String, Offer>,
-    used: HashMap<String, Amounts>,
+    nodes: Nodes,
+    /// By the pod's key in the store.
     pods: HashMap<Arc<str>, Pod>,
+    /// The demand of the last pod seen. Pods come in runs of equal ones, which share it.
     last_demand: Arc<Demand>,
-    last_node: String,
+    /// The keys of the pods to place next.
     queue: VecDeque<Arc<str>>,
-    unfit: HashSet<Arc<str>>,
-    /// Why each demand fits nowhere, until a node changes or a pod leaves one.
-    complaints: HashMap<Arc<Demand>, Arc<str>>,
+    /// The keys of the pods that fitted nowhere. They go back into the queue at `retry_at`.
+    unschedulable: HashSet<Arc<str>>,
     retry_at: Option<Instant>,
 }
 
 impl Binder {
     pub async fn run(server: Arc<ApiServer>) {
-        // It starts afresh if it ever falls behind the history.
         loop {
-            let pod_type = server.registry.builtin("v1", "pods");
-            let binder = Self {
-                server: server.clone(),
-                pod_type,
-                nodes: BTreeMap::new(),
-                used: HashMap::new(),
-                pods: HashMap::new(),
-                last_demand: Arc::default(),
-                last_node: String::new(),
-                queue: VecDeque::new(),
-                unfit: HashSet::new(),
-                complaints: HashMap::new(),
-                retry_at: None,
-            };
-            binder.follow().await;
+            let binder = Self::new(server.clone());
+            if let Err(Expired) = binder.follow().await {
+                tracing::debug!("the embedded binder fell behind the store's history, and starts afresh");
+            }
         }
     }
 
-    async fn follow(mut self) -> Option<()> {
-        let (nodes, pods) =
-            (self.server.registry.builtin("v1", "nodes").collection.clone(), self.pod_type.collection.clone());
-        let ((all_nodes, mut node_version), (all_pods, mut pod_version)) =
-            (nodes.all("", |_| true), pods.all("", |_| true));
-        all_nodes.into_iter().for_each(|node| self.see_node(&node, false));
-        all_pods.into_iter().for_each(|pod| self.see_pod(&pod, false));
+    fn new(server: Arc<ApiServer>) -> Self {
+        Self {
+            pod_type: server.registry.builtin("v1", "pods"),
+            server,
+            nodes: Nodes::default(),
+            pods: HashMap::new(),
+            last_demand: Arc::default(),
+            queue: VecDeque::new(),
+            unschedulable: HashSet::new(),
+            retry_at: None,
+        }
+    }
+
+    /// Lists nodes and pods, and then places pods as events come. It ends only by falling behind the history.
+    async fn follow(mut self) -> Result<(), Expired> {
+        let nodes = self.server.registry.builtin("v1", "nodes").collection.clone();
+        let pods = self.pod_type.collection.clone();
+
+        let (listed_nodes, mut node_version) = nodes.all("", |_| true);
+        let (listed_pods, mut pod_version) = pods.all("", |_| true);
+        for node in listed_nodes {
+            self.on_node(&node, false);
+        }
+        for pod in listed_pods {
+            self.on_pod(&pod, false);
+        }
+
         loop {
-            let (node_changed, pod_changed) = (nodes.changed(), pods.changed());
-            let (node_events, pod_events);
-            (node_events, node_version) = nodes.events_after(node_version, usize::MAX).ok()?;
-            (pod_events, pod_version) = pods.events_after(pod_version, usize::MAX).ok()?;
-            node_events.into_iter().for_each(|event| self.see_node(&event.object, event.is_deletion));
-            pod_events.into_iter().for_each(|event| self.see_pod(&event.object, event.is_deletion));
-            if self.retry_at.take_if(|at| *at <= Instant::now()).is_some() {
-                let mut unfit: Vec<_> = self.unfit.drain().collect();
-                unfit.sort();
-                self.queue.extend(unfit);
+            // The wake-ups are registered before the events are read, so that no change falls between the two.
+            let node_changed = nodes.changed();
+            let pod_changed = pods.changed();
+
+            let (node_events, new_node_version) = nodes.events_after(node_version, usize::MAX)?;
+            let (pod_events, new_pod_version) = pods.events_after(pod_version, usize::MAX)?;
+            node_version = new_node_version;
+            pod_version = new_pod_version;
+
+            for event in node_events {
+                self.on_node(&event.object, event.is_deletion);
             }
-            for key in self.queue.drain(..BATCH.min(self.queue.len())).collect::<Vec<_>>() {
-                self.place(&key);
+            for event in pod_events {
+                self.on_pod(&event.object, event.is_deletion);
             }
+
+            self.requeue_if_due();
+            self.place_batch();
+
+            let retry = tokio::time::sleep_until(self.retry_at.unwrap_or_else(Instant::now));
             tokio::select! {
                 () = tokio::task::yield_now(), if !self.queue.is_empty() => {}
                 () = node_changed, if self.queue.is_empty() => {}
                 () = pod_changed, if self.queue.is_empty() => {}
-                () = tokio::time::sleep_until(self.retry_at.unwrap_or_else(Instant::now)), if self.retry_at.is_some() => {}
+                () = retry, if self.retry_at.is_some() => {}
             }
         }
     }
 
-    fn room_changed(&mut self) {
-        self.complaints.clear();
-        if !self.unfit.is_empty() {
-            self.retry_at.get_or_insert_with(|| Instant::now() + RETRY_PAUSE);
+    fn on_node(&mut self, node: &Object, is_gone: bool) {
+        let (_, name) = node.namespace_and_name();
+        let offer = if is_gone { None } else { Some(Offer::of(&node.value())) };
+
+        let has_changed = self.nodes.update(name, offer);
+        if has_changed {
+            self.schedule_retry();
         }
     }
 
-    fn see_node(&mut self, node: &Object, is_gone: bool) {
-        let (name, offer) = (node.namespace_and_name().1, (!is_gone).then(|| Offer::of(&node.value())));
-        if self.nodes.get(name) != offer.as_ref() {
-            self.nodes.remove(name);
-            self.nodes.extend(offer.map(|offer| (name.to_owned(), offer)));
-            self.room_changed();
-        }
-    }
-
-    fn see_pod(&mut self, object: &Object, is_gone: bool) {
-        let (key, node) = (&object.key, object.field("spec.nodeName"));
-        let is_for_another =
-            node.is_empty() && (object.is_terminating || object.field("spec.schedulerName") != "default-scheduler");
-        if is_gone || is_for_another || matches!(object.field("status.phase"), "Succeeded" | "Failed") {
-            self.unfit.remove(key);
-            if let Some(Pod { demand, node: Some(node), .. }) = self.pods.remove(key) {
-                self.account(node, &demand, -1);
-                self.room_changed();
-            }
+    fn on_pod(&mut self, object: &Object, is_gone: bool) {
+        let key = &object.key;
+        if is_gone || !concerns_binder(object) {
+            self.forget_pod(key);
             return;
         }
+
+        // A bound pod is counted once, and stays on its node.
         if self.pods.get(key).is_some_and(|pod| pod.node.is_some()) {
             return;
         }
-        let demand = Demand::of(&object.json);
-        if demand != *self.last_demand {
-            self.last_demand = Arc::new(demand);
-        }
-        let (demand, known) = (self.last_demand.clone(), self.pods.remove(key));
-        if !node.is_empty() {
-            self.account(node.to_owned(), &demand, 1);
+
+        let demand = self.shared_demand(Demand::of(&object.json));
+        let known = self.pods.remove(key);
+        let node = match object.field("spec.nodeName") {
+            "" => None,
+            node => Some(node.to_owned()),
+        };
+
+        if let Some(node) = &node {
+            self.nodes.reserve(node, &demand);
         } else if known.as_ref().is_none_or(|pod| pod.demand != demand) {
             self.queue.push_back(key.clone());
         }
-        let node = (!node.is_empty()).then(|| node.to_owned());
-        self.pods.insert(key.clone(), Pod { demand, node, complaint: known.and_then(|pod| pod.complaint) });
+
+        let unschedulable_message = known.and_then(|pod| pod.unschedulable_message);
+        self.pods.insert(key.clone(), Pod { demand, node, unschedulable_message });
     }
 
-    fn account(&mut self, node: String, demand: &Demand, sign: i128) {
-        let used = self.used.entry(node.clone()).or_default();
-        for (name, amount) in &demand.amounts {
-            let so_far = used.entry(name.clone()).or_default();
-            *so_far = so_far.saturating_add(sign * amount);
-        }
-        if used.get("pods") == Some(&0) {
-            self.used.remove(&node);
+    fn forget_pod(&mut self, key: &str) {
+        self.unschedulable.remove(key);
+
+        let forgotten = self.pods.remove(key);
+        if let Some(Pod { demand, node: Some(node), .. }) = forgotten {
+            self.nodes.release(&node, &demand);
+            self.schedule_retry();
         }
     }
 
-    fn place(&mut self, key: &Arc<str>) -> Option<()> {
-        let demand = self.pods.get(key).filter(|pod| pod.node.is_none() && !pod.demand.is_gated)?.demand.clone();
-        let (server, pod_type, (namespace, name)) = (self.server.clone(), self.pod_type.clone(), key.split_once('/')?);
-        let mut write = Write::new(&server.registry, &pod_type, namespace, name);
-        // A write fails only if the pod has changed or gone, and its event then tells.
-        match self.choose(&demand) {
+    fn shared_demand(&mut self, demand: Demand) -> Arc<Demand> {
+        if demand != *self.last_demand {
+            self.last_demand = Arc::new(demand);
+        }
+        self.last_demand.clone()
+    }
+
+    /// Arranges another try for the pods that fitted nowhere, since there may be room for them.
+    fn schedule_retry(&mut self) {
+        if !self.unschedulable.is_empty() && self.retry_at.is_none() {
+            self.retry_at = Some(Instant::now() + RETRY_PAUSE);
+        }
+    }
+
+    fn requeue_if_due(&mut self) {
+        if self.retry_at.is_none_or(|at| at > Instant::now()) {
+            return;
+        }
+        self.retry_at = None;
+
+        // Sorting keeps the order the same in every run.
+        let mut keys: Vec<_> = self.unschedulable.drain().collect();
+        keys.sort();
+        self.queue.extend(keys);
+    }
+
+    fn place_batch(&mut self) {
+        for _ in 0..BATCH {
+            let Some(key) = self.queue.pop_front() else { return };
+
+            // A write fails only if the pod has changed or gone, and the event for that is still to come.
+            _ = self.place(&key);
+        }
+    }
+
+    /// Binds a pod to a node, or marks it as unschedulable.
+    fn place(&mut self, key: &Arc<str>) -> Outcome<()> {
+        let Some(pod) = self.pods.get_mut(key) else { return Ok(()) };
+        if pod.node.is_some() || pod.demand.is_gated {
+            return Ok(());
+        }
+
+        let Some((namespace, name)) = key.split_once('/') else { return Ok(()) };
+        let mut write = Write::new(&self.server.registry, &self.pod_type, namespace, name);
+
+        match self.nodes.choose(&pod.demand) {
             Ok(node) => {
-                write.bind(&node, &Value::Null).ok()?;
-                self.account(node.clone(), &demand, 1);
-                self.pods.get_mut(key)?.node = Some(node.clone());
-                self.last_node = node;
+                write.bind(&node, &Value::Null)?;
+                self.nodes.take_turn(&node, &pod.demand);
+                pod.node = Some(node);
             }
-            Err(complaint) => {
-                self.unfit.insert(key.clone());
-                if self.pods.get_mut(key)?.complaint.replace(complaint.clone()).as_ref() != Some(&complaint) {
-                    let condition = json!({
-                        "type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": &*complaint,
-                    });
-                    let complain = |_: &mut Write<'_>, old: &Value| {
-                        let mut pod = old.clone();
-                        if old["spec"]["nodeName"].is_null() {
-                            set_condition(&mut pod, condition.clone());
-                        }
-                        Ok(pod)
-                    };
-                    write.update(Part::Internal, complain).ok()?;
+            Err(message) => {
+                self.unschedulable.insert(key.clone());
+
+                let previous = pod.unschedulable_message.replace(message.clone());
+                if previous.as_ref() != Some(&message) {
+                    mark_unschedulable(&mut write, &message)?;
                 }
             }
         }
-        Some(())
+        Ok(())
+    }
+}
+
+/// Whether a pod takes room on a node, or is the binder's to place.
+fn concerns_binder(pod: &Object) -> bool {
+    if matches!(pod.field("status.phase"), "Succeeded" | "Failed") {
+        return false;
     }
 
-    fn choose(&mut self, demand: &Arc<Demand>) -> Result<String, Arc<str>> {
-        if let Some(complaint) = self.complaints.get(demand) {
-            return Err(complaint.clone());
+    let is_bound = !pod.field("spec.nodeName").is_empty();
+    is_bound || (!pod.is_terminating && pod.field("spec.schedulerName") == "default-scheduler")
+}
+
+/// Sets the pod's `PodScheduled` condition to false, unless someone has bound the pod meanwhile.
+fn mark_unschedulable(write: &mut Write<'_>, message: &str) -> Outcome<()> {
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+
+    write.update(Part::Internal, |_, old| {
+        let mut pod = old.clone();
+        if old["spec"]["nodeName"].is_null() {
+            set_condition(&mut pod, condition.clone());
         }
-        let last = self.last_node.as_str();
-        let later = self.nodes.range::<str, _>((Bound::Excluded(last), Bound::Unbounded));
-        let mut obstacles = BTreeMap::new();
-        for (name, offer) in later.chain(self.nodes.range::<str, _>((Bound::Unbounded, Bound::Included(last)))) {
-            match offer.obstacle(demand, self.used.get(name)) {
-                Some(obstacle) => *obstacles.entry(obstacle).or_insert(0) += 1,
-                None => return Ok(name.clone()),
-            }
-        }
-        let counts: Vec<String> = obstacles.iter().map(|(obstacle, count)| format!("{count} {obstacle}")).collect();
-        let complaint: Arc<str> = match self.nodes.len() {
-            0 => "no nodes available to schedule pods".into(),
-            nodes => format!("0/{nodes} nodes are available: {}.", counts.join(", ")).into(),
-        };
-        self.complaints.insert(demand.clone(), complaint.clone());
-        Err(complaint)
-    }
+        Ok(pod)
+    })?;
+    Ok(())
 }
