@@ -15,22 +15,9 @@ pub(super) const NAME_RULE: &str =
     "must consist of lower case alphanumeric characters or '-', and start and end with an alphanumeric one";
 pub(super) const KEY_RULE: &str =
     "must be up to 63 alphanumeric characters, '-', '_' or '.', with an optional DNS prefix and '/'";
+const LABEL_VALUE_RULE: &str = "a valid label must be empty or up to 63 alphanumeric characters, '-', '_' or '.'";
 
-pub(super) fn validate_labels(labels: &Value, path: impl Display, faults: &mut Faults) {
-    for (key, value) in labels.entries() {
-        if !names::is_qualified_name(key) {
-            faults.invalid(&path, key.as_str(), KEY_RULE);
-        }
-        if !names::is_label_value(value.text()) {
-            faults.invalid(
-                &path,
-                value.clone(),
-                "a valid label must be empty or up to 63 alphanumeric characters, '-', '_' or '.'",
-            );
-        }
-    }
-}
-
+/// `old` is the stored metadata, on an update.
 pub(in crate::apiserver) fn validate_metadata(
     rules: &Rules,
     metadata: &Value,
@@ -42,27 +29,48 @@ pub(in crate::apiserver) fn validate_metadata(
         name if !(rules.is_valid_name)(name) => faults.invalid("metadata.name", name, NAME_RULE),
         _ => {}
     }
+
     validate_labels(&metadata["labels"], "metadata.labels", faults);
-    let annotations = || metadata["annotations"].entries();
-    for (key, _) in annotations().filter(|(key, _)| !names::is_qualified_name(&key.to_lowercase())) {
-        faults.invalid("metadata.annotations", key.as_str(), KEY_RULE);
+    validate_annotations(&metadata["annotations"], faults);
+    validate_finalizers(metadata["finalizers"].items(), faults);
+    validate_owners(metadata["ownerReferences"].items(), faults);
+
+    if let Some(old) = old {
+        validate_update(metadata, old, faults);
     }
-    if annotations().map(|(key, value)| key.len() + value.text().len()).sum::<usize>() > MAX_ANNOTATION_BYTES {
+}
+
+pub(super) fn validate_labels(labels: &Value, path: impl Display, faults: &mut Faults) {
+    for (key, value) in labels.entries() {
+        if !names::is_qualified_name(key) {
+            faults.invalid(&path, key.as_str(), KEY_RULE);
+        }
+        if !names::is_label_value(value.text()) {
+            faults.invalid(&path, value.clone(), LABEL_VALUE_RULE);
+        }
+    }
+}
+
+fn validate_annotations(annotations: &Value, faults: &mut Faults) {
+    let mut bytes = 0;
+    for (key, value) in annotations.entries() {
+        // Unlike a label's key, an annotation's may have capitals in its prefix.
+        if !names::is_qualified_name(&key.to_lowercase()) {
+            faults.invalid("metadata.annotations", key.as_str(), KEY_RULE);
+        }
+        bytes += key.len() + value.text().len();
+    }
+
+    if bytes > MAX_ANNOTATION_BYTES {
         faults.invalid("metadata.annotations", "", format!("may not be more than {MAX_ANNOTATION_BYTES} bytes"));
     }
-    let finalizers = metadata["finalizers"].items();
-    for finalizer in finalizers.iter().filter(|finalizer| !names::is_qualified_name(finalizer.text())) {
-        faults.invalid("metadata.finalizers", finalizer.clone(), KEY_RULE);
-    }
-    validate_owners(metadata["ownerReferences"].items(), faults);
-    let Some(old) = old else { return };
-    for field in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
-        faults.immutable(format_args!("metadata.{field}"), &metadata[field], &old[field]);
-    }
-    if old["deletionTimestamp"].is_string()
-        && finalizers.iter().any(|finalizer| !old["finalizers"].items().contains(finalizer))
-    {
-        faults.forbidden("metadata.finalizers", "no new finalizers can be added if the object is being deleted");
+}
+
+fn validate_finalizers(finalizers: &[Value], faults: &mut Faults) {
+    for finalizer in finalizers {
+        if !names::is_qualified_name(finalizer.text()) {
+            faults.invalid("metadata.finalizers", finalizer.clone(), KEY_RULE);
+        }
     }
 }
 
@@ -72,7 +80,121 @@ fn validate_owners(owners: &[Value], faults: &mut Faults) {
             faults.invalid(format_args!("metadata.ownerReferences.{field}"), "", "must not be empty");
         }
     }
-    if owners.iter().filter(|owner| owner["controller"] == true).count() > 1 {
+
+    let controllers = owners.iter().filter(|owner| owner["controller"] == true).count();
+    if controllers > 1 {
         faults.invalid("metadata.ownerReferences", owners, "only one reference can have Controller set to true");
+    }
+}
+
+fn validate_update(metadata: &Value, old: &Value, faults: &mut Faults) {
+    for field in ["uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+        faults.immutable(format_args!("metadata.{field}"), &metadata[field], &old[field]);
+    }
+
+    let is_terminating = old["deletionTimestamp"].is_string();
+    let is_new = |finalizer: &Value| !old["finalizers"].items().contains(finalizer);
+    if is_terminating && metadata["finalizers"].items().iter().any(is_new) {
+        faults.forbidden("metadata.finalizers", "no new finalizers can be added if the object is being deleted");
+    }
+}
+
+/// What the tests of every kind's rules share.
+#[cfg(test)]
+pub(super) mod fixtures {
+    use super::*;
+    use crate::apiserver::registry::Registry;
+
+    /// The field of each fault that `validate` finds.
+    pub fn faulty_fields(validate: impl FnOnce(&mut Faults)) -> Vec<String> {
+        let mut faults = Faults::default();
+        validate(&mut faults);
+
+        let Err(status) = faults.verdict("", "", "") else { return Vec::new() };
+        let status = status.to_json();
+        status["details"]["causes"].items().iter().map(|cause| cause["field"].text().to_owned()).collect()
+    }
+
+    /// `object` with a JSON merge patch applied.
+    pub fn patched(object: &Value, patch: &Value) -> Value {
+        let mut object = object.clone();
+        json_patch::merge(&mut object, patch);
+        object
+    }
+
+    /// Checks a list of cases. Each has a merge `patch` for `valid`, and the field of the one `fault` that it causes.
+    /// A case without a `fault` must pass.
+    #[track_caller]
+    pub fn assert_cases(valid: &Value, cases: Value, validate: impl Fn(&Value, &mut Faults)) {
+        for case in cases.items() {
+            let object = patched(valid, &case["patch"]);
+            let expected: Vec<&str> = case["fault"].as_str().into_iter().collect();
+            assert_eq!(faulty_fields(|faults| validate(&object, faults)), expected, "{}", case["patch"]);
+        }
+    }
+
+    /// Runs [`assert_cases`] on new objects.
+    #[track_caller]
+    pub fn assert_creates(rules: &Rules, valid: &Value, cases: Value) {
+        assert_cases(valid, cases, |object, faults| (rules.validate)(object, None, faults));
+    }
+
+    /// Runs [`assert_cases`] on updates of `old`.
+    #[track_caller]
+    pub fn assert_updates(rules: &Rules, old: &Value, cases: Value) {
+        assert_cases(old, cases, |object, faults| (rules.validate)(object, Some(old), faults));
+    }
+
+    pub fn defaulted(rules: &Rules, mut object: Value) -> Value {
+        (rules.default)(&mut object);
+        object
+    }
+
+    /// `object` as it is created in an empty cluster.
+    pub fn created(rules: &Rules, object: Value) -> Value {
+        let mut object = defaulted(rules, object);
+        (rules.on_create)(&mut object, &Registry::new()).unwrap();
+        object
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{fixtures::assert_cases, *};
+    use crate::apiserver::rules::PLAIN;
+
+    #[test]
+    fn each_broken_rule_names_its_field() {
+        let controller = json!({"apiVersion": "v1", "kind": "K", "name": "n", "uid": "u", "controller": true});
+        let cases = json!([
+            {"patch": {"annotations": {"Example.com/a": "any text"}, "ownerReferences": [controller]}},
+            {"patch": {"name": null}, "fault": "metadata.name"},
+            {"patch": {"name": "Web"}, "fault": "metadata.name"},
+            {"patch": {"labels": {"Example.com/a": ""}}, "fault": "metadata.labels"},
+            {"patch": {"labels": {"a": "b c"}}, "fault": "metadata.labels"},
+            {"patch": {"annotations": {"a b": ""}}, "fault": "metadata.annotations"},
+            {"patch": {"annotations": {"a": "x".repeat(MAX_ANNOTATION_BYTES)}}, "fault": "metadata.annotations"},
+            {"patch": {"finalizers": ["a b"]}, "fault": "metadata.finalizers"},
+            {"patch": {"ownerReferences": [controller, controller]}, "fault": "metadata.ownerReferences"},
+            {
+                "patch": {"ownerReferences": [{"apiVersion": "v1", "kind": "K", "name": "n"}]},
+                "fault": "metadata.ownerReferences.uid",
+            },
+        ]);
+        assert_cases(&json!({"name": "web"}), cases, |new, faults| validate_metadata(&PLAIN, new, None, faults));
+    }
+
+    #[test]
+    fn a_terminating_object_may_only_lose_finalizers() {
+        let old = json!({"name": "web", "uid": "u", "deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": ["a"]});
+        let cases = json!([
+            {"patch": {"finalizers": null}},
+            {"patch": {"finalizers": ["a", "b"]}, "fault": "metadata.finalizers"},
+            {"patch": {"deletionTimestamp": null}, "fault": "metadata.deletionTimestamp"},
+            {"patch": {"uid": "other"}, "fault": "metadata.uid"},
+        ]);
+        assert_cases(&old, cases, |new, faults| validate_metadata(&PLAIN, new, Some(&old), faults));
     }
 }
