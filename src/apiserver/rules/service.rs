@@ -1,41 +1,33 @@
 //! The rules of Services.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::{collections::HashSet, net::Ipv4Addr, ops::Range, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::{PLAIN, Rules};
+use super::{PLAIN, Rules, pod_spec::validate_port_number};
 use crate::{
     apiserver::{
         json::Lenient,
         registry::Registry,
         status::{Faults, Outcome, Status},
+        store::Object,
     },
     names,
 };
 
+/// Cluster IPs come from 10.96.0.0/12.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 0);
 const ADDRESSES: u32 = 1 << 20;
-const ALLOCATED: [&str; 4] = ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"];
+/// After this many random addresses that are all taken, the range counts as full.
+const ADDRESS_ATTEMPTS: usize = 1000;
+const NODE_PORTS: Range<u64> = 30_000..32_768;
 
 pub(in crate::apiserver) const SERVICE: Rules = Rules {
     is_valid_name: |name| names::is_dns_label(name) && !name.starts_with(|c: char| c.is_ascii_digit()),
     fields: &["spec.clusterIP", "spec.type"],
-    default: |service| {
-        let spec = service.child("spec");
-        for port in spec.items_mut("ports") {
-            port.set_default("targetPort", port["port"].clone());
-        }
-        spec.set_default("internalTrafficPolicy", (spec["type"] != "ExternalName").then_some("Cluster"));
-        spec.set_default("externalTrafficPolicy", has_node_ports(spec).then_some("Cluster"));
-    },
+    default,
     on_create: allocate,
-    on_update: |service, old| {
-        let spec = service.child("spec");
-        for field in ALLOCATED.into_iter().filter(|_| spec["type"] != "ExternalName").collect::<Vec<_>>() {
-            spec.set_default(field, old["spec"][field].clone());
-        }
-    },
+    on_update: keep_address,
     validate,
     is_created_by_put: true,
     returns_deleted: true,
@@ -43,69 +35,192 @@ pub(in crate::apiserver) const SERVICE: Rules = Rules {
     ..PLAIN
 };
 
+/// Such a Service is only a DNS alias, and has no address.
+fn is_external_name(spec: &Value) -> bool {
+    spec["type"] == "ExternalName"
+}
+
 fn has_node_ports(spec: &Value) -> bool {
     matches!(spec["type"].text(), "NodePort" | "LoadBalancer")
 }
 
+fn default(service: &mut Value) {
+    let spec = service.child("spec");
+    for port in spec.items_mut("ports") {
+        port.set_default("targetPort", port["port"].clone());
+    }
+
+    if !is_external_name(spec) {
+        spec.set_default("internalTrafficPolicy", "Cluster");
+    }
+    if has_node_ports(spec) {
+        spec.set_default("externalTrafficPolicy", "Cluster");
+    }
+}
+
+/// Gives a new Service the address and the node ports that it has not chosen itself.
 fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
     let spec = service.child("spec");
-    if spec["type"] == "ExternalName" {
+    if is_external_name(spec) {
         return Ok(());
     }
     let (others, _) = registry.builtin("v1", "services").collection.all("", |_| true);
-    let taken: HashSet<&str> = others.iter().map(|other| other.field("spec.clusterIP")).collect();
-    let mut addresses = std::iter::repeat_with(|| {
-        Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + rand::random_range(2..ADDRESSES - 1)).to_string()
-    });
-    let full = || Status::internal("failed to allocate a service address or port: range is full");
-    spec.set_default(
-        "clusterIP",
-        addresses.by_ref().take(1000).find(|address| !taken.contains(address.as_str())).ok_or_else(full)?,
-    );
-    for (field, default) in
-        ALLOCATED[1..].iter().zip([json!([spec["clusterIP"]]), json!(["IPv4"]), json!("SingleStack")])
-    {
-        spec.set_default(field, default);
-    }
+
+    spec.set_default("clusterIP", free_address(&others)?);
+    spec.set_default("clusterIPs", json!([spec["clusterIP"]]));
+    spec.set_default("ipFamilies", json!(["IPv4"]));
+    spec.set_default("ipFamilyPolicy", "SingleStack");
+
     if has_node_ports(spec) {
-        let ports_of = |spec: &Value| {
-            spec["ports"].items().iter().filter_map(|port| port["nodePort"].as_u64()).collect::<Vec<_>>()
-        };
-        let taken: HashSet<u64> =
-            others.iter().flat_map(|other| ports_of(&other.value()["spec"])).chain(ports_of(spec)).collect();
-        let mut free = (30_000..32_768).filter(|port| !taken.contains(port));
-        for port in spec.items_mut("ports").iter_mut().filter(|port| port["nodePort"].is_null()) {
-            port.set("nodePort", free.next().ok_or_else(full)?);
+        allocate_node_ports(spec, &others)?;
+    }
+    Ok(())
+}
+
+fn free_address(services: &[Arc<Object>]) -> Outcome<String> {
+    let taken: HashSet<&str> = services.iter().map(|service| service.field("spec.clusterIP")).collect();
+
+    for _ in 0..ADDRESS_ATTEMPTS {
+        // This skips the network's address, the API server's own and the broadcast address.
+        let offset = rand::random_range(2..ADDRESSES - 1);
+        let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + offset).to_string();
+        if !taken.contains(address.as_str()) {
+            return Ok(address);
+        }
+    }
+    Err(range_is_full())
+}
+
+fn allocate_node_ports(spec: &mut Value, others: &[Arc<Object>]) -> Outcome<()> {
+    let mut taken: HashSet<u64> = node_ports(spec).collect();
+    for other in others {
+        taken.extend(node_ports(&other.value()["spec"]));
+    }
+
+    let mut free = NODE_PORTS.filter(|port| !taken.contains(port));
+    for port in spec.items_mut("ports") {
+        if port["nodePort"].is_null() {
+            let number = free.next().ok_or_else(range_is_full)?;
+            port.set("nodePort", number);
         }
     }
     Ok(())
 }
 
+fn node_ports(spec: &Value) -> impl Iterator<Item = u64> {
+    spec["ports"].items().iter().filter_map(|port| port["nodePort"].as_u64())
+}
+
+fn range_is_full() -> Status {
+    Status::internal("failed to allocate a service address or port: range is full")
+}
+
+/// An update that leaves out the allocated address keeps it.
+fn keep_address(service: &mut Value, old: &Value) {
+    let spec = service.child("spec");
+    if is_external_name(spec) {
+        return;
+    }
+
+    for field in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
+        spec.set_default(field, old["spec"][field].clone());
+    }
+}
+
 fn validate(service: &Value, old: Option<&Value>, faults: &mut Faults) {
-    let (spec, types) = (&service["spec"], ["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"].map(Value::from));
+    let spec = &service["spec"];
+
+    let types = ["ClusterIP", "ExternalName", "LoadBalancer", "NodePort"].map(Value::from);
     if !types.contains(&spec["type"]) {
         faults.unsupported("spec.type", &spec["type"], &types);
     }
+
+    validate_ports(spec, faults);
+
+    let Some(old) = old else { return };
+    let has_new_address = old["spec"].get("clusterIP").is_some_and(|before| *before != spec["clusterIP"]);
+    if has_new_address && !is_external_name(spec) {
+        faults.invalid("spec.clusterIPs[0]", spec["clusterIP"].clone(), "may not change once set");
+    }
+}
+
+fn validate_ports(spec: &Value, faults: &mut Faults) {
     let ports = spec["ports"].items();
-    if ports.is_empty() && spec["clusterIP"] != "None" && spec["type"] != "ExternalName" {
+    let is_headless = spec["clusterIP"] == "None";
+    if ports.is_empty() && !is_headless && !is_external_name(spec) {
         faults.required("spec.ports");
     }
+
     for (index, port) in ports.iter().enumerate() {
         if ports.len() > 1 && port["name"].is_null() {
             faults.required(format_args!("spec.ports[{index}].name"));
         }
-        if !(1..=65535).contains(&port["port"].as_i64().unwrap_or(0)) {
-            faults.invalid(
-                format_args!("spec.ports[{index}].port"),
-                port["port"].clone(),
-                "must be between 1 and 65535, inclusive",
-            );
-        }
+        validate_port_number(&port["port"], format_args!("spec.ports[{index}].port"), faults);
     }
-    if old
-        .and_then(|old| old["spec"].get("clusterIP"))
-        .is_some_and(|before| spec["type"] != "ExternalName" && *before != spec["clusterIP"])
-    {
-        faults.invalid("spec.clusterIPs[0]", spec["clusterIP"].clone(), "may not change once set");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apiserver::rules::metadata::fixtures::{assert_creates, assert_updates, created, defaulted};
+
+    fn service() -> Value {
+        json!({"spec": {"type": "ClusterIP", "ports": [{"port": 80}]}})
+    }
+
+    #[test]
+    fn the_target_port_defaults_to_the_port() {
+        assert_eq!(defaulted(&SERVICE, service())["spec"]["ports"][0]["targetPort"], 80);
+    }
+
+    #[test]
+    fn a_new_service_gets_an_address_in_the_range() {
+        let spec = created(&SERVICE, service())["spec"].take();
+        let address: Ipv4Addr = spec["clusterIP"].text().parse().unwrap();
+
+        assert!("10.96.0.0/12".parse::<ipnet::Ipv4Net>().unwrap().contains(&address), "{address}");
+        assert_eq!(spec["clusterIPs"], json!([address]));
+    }
+
+    #[test]
+    fn an_external_name_gets_nothing() {
+        let alias = json!({"spec": {"type": "ExternalName"}});
+        assert_eq!(created(&SERVICE, alias.clone()), alias);
+    }
+
+    #[test]
+    fn allocation_skips_the_node_ports_that_the_service_chose() {
+        let ports = json!([{"port": 1}, {"port": 2, "nodePort": 30_000}]);
+        let service = created(&SERVICE, json!({"spec": {"type": "NodePort", "ports": ports}}));
+        assert_eq!(node_ports(&service["spec"]).collect::<Vec<_>>(), [30_001, 30_000]);
+    }
+
+    #[test]
+    fn an_update_without_an_address_keeps_the_old_one() {
+        let old = created(&SERVICE, service());
+        let mut new = defaulted(&SERVICE, service());
+        keep_address(&mut new, &old);
+        assert_eq!(new, old);
+    }
+
+    #[test]
+    fn each_broken_rule_names_its_field() {
+        let cases = json!([
+            {"patch": {"spec": {"clusterIP": "None", "ports": null}}},
+            {"patch": {"spec": {"ports": null}}, "fault": "spec.ports"},
+            {"patch": {"spec": {"type": "Other"}}, "fault": "spec.type"},
+            {"patch": {"spec": {"ports": [{"port": 0}]}}, "fault": "spec.ports[0].port"},
+            {"patch": {"spec": {"ports": [{"port": 1, "name": "a"}, {"port": 2}]}}, "fault": "spec.ports[1].name"},
+        ]);
+        assert_creates(&SERVICE, &service(), cases);
+    }
+
+    #[test]
+    fn the_address_goes_only_with_a_change_to_an_external_name() {
+        let cases = json!([
+            {"patch": {"spec": {"type": "ExternalName", "clusterIP": null}}},
+            {"patch": {"spec": {"clusterIP": "10.0.0.1"}}, "fault": "spec.clusterIPs[0]"},
+        ]);
+        assert_updates(&SERVICE, &created(&SERVICE, service()), cases);
     }
 }

@@ -23,25 +23,13 @@ const WORKLOAD: Rules =
 pub(in crate::apiserver) const REPLICA_SET: Rules =
     Rules { fields: &["status.replicas"], is_scalable: true, ..WORKLOAD };
 
+pub(in crate::apiserver) const REPLICATION_CONTROLLER: Rules =
+    Rules { default: default_replication_controller, ..REPLICA_SET };
+
 pub(in crate::apiserver) const DEPLOYMENT: Rules = Rules {
-    default: |deployment| {
-        default_template(deployment);
-        default_rolling_update(
-            deployment.child("spec").child("strategy"),
-            json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
-        );
-    },
-    validate: |deployment, old, faults| {
-        validate(deployment, old, faults);
-        let (strategy, types) = (&deployment["spec"]["strategy"], ["Recreate", "RollingUpdate"].map(Value::from));
-        if !types.contains(&strategy["type"]) {
-            faults.unsupported("spec.strategy", strategy, &types);
-        }
-        if strategy["type"] == "Recreate" && strategy["rollingUpdate"].is_object() {
-            faults.forbidden("spec.strategy.rollingUpdate", "may not be specified when strategy `type` is 'Recreate'");
-        }
-    },
-    // Its annotations are copied to its ReplicaSets.
+    default: default_deployment,
+    validate: validate_deployment,
+    // A Deployment's annotations count, because its controller copies them to its ReplicaSets.
     generation_fields: &["spec", "metadata.annotations"],
     is_scalable: true,
     ..WORKLOAD
@@ -49,94 +37,25 @@ pub(in crate::apiserver) const DEPLOYMENT: Rules = Rules {
 
 pub(in crate::apiserver) const STATEFUL_SET: Rules = Rules {
     is_valid_name: names::is_dns_label,
-    default: |set| {
-        default_template(set);
-        let strategy = set.child("spec").child("updateStrategy");
-        if strategy["type"].is_null() {
-            strategy.set("type", "RollingUpdate");
-            default_rolling_update(strategy, json!({"partition": 0}));
-        }
-    },
-    validate: |set, old, faults| {
-        validate(set, old, faults);
-        let is_changed = |field: &&str| old.is_some_and(|old| old["spec"][field] != set["spec"][field]);
-        if ["serviceName", "podManagementPolicy", "volumeClaimTemplates"].iter().any(is_changed) {
-            faults.forbidden(
-                "spec",
-                "updates to a StatefulSet's serviceName, podManagementPolicy and volumeClaimTemplates are forbidden",
-            );
-        }
-    },
+    default: default_stateful_set,
+    validate: validate_stateful_set,
     is_scalable: true,
     ..WORKLOAD
 };
 
-pub(in crate::apiserver) const DAEMON_SET: Rules = Rules {
-    default: |set| {
-        default_template(set);
-        default_rolling_update(set.child("spec").child("updateStrategy"), json!({"maxSurge": 0, "maxUnavailable": 1}));
-    },
-    ..WORKLOAD
-};
-
-pub(in crate::apiserver) const REPLICATION_CONTROLLER: Rules = Rules {
-    default: |controller| {
-        default_template(controller);
-        inherit_labels(controller);
-        let labels = controller["spec"]["template"]["metadata"]["labels"].clone();
-        controller.child("spec").set_default("selector", labels);
-    },
-    ..REPLICA_SET
-};
+pub(in crate::apiserver) const DAEMON_SET: Rules = Rules { default: default_daemon_set, ..WORKLOAD };
 
 pub(in crate::apiserver) const JOB: Rules = Rules {
+    // A Job's name becomes the value of a label.
     is_valid_name: |name| name.len() <= 63 && names::is_dns_subdomain(name),
-    default: |job| {
-        default_template(job);
-        inherit_labels(job);
-        let spec = job.child("spec");
-        if spec["parallelism"].is_null() {
-            spec.set_default("completions", 1);
-        }
-        let limit = if spec["backoffLimitPerIndex"].is_null() { 6 } else { i32::MAX };
-        let replacement = if spec["podFailurePolicy"].is_null() { "TerminatingOrFailed" } else { "Failed" };
-        let defaults = json!({
-            "parallelism": 1, "backoffLimit": limit, "completionMode": "NonIndexed", "suspend": false,
-            "manualSelector": false, "podReplacementPolicy": replacement,
-        });
-        defaults.entries().for_each(|(field, default)| spec.set_default(field, default.clone()));
-    },
-    on_create: select_own_pods,
-    validate: |job, old, faults| {
-        validate(job, old, faults);
-        let fixed = ["template", "completionMode", "completions"].into_iter().filter(|field| match *field {
-            "template" => old.is_some_and(|old| old["spec"]["suspend"] != true),
-            "completions" => job["spec"]["completionMode"] != "Indexed",
-            _ => true,
-        });
-        for field in fixed {
-            old.into_iter().for_each(|old| {
-                faults.immutable(format_args!("spec.{field}"), &job["spec"][field], &old["spec"][field])
-            });
-        }
-    },
+    default: default_job,
+    on_create: generate_job_selector,
+    validate: validate_job,
     ..WORKLOAD
 };
 
-pub(in crate::apiserver) const CRON_JOB: Rules = Rules {
-    default: |cron| default_template(cron.child("spec").child("jobTemplate")),
-    validate: |cron, _, faults| {
-        if cron["spec"]["schedule"].text().is_empty() {
-            faults.required("spec.schedule");
-        }
-        validate_pod_spec(
-            cron.at("spec.jobTemplate.spec.template.spec"),
-            Path::Root("spec.jobTemplate.spec.template.spec"),
-            faults,
-        );
-    },
-    ..WORKLOAD
-};
+pub(in crate::apiserver) const CRON_JOB: Rules =
+    Rules { default: default_cron_job, validate: validate_cron_job, ..WORKLOAD };
 
 fn default_template(workload: &mut Value) {
     default_pod_spec(workload.child("spec").child("template").child("spec"));
@@ -148,60 +67,342 @@ fn default_rolling_update(strategy: &mut Value, defaults: Value) {
     }
 }
 
+/// A workload without labels takes those of its template.
 fn inherit_labels(workload: &mut Value) {
     let labels = workload["spec"]["template"]["metadata"]["labels"].clone();
     workload.child("metadata").set_default("labels", labels);
 }
 
-fn select_own_pods(job: &mut Value, _: &Registry) -> Outcome<()> {
+fn default_replication_controller(controller: &mut Value) {
+    default_template(controller);
+    inherit_labels(controller);
+
+    let labels = controller["spec"]["template"]["metadata"]["labels"].clone();
+    controller.child("spec").set_default("selector", labels);
+}
+
+fn default_deployment(deployment: &mut Value) {
+    default_template(deployment);
+
+    let strategy = deployment.child("spec").child("strategy");
+    default_rolling_update(strategy, json!({"maxSurge": "25%", "maxUnavailable": "25%"}));
+}
+
+fn default_stateful_set(set: &mut Value) {
+    default_template(set);
+
+    // Unlike other kinds, a StatefulSet that names the type itself gets no `rollingUpdate`.
+    let strategy = set.child("spec").child("updateStrategy");
+    if strategy["type"].is_null() {
+        strategy.set("type", "RollingUpdate");
+        default_rolling_update(strategy, json!({"partition": 0}));
+    }
+}
+
+fn default_daemon_set(set: &mut Value) {
+    default_template(set);
+
+    let strategy = set.child("spec").child("updateStrategy");
+    default_rolling_update(strategy, json!({"maxSurge": 0, "maxUnavailable": 1}));
+}
+
+fn default_job(job: &mut Value) {
+    default_template(job);
+    inherit_labels(job);
+
+    // A Job with parallelism and no completions is a work queue, and stays one.
+    let spec = job.child("spec");
+    if spec["parallelism"].is_null() {
+        spec.set_default("completions", 1);
+    }
+    spec.set_default("parallelism", 1);
+
+    let backoff_limit = if spec["backoffLimitPerIndex"].is_null() { 6 } else { i32::MAX };
+    spec.set_default("backoffLimit", backoff_limit);
+
+    let replacement_policy = if spec["podFailurePolicy"].is_null() { "TerminatingOrFailed" } else { "Failed" };
+    spec.set_default("podReplacementPolicy", replacement_policy);
+
+    spec.set_default("completionMode", "NonIndexed");
+    spec.set_default("suspend", false);
+    spec.set_default("manualSelector", false);
+}
+
+fn default_cron_job(cron_job: &mut Value) {
+    default_template(cron_job.child("spec").child("jobTemplate"));
+}
+
+/// Labels a new Job's template with its name and uid, and selects pods by that uid.
+fn generate_job_selector(job: &mut Value, _: &Registry) -> Outcome<()> {
     if job["spec"]["manualSelector"] == true {
         return Ok(());
     }
-    let (name, uid) = (job["metadata"]["name"].clone(), job["metadata"]["uid"].clone());
+    let name = job["metadata"]["name"].clone();
+    let uid = job["metadata"]["uid"].clone();
+
     let labels = job.child("spec").child("template").child("metadata").child("labels");
     for prefix in ["", "batch.kubernetes.io/"] {
         labels.set_default(&format!("{prefix}job-name"), name.clone());
         labels.set_default(&format!("{prefix}controller-uid"), uid.clone());
     }
-    job.child("spec").child("selector").child("matchLabels").set_default("batch.kubernetes.io/controller-uid", uid);
+
+    let selector = job.child("spec").child("selector").child("matchLabels");
+    selector.set_default("batch.kubernetes.io/controller-uid", uid);
+
     inherit_labels(job);
     Ok(())
 }
 
+/// Checks what all workloads with a selector and a template have in common.
 fn validate(workload: &Value, old: Option<&Value>, faults: &mut Faults) {
     let spec = &workload["spec"];
     if old.is_some_and(|old| old["spec"] == *spec) {
         return;
     }
+
     for field in ["replicas", "minReadySeconds", "revisionHistoryLimit", "parallelism", "completions", "backoffLimit"] {
         faults.non_negative(format_args!("spec.{field}"), &spec[field]);
     }
-    let (labels, is_controller) =
-        (&spec["template"]["metadata"]["labels"], workload["kind"] == "ReplicationController");
-    let selector = if is_controller { json!({"matchLabels": spec["selector"]}) } else { spec["selector"].clone() };
-    let matches = match Labels::from_json(&selector) {
-        _ if spec["selector"].is_null() => {
-            faults.required("spec.selector");
-            false
-        }
-        Some(selector) if !selector.is_empty() => selector.matches(|key| labels[key].as_str()),
-        _ => {
-            faults.invalid("spec.selector", selector, "the selector is empty or not valid");
-            true
-        }
-    };
-    if !matches {
-        faults.invalid("spec.template.metadata.labels", labels.clone(), "`selector` does not match template `labels`");
-    }
-    validate_labels(labels, "spec.template.labels", faults);
-    let pod = &spec["template"]["spec"];
-    validate_pod_spec(pod, Path::Root("spec.template.spec"), faults);
-    let policies =
-        if workload["kind"] == "Job" { vec![json!("OnFailure"), json!("Never")] } else { vec![json!("Always")] };
-    if !policies.contains(&pod["restartPolicy"]) {
-        faults.unsupported("spec.template.spec.restartPolicy", &pod["restartPolicy"], &policies);
-    }
-    if let Some(old) = old.filter(|_| !is_controller) {
+
+    // A ReplicationController's selector is a plain map of labels, and may change.
+    let has_plain_selector = workload["kind"] == "ReplicationController";
+    validate_selector(spec, has_plain_selector, faults);
+    validate_template(workload, faults);
+
+    if let Some(old) = old
+        && !has_plain_selector
+    {
         faults.immutable("spec.selector", &spec["selector"], &old["spec"]["selector"]);
+    }
+}
+
+fn validate_selector(spec: &Value, is_plain: bool, faults: &mut Faults) {
+    let labels = &spec["template"]["metadata"]["labels"];
+    let add_mismatch = |faults: &mut Faults| {
+        faults.invalid("spec.template.metadata.labels", labels.clone(), "`selector` does not match template `labels`");
+    };
+
+    // A missing selector matches nothing, so it is reported twice.
+    if spec["selector"].is_null() {
+        faults.required("spec.selector");
+        add_mismatch(faults);
+        return;
+    }
+
+    let source = if is_plain { json!({"matchLabels": spec["selector"]}) } else { spec["selector"].clone() };
+    let Some(selector) = Labels::from_json(&source).filter(|selector| !selector.is_empty()) else {
+        faults.invalid("spec.selector", source, "the selector is empty or not valid");
+        return;
+    };
+
+    if !selector.matches(|key| labels[key].as_str()) {
+        add_mismatch(faults);
+    }
+}
+
+fn validate_template(workload: &Value, faults: &mut Faults) {
+    let template = &workload["spec"]["template"];
+    validate_labels(&template["metadata"]["labels"], "spec.template.labels", faults);
+    validate_pod_spec(&template["spec"], Path::Root("spec.template.spec"), faults);
+
+    let policy = &template["spec"]["restartPolicy"];
+    let is_job = workload["kind"] == "Job";
+    let allowed = if is_job { vec![json!("OnFailure"), json!("Never")] } else { vec![json!("Always")] };
+    if !allowed.contains(policy) {
+        faults.unsupported("spec.template.spec.restartPolicy", policy, &allowed);
+    }
+}
+
+fn validate_deployment(deployment: &Value, old: Option<&Value>, faults: &mut Faults) {
+    validate(deployment, old, faults);
+
+    let strategy = &deployment["spec"]["strategy"];
+    let types = ["Recreate", "RollingUpdate"].map(Value::from);
+    if !types.contains(&strategy["type"]) {
+        faults.unsupported("spec.strategy", strategy, &types);
+    }
+    if strategy["type"] == "Recreate" && strategy["rollingUpdate"].is_object() {
+        faults.forbidden("spec.strategy.rollingUpdate", "may not be specified when strategy `type` is 'Recreate'");
+    }
+}
+
+fn validate_stateful_set(set: &Value, old: Option<&Value>, faults: &mut Faults) {
+    validate(set, old, faults);
+
+    let Some(old) = old else { return };
+    let immutable = ["serviceName", "podManagementPolicy", "volumeClaimTemplates"];
+    if immutable.iter().any(|field| old["spec"][field] != set["spec"][field]) {
+        let why = "updates to a StatefulSet's serviceName, podManagementPolicy and volumeClaimTemplates are forbidden";
+        faults.forbidden("spec", why);
+    }
+}
+
+fn validate_job(job: &Value, old: Option<&Value>, faults: &mut Faults) {
+    validate(job, old, faults);
+
+    let Some(old) = old else { return };
+    let spec = &job["spec"];
+    let old_spec = &old["spec"];
+
+    if old_spec["suspend"] != true {
+        faults.immutable("spec.template", &spec["template"], &old_spec["template"]);
+    }
+    faults.immutable("spec.completionMode", &spec["completionMode"], &old_spec["completionMode"]);
+    if spec["completionMode"] != "Indexed" {
+        faults.immutable("spec.completions", &spec["completions"], &old_spec["completions"]);
+    }
+}
+
+fn validate_cron_job(cron_job: &Value, _: Option<&Value>, faults: &mut Faults) {
+    if cron_job["spec"]["schedule"].text().is_empty() {
+        faults.required("spec.schedule");
+    }
+
+    let path = "spec.jobTemplate.spec.template.spec";
+    validate_pod_spec(cron_job.at(path), Path::Root(path), faults);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apiserver::rules::metadata::fixtures::{
+        assert_creates, assert_updates, created, defaulted, faulty_fields, patched,
+    };
+
+    /// A valid workload of `kind`, with `spec` merged into its own.
+    fn workload(kind: &str, spec: Value) -> Value {
+        let policy = if kind == "Job" { "Never" } else { "Always" };
+        let template = json!({
+            "metadata": {"labels": {"app": "a", "tier": "t"}},
+            "spec": {"restartPolicy": policy, "containers": [{"name": "a", "image": "x"}]},
+        });
+        let own = json!({"selector": {"matchLabels": {"app": "a"}}, "template": template});
+        json!({"kind": kind, "spec": patched(&own, &spec)})
+    }
+
+    #[test]
+    fn each_broken_rule_names_its_field() {
+        let cases = json!([
+            {"patch": {"spec": {"replicas": 0}}},
+            {"patch": {"spec": {"replicas": -1}}, "fault": "spec.replicas"},
+            {"patch": {"spec": {"selector": {"matchLabels": null}}}, "fault": "spec.selector"},
+            {"patch": {"spec": {"selector": {"matchLabels": {"app": "b"}}}}, "fault": "spec.template.metadata.labels"},
+            {"patch": {"spec": {"template": {"spec": {"containers": null}}}}, "fault": "spec.template.spec.containers"},
+            {
+                "patch": {"spec": {"template": {"spec": {"restartPolicy": "Never"}}}},
+                "fault": "spec.template.spec.restartPolicy",
+            },
+        ]);
+        assert_creates(&REPLICA_SET, &workload("ReplicaSet", json!({})), cases);
+    }
+
+    #[test]
+    fn a_missing_selector_also_matches_nothing() {
+        let set = workload("ReplicaSet", json!({"selector": null}));
+        let fields = faulty_fields(|faults| validate(&set, None, faults));
+        assert_eq!(fields, ["spec.selector", "spec.template.metadata.labels"]);
+    }
+
+    #[test]
+    fn a_replica_set_keeps_its_selector() {
+        let cases =
+            json!([{"patch": {"spec": {"selector": {"matchLabels": {"tier": "t"}}}}, "fault": "spec.selector"}]);
+        assert_updates(&REPLICA_SET, &workload("ReplicaSet", json!({})), cases);
+    }
+
+    fn replication_controller() -> Value {
+        defaulted(&REPLICATION_CONTROLLER, workload("ReplicationController", json!({"selector": null})))
+    }
+
+    #[test]
+    fn a_replication_controller_takes_its_templates_labels() {
+        let controller = replication_controller();
+        assert_eq!(controller["spec"]["selector"], json!({"app": "a", "tier": "t"}));
+        assert_eq!(controller["metadata"]["labels"], controller["spec"]["selector"]);
+    }
+
+    #[test]
+    fn a_replication_controller_may_change_its_selector() {
+        let cases = json!([{"patch": {"spec": {"selector": {"tier": null}}}}]);
+        assert_updates(&REPLICATION_CONTROLLER, &replication_controller(), cases);
+    }
+
+    #[test]
+    fn a_deployments_strategy_must_fit_its_type() {
+        let deployment = defaulted(&DEPLOYMENT, workload("Deployment", json!({"strategy": {"type": "RollingUpdate"}})));
+        let cases = json!([
+            {"patch": {"spec": {"strategy": {"type": "Recreate", "rollingUpdate": null}}}},
+            {"patch": {"spec": {"strategy": {"type": "Recreate"}}}, "fault": "spec.strategy.rollingUpdate"},
+            {"patch": {"spec": {"strategy": {"type": "Other"}}}, "fault": "spec.strategy"},
+        ]);
+        assert_creates(&DEPLOYMENT, &deployment, cases);
+    }
+
+    #[test]
+    fn a_daemon_set_gets_update_limits_only_if_it_rolls() {
+        let cases = [("RollingUpdate", json!({"maxSurge": 0, "maxUnavailable": 1})), ("OnDelete", Value::Null)];
+        for (strategy, limits) in cases {
+            let set = defaulted(&DAEMON_SET, json!({"spec": {"updateStrategy": {"type": strategy}}}));
+            assert_eq!(set["spec"]["updateStrategy"]["rollingUpdate"], limits, "{strategy}");
+        }
+    }
+
+    #[test]
+    fn a_stateful_set_gets_a_partition_only_with_the_default_strategy() {
+        for (strategy, partition) in [(json!({}), json!(0)), (json!({"type": "RollingUpdate"}), Value::Null)] {
+            let set = defaulted(&STATEFUL_SET, json!({"spec": {"updateStrategy": strategy}}));
+            assert_eq!(set["spec"]["updateStrategy"]["rollingUpdate"]["partition"], partition, "{strategy}");
+        }
+    }
+
+    #[test]
+    fn a_stateful_set_keeps_its_service() {
+        let cases =
+            json!([{"patch": {"spec": {"replicas": 3}}}, {"patch": {"spec": {"serviceName": "b"}}, "fault": "spec"}]);
+        assert_updates(&STATEFUL_SET, &workload("StatefulSet", json!({"serviceName": "a"})), cases);
+    }
+
+    #[test]
+    fn a_jobs_defaults_depend_on_its_other_fields() {
+        let cases = [
+            (json!({}), "completions", json!(1)),
+            (json!({"parallelism": 2}), "completions", Value::Null),
+            (json!({}), "backoffLimit", json!(6)),
+            (json!({"backoffLimitPerIndex": 1}), "backoffLimit", json!(i32::MAX)),
+            (json!({"podFailurePolicy": {}}), "podReplacementPolicy", json!("Failed")),
+        ];
+        for (spec, field, expected) in cases {
+            assert_eq!(defaulted(&JOB, json!({"spec": spec}))["spec"][field], expected, "{field} of {spec}");
+        }
+    }
+
+    #[test]
+    fn a_new_job_selects_its_own_pods() {
+        let job = created(&JOB, json!({"metadata": {"name": "j", "uid": "u"}}));
+        assert_eq!(job["spec"]["selector"], json!({"matchLabels": {"batch.kubernetes.io/controller-uid": "u"}}));
+        assert_eq!(job["spec"]["template"]["metadata"]["labels"]["batch.kubernetes.io/controller-uid"], "u");
+    }
+
+    #[test]
+    fn a_running_job_keeps_its_template_and_completions() {
+        let cases = json!([
+            {"patch": {"spec": {"parallelism": 5}}},
+            {"patch": {"spec": {"template": {"spec": {"nodeName": "n"}}}}, "fault": "spec.template"},
+            {"patch": {"spec": {"completionMode": "Indexed"}}, "fault": "spec.completionMode"},
+            {"patch": {"spec": {"completions": 2}}, "fault": "spec.completions"},
+        ]);
+        assert_updates(&JOB, &defaulted(&JOB, workload("Job", json!({}))), cases);
+    }
+
+    #[test]
+    fn a_suspended_job_may_change_its_template() {
+        let cases = json!([{"patch": {"spec": {"template": {"spec": {"nodeSelector": {"a": "b"}}}}}}]);
+        assert_updates(&JOB, &workload("Job", json!({"suspend": true})), cases);
+    }
+
+    #[test]
+    fn a_cron_job_needs_a_schedule_and_containers() {
+        let fields = faulty_fields(|faults| validate_cron_job(&json!({}), None, faults));
+        assert_eq!(fields, ["spec.schedule", "spec.jobTemplate.spec.template.spec.containers"]);
     }
 }
