@@ -136,10 +136,9 @@ impl Binder {
     }
 
     fn on_node(&mut self, node: &Object, is_gone: bool) {
-        let (_, name) = node.namespace_and_name();
         let offer = if is_gone { None } else { Some(Offer::of(&node.value())) };
 
-        let has_changed = self.nodes.update(name, offer);
+        let has_changed = self.nodes.update(node.name(), offer);
         if has_changed {
             self.schedule_retry();
         }

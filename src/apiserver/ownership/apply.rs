@@ -102,7 +102,7 @@ fn update_last_applied(object: &mut Value, config: &Value) {
     }
 
     let mut config = config.clone();
-    if let Some(annotations) = config["metadata"].get_mut("annotations") {
+    if let Some(annotations) = config.pointer_mut("/metadata/annotations") {
         annotations.remove(LAST_APPLIED);
     }
     object["metadata"]["annotations"][LAST_APPLIED] = format!("{config}\n").into();

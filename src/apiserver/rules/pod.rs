@@ -125,7 +125,7 @@ fn priority_class(name: Option<&str>, registry: &Registry) -> Result<Value, Stri
         };
     }
 
-    let (defaults, _) = classes.collection.all("", |class| class.field("globalDefault") == "true");
+    let defaults = classes.collection.select("", |class| class.field("globalDefault") == "true").objects;
     Ok(match defaults.last() {
         Some(class) => class.value(),
         None => json!({"value": 0, "preemptionPolicy": "PreemptLowerPriority"}),

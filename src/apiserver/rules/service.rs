@@ -64,7 +64,7 @@ fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
     if is_external_name(spec) {
         return Ok(());
     }
-    let (others, _) = registry.builtin("v1", "services").collection.all("", |_| true);
+    let others = registry.builtin("v1", "services").collection.select("", |_| true).objects;
 
     spec.set_default("clusterIP", free_address(&others)?);
     spec.set_default("clusterIPs", json!([spec["clusterIP"]]));
