@@ -109,7 +109,7 @@ pub(super) struct Schema {
     pub omits_zero: bool,
     /// Go writes the field even if nobody has set it.
     pub is_always_written: bool,
-    /// A strategic patch merges this list by this key, or by value if the key is empty. With `None` it replaces the list.
+    /// A strategic patch merges the list by this key, or by value if the key is empty. `None` makes it replace.
     pub merge_key: Option<String>,
 }
 
