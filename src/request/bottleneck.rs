@@ -24,17 +24,17 @@ const UNLOADED_SPREAD: f64 = 1.5;
 /// Faster answers are too close to the clock's noise for their spread to tell anything.
 const FASTEST_TO_JUDGE_MS: f64 = 5.0;
 
-/// How the sending of one call went.
-pub(super) struct Course {
+/// What the dispatcher noticed while it sent one call.
+pub(super) struct Observations {
     start: Duration,
     has_own_pace: bool,
     /// The plan of the last write. A closed loop has none.
     pub last: Option<Plan>,
-    /// How long the next writes were not prepared yet.
+    /// How long the dispatcher waited for the script to prepare the next writes.
     pub starved: Duration,
 }
 
-impl Course {
+impl Observations {
     pub fn new(start: Duration, has_own_pace: bool) -> Self {
         Self { start, has_own_pace, last: None, starved: Duration::ZERO }
     }
@@ -43,7 +43,7 @@ impl Course {
         count >= FEWEST_ROUNDS * limits.concurrency
     }
 
-    /// `holds` are the times that the writes of a large burst took.
+    /// Tells the audit what held the call back, if anything. `holds` are the times that a large burst's writes took.
     pub fn explain(&self, label: &str, holds: Option<&Latencies>, requests: &Requests) {
         let Requests { context, limits, .. } = requests;
         let length = context.clock.now() - self.start;
@@ -66,15 +66,18 @@ impl Course {
         }
     }
 
-    fn explain_delay(&self, label: &str, Plan { slot, ready, slot_wait }: Plan, limits: &Limits, audit: &Audit) {
-        if let Some(delay) = self.notable_delay(slot.due, slot.wanted).filter(|_| self.has_own_pace) {
+    fn explain_delay(&self, label: &str, Plan { turn, ready, slot_wait }: Plan, limits: &Limits, audit: &Audit) {
+        if self.has_own_pace
+            && let Some(delay) = self.notable_delay(turn.due, turn.wanted)
+        {
             audit.warn(format!("{label}: the cap of qps stretched its pace by {}", duration::show(delay)));
         }
 
-        let Some(delay) = self.notable_delay(ready, slot.due) else { return };
-        let culprit = match slot_wait > delay / 2 {
-            true => format!("a concurrency of {} was too low for the offered rate", limits.concurrency),
-            false => format!("the cluster took less than the offered rate with {} in flight", limits.concurrency),
+        let Some(delay) = self.notable_delay(ready, turn.due) else { return };
+        let culprit = if slot_wait > delay / 2 {
+            format!("a concurrency of {} was too low for the offered rate", limits.concurrency)
+        } else {
+            format!("the cluster took less than the offered rate with {} in flight", limits.concurrency)
         };
         audit.warn(format!("{label}: {culprit}, and the last request went {} after its time", duration::show(delay)));
     }
@@ -82,14 +85,15 @@ impl Course {
     fn notable_delay(&self, actual: Duration, planned: Duration) -> Option<Duration> {
         let delay = actual.saturating_sub(planned);
         let planned_length = planned.saturating_sub(self.start);
-        (delay > NOTABLE_DELAY.max(planned_length.mul_f64(NOTABLE_SHARE))).then_some(delay)
+
+        let tolerated = NOTABLE_DELAY.max(planned_length.mul_f64(NOTABLE_SHARE));
+        (delay > tolerated).then_some(delay)
     }
 }
 
 /// Whether the server answered a full set of slots about as fast as it ever answers.
 fn is_unloaded(holds: &Latencies) -> bool {
-    let Some(fastest) = holds.percentile_ms(Percentile::MIN).filter(|ms| *ms >= FASTEST_TO_JUDGE_MS) else {
-        return false;
-    };
-    holds.percentile_ms(Percentile::P90).is_some_and(|most| most <= fastest * UNLOADED_SPREAD)
+    let Some(fastest) = holds.percentile_ms(Percentile::MIN) else { return false };
+    let Some(p90) = holds.percentile_ms(Percentile::P90) else { return false };
+    fastest >= FASTEST_TO_JUDGE_MS && p90 <= fastest * UNLOADED_SPREAD
 }

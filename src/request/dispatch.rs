@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Operation, Requests, Write,
-    bottleneck::Course,
+    bottleneck::Observations,
     pacer::Permit,
     send::{Delivery, Sender},
 };
@@ -55,12 +55,12 @@ impl Dispatcher {
     /// Returns once every write that was started has its answer.
     pub async fn run(self: Arc<Self>, ramp: Wanted, chunks: mpsc::Receiver<Vec<Write>>) -> Result<Tally> {
         let mut in_flight = JoinSet::new();
-        let course = self.stop.run_until_cancelled(self.start_each(ramp, chunks, &mut in_flight)).await.flatten();
+        let observations = self.stop.run_until_cancelled(self.start_each(ramp, chunks, &mut in_flight)).await.flatten();
         in_flight.join_all().await;
 
         let results = std::mem::take(&mut *self.results.lock());
-        if let Some(course) = course {
-            course.explain(&self.operation.label, results.holds.as_ref(), &self.requests);
+        if let Some(observations) = observations {
+            observations.explain(&self.operation.label, results.holds.as_ref(), &self.requests);
         }
 
         match results.first_failure {
@@ -70,37 +70,47 @@ impl Dispatcher {
         }
     }
 
-    /// `None` if it was stopped early.
+    /// Starts each write at its time. `None` means that the call was stopped early.
     async fn start_each(
         self: &Arc<Self>,
         ramp: Wanted,
         mut chunks: mpsc::Receiver<Vec<Write>>,
         in_flight: &mut JoinSet<Result<()>>,
-    ) -> Option<Course> {
+    ) -> Option<Observations> {
         let Requests { context, pacer, limits, .. } = &*self.requests;
 
         // The ramp starts once there is something to send, so that the first rendering is not lag.
         let mut chunk = chunks.recv().await?;
         let has_own_pace = !matches!(self.operation.pace.speed, Speed::Unpaced | Speed::Burst);
-        let mut course = Course::new(context.clock.now(), has_own_pace);
-        let mut lane = pacer.open(ramp, if has_own_pace { self.operation.label.clone() } else { String::new() });
+        let mut observations = Observations::new(context.clock.now(), has_own_pace);
+
+        // All calls without a pace share the default rate, so they continue each other under one empty name.
+        let pace_name = if has_own_pace { self.operation.label.clone() } else { String::new() };
+        let mut lane = pacer.open(ramp, pace_name);
 
         if lane.is_closed_loop() {
             context.audit.evidence().closed_loop = true;
-            self.results.lock().holds = Course::is_large_burst(self.count, limits).then(Latencies::default);
+            if Observations::is_large_burst(self.count, limits) {
+                self.results.lock().holds = Some(Latencies::default());
+            }
         }
 
         loop {
             for write in chunk {
-                let permit = lane.next().await.filter(|_| !self.stop.is_cancelled())?;
-                course.last = permit.plan;
+                let permit = lane.next().await?;
+                if self.stop.is_cancelled() {
+                    return None;
+                }
+
+                observations.last = permit.plan;
                 in_flight.spawn(context.halt.on_panic(self.clone().send(write, permit)));
-                while in_flight.try_join_next().is_some() {}
+                forget_finished(in_flight);
             }
 
             let asked = context.clock.now();
-            let Some(next) = chunks.recv().await else { return Some(course) };
-            course.starved += context.clock.now() - asked;
+            let next = chunks.recv().await;
+            let Some(next) = next else { return Some(observations) };
+            observations.starved += context.clock.now() - asked;
             chunk = next;
         }
     }
@@ -117,6 +127,7 @@ impl Dispatcher {
 
     fn note(&self, Delivery { cause, result }: Delivery, held: Duration) {
         let Requests { context, limits, .. } = &*self.requests;
+
         let results = &mut *self.results.lock();
         results.finished += 1;
         results.tally.cause = results.tally.cause.or(cause);
@@ -131,6 +142,16 @@ impl Dispatcher {
         } else {
             results.first_failure.get_or_insert(error);
             self.stop.cancel();
+        }
+    }
+}
+
+/// Frees the tasks that are over, so that the set holds only those in flight. Each has noted its own result.
+fn forget_finished(tasks: &mut JoinSet<Result<()>>) {
+    loop {
+        let finished = tasks.try_join_next();
+        if finished.is_none() {
+            return;
         }
     }
 }

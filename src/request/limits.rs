@@ -10,11 +10,15 @@ use crate::{
 
 const DEFAULT_RATE: f64 = 100.0;
 const MAX_CONCURRENCY: usize = 10_000;
+const MAX_CATCH_UP: f64 = 1e6;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
-    /// Unset, calls without a pace go at 100 a second and nothing is capped. Zero lifts that default too.
+    /// The cap on all load together, in requests a second. It is also the rate of a call without a pace.
+    ///
+    /// With `None`, such calls go at 100 a second and nothing caps the total. With 0, they are bursts.
     pub qps: Option<f64>,
+    /// How many measured requests may be in flight. Each holds one slot.
     pub concurrency: usize,
     /// How many times the planned rate a backlog may drain at.
     pub catch_up: f64,
@@ -40,17 +44,21 @@ impl Default for Limits {
 
 impl Limits {
     pub fn check(&self) -> Result<()> {
-        self.cap().map(|qps| check_rate("qps", qps)).transpose()?;
-        let fault = if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
-            format!("concurrency must be between 1 and {MAX_CONCURRENCY}, not {}", self.concurrency)
-        } else if !(1.0..=1e6).contains(&self.catch_up) {
-            format!("catch-up must be a factor of at least 1, not {}", self.catch_up)
-        } else if self.request_timeout.is_zero() {
-            "the request timeout must be more than 0".to_owned()
-        } else {
-            return Ok(());
-        };
-        Err(Error::input(fault))
+        if let Some(qps) = self.cap() {
+            check_rate("qps", qps)?;
+        }
+
+        if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
+            let message = format!("concurrency must be between 1 and {MAX_CONCURRENCY}, not {}", self.concurrency);
+            return Err(Error::input(message));
+        }
+        if !(1.0..=MAX_CATCH_UP).contains(&self.catch_up) {
+            return Err(Error::input(format!("catch-up must be a factor of at least 1, not {}", self.catch_up)));
+        }
+        if self.request_timeout.is_zero() {
+            return Err(Error::input("the request timeout must be more than 0"));
+        }
+        Ok(())
     }
 
     /// The most that all load together may plan for, in requests a second.
@@ -58,9 +66,12 @@ impl Limits {
         self.qps.filter(|qps| *qps != 0.0)
     }
 
-    /// The rate of a call without a pace. Without one it is a burst.
+    /// The rate of a call without a pace. `None` means that such a call is a burst.
     pub fn default_rate(&self) -> Option<f64> {
-        self.qps.map_or(Some(DEFAULT_RATE), |_| self.cap())
+        match self.qps {
+            Some(_) => self.cap(),
+            None => Some(DEFAULT_RATE),
+        }
     }
 
     pub fn patience(&self) -> Patience {

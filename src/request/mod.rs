@@ -1,7 +1,7 @@
 //! Sends measured requests: paces them, limits how many are in flight, and retries them.
 //!
-//! It knows nothing of groups. It tells the state what happened by posting events, and on the thread that
-//! times requests it never waits for the state.
+//! This module owns the pacer and the slots, and knows nothing of groups. It tells the state what happened by posting
+//! events. On the I/O thread, which times requests, it never takes the state's lock.
 
 mod bottleneck;
 mod dispatch;
@@ -29,9 +29,10 @@ use crate::{
     state::Tracker,
 };
 
-/// Writes cross between the threads in chunks, which saves a wake-up for each.
+/// Writes go from the caller's thread to the I/O thread in chunks, which saves a wake-up for each write.
 const CHUNK_WRITES: usize = 32;
 const CHUNK_BYTES: usize = 256 << 10;
+/// How many chunks may be prepared and not sent yet. This bounds the memory of a large call.
 const CHUNKS_AHEAD: usize = 8;
 
 pub(crate) struct Requests {
@@ -45,7 +46,7 @@ pub(crate) struct Requests {
 }
 
 impl Requests {
-    /// `api` is for measured requests alone.
+    /// `api` must carry measured requests alone, so that they never queue behind others.
     pub fn new(context: Context, api: Api, tracker: Arc<Tracker>, limits: Limits) -> Arc<Self> {
         let pacer = Pacer::new(&limits, context.clock);
         Arc::new(Self {
@@ -84,6 +85,7 @@ impl Requests {
         if prepared.is_err() {
             stop.cancel();
         }
+
         let sent = joined(dispatching).await.flatten();
         self.tracker.fold_if_crowded();
         prepared.and(sent)
@@ -94,8 +96,9 @@ impl Requests {
         mut writes: impl Iterator<Item = Result<Write>>,
         chunks: mpsc::Sender<Vec<Write>>,
     ) -> Result<()> {
-        // A closed queue means that sending has failed, and says why itself.
-        while let Ok(room) = chunks.reserve().await {
+        loop {
+            // A closed queue means that sending has failed, and the dispatcher says why.
+            let Ok(room) = chunks.reserve().await else { break };
             self.tracker.fold_if_crowded();
 
             let mut chunk = Vec::with_capacity(CHUNK_WRITES);

@@ -42,17 +42,25 @@ impl Revision {
 
     pub(super) fn write(&self, key: &Key, patch: &Value) -> Call {
         let call = Call::patch(&self.resource, key, Patch::Merge, patch);
-        self.subresource.into_iter().fold(call, Call::subresource)
+        match self.subresource {
+            Some(name) => call.subresource(name),
+            None => call,
+        }
     }
 
-    /// A change such as `.spec.size += 1` must not act twice, so `unanswered` is the patch that may have been stored.
+    /// Decides what to do with an object that has just been read.
+    ///
+    /// `unanswered` is an earlier patch whose answer was lost. A change such as `.spec.size += 1` must not act twice,
+    /// so nothing is sent if the object has a new version that shows that patch.
     pub(super) fn next_step(&self, object: &[u8], unanswered: Option<Value>) -> Result<Step> {
-        let object: Value = serde_json::from_slice(object).map_err(|error| Error::cluster(error.to_string()))?;
+        let object: Value =
+            serde_json::from_slice(object).map_err(|error| Error::cluster(error.to_string()).with_source(error))?;
         let version = &object["metadata"]["resourceVersion"];
 
         if let Some(mut patch) = unanswered {
-            let patched_version = std::mem::replace(&mut patch["metadata"]["resourceVersion"], version.clone());
-            if patched_version != *version && shows(&object, &patch) {
+            let has_changed = patch["metadata"]["resourceVersion"] != *version;
+            patch["metadata"]["resourceVersion"] = version.clone();
+            if has_changed && shows(&object, &patch) {
                 return Ok(Step::AlreadyStored);
             }
         }

@@ -35,10 +35,28 @@ enum Payload {
     Revision(Revision),
 }
 
-/// A late write, once it is claimed.
+/// A write that is ready for its first attempt.
+struct Unpacked {
+    payload: Payload,
+    /// How long the write had to wait for the cluster, such as for the create of the object that it deletes.
+    waited: Duration,
+}
+
+impl Unpacked {
+    fn at_once(payload: Payload) -> Self {
+        Self { payload, waited: Duration::ZERO }
+    }
+
+    /// From here on the write's answer ends the claim.
+    fn claimed(Claimed { call, claim }: Claimed, waited: Duration) -> Self {
+        claim.use_up();
+        Self { payload: Payload::Fixed(call), waited }
+    }
+}
+
+/// The result of a late write's claim.
 struct Resolved {
     claimed: Option<Claimed>,
-    /// How long it had to wait for the cluster, such as for the create of the object that it deletes.
     waited: Duration,
 }
 
@@ -47,9 +65,10 @@ impl Sender<'_> {
         let Requests { context, tracker, limits, .. } = self.requests;
         let Write { route, key, content, unlikely } = write;
 
-        let (payload, waited) = match self.unpack(content).await {
+        let Unpacked { payload, waited } = match self.unpack(content).await {
             Ok(Some(unpacked)) => unpacked,
-            nothing_to_send => return Delivery { cause: None, result: nothing_to_send.map(drop) },
+            Ok(None) => return Delivery { cause: None, result: Ok(()) },
+            Err(error) => return Delivery { cause: None, result: Err(error) },
         };
 
         let id = tracker.next_request();
@@ -61,44 +80,49 @@ impl Sender<'_> {
         let last_answer = context.clock.now();
         let mut attempts =
             Attempts { sender: self, permit, id, verb, key: &key, payload: &payload, unanswered: None, last_answer };
-        let outcome = retry(&mut attempts, limits.retry_for).await.unwrap_or_else(|failure| Err(failure.into()));
-
-        let answered =
-            Answered { id, outcome: *outcome.as_ref().unwrap_or(&Outcome::Failed), at: attempts.last_answer };
-        tracker.post(Event::Answered(answered));
-        Delivery { cause: Some(cause), result: outcome.map(drop) }
-    }
-
-    /// What to send, and how long it waited for the cluster first.
-    async fn unpack(&self, content: Content) -> Result<Option<(Payload, Duration)>> {
-        let Resolved { claimed, waited } = match content {
-            Content::Fixed(call) => return Ok(Some((Payload::Fixed(call), Duration::ZERO))),
-            Content::Revision(revision) => return Ok(Some((Payload::Revision(revision), Duration::ZERO))),
-            Content::Claimed(claimed) => Resolved { claimed: Some(claimed), waited: Duration::ZERO },
-            Content::Late(claiming) => self.resolve(claiming).await?,
+        let result = match retry(&mut attempts, limits.retry_for).await {
+            Ok(settled) => settled,
+            Err(failure) => Err(failure.into()),
         };
 
-        let Some(Claimed { call, claim }) = claimed else { return Ok(None) };
-        claim.use_up();
-        Ok(Some((Payload::Fixed(call), waited)))
+        let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
+        tracker.post(Event::Answered(Answered { id, outcome, at: attempts.last_answer }));
+        Delivery { cause: Some(cause), result: result.map(drop) }
     }
 
+    /// `None` means that there is nothing to send after all.
+    async fn unpack(&self, content: Content) -> Result<Option<Unpacked>> {
+        match content {
+            Content::Fixed(call) => Ok(Some(Unpacked::at_once(Payload::Fixed(call)))),
+            Content::Revision(revision) => Ok(Some(Unpacked::at_once(Payload::Revision(revision)))),
+            Content::Claimed(claimed) => Ok(Some(Unpacked::claimed(claimed, Duration::ZERO))),
+            Content::Late(claiming) => {
+                let Resolved { claimed, waited } = self.resolve(claiming).await?;
+                Ok(claimed.map(|claimed| Unpacked::claimed(claimed, waited)))
+            }
+        }
+    }
+
+    /// Makes a late claim on a background thread, since it takes the state's lock.
     async fn resolve(&self, mut claiming: BoxFuture<'static, Result<Option<Claimed>>>) -> Result<Resolved> {
         let Context { clock, halt, background, .. } = self.requests.context.clone();
         let stop = self.stop.clone();
 
         let resolving = async move {
-            if let Poll::Ready(claimed) = futures_util::poll!(&mut claiming) {
+            // A claim that succeeds at once has not waited for the cluster, so its time counts as the generator's lag.
+            let first_try = futures_util::poll!(&mut claiming);
+            if let Poll::Ready(claimed) = first_try {
                 return Ok(Resolved { claimed: claimed?, waited: Duration::ZERO });
             }
+
             let since = clock.now();
-            let claimed = stop.run_until_cancelled(claiming).await.transpose()?.flatten();
+            let claimed = stop.run_until_cancelled(claiming).await.unwrap_or(Ok(None))?;
             Ok(Resolved { claimed, waited: clock.now() - since })
         };
         joined(background.spawn(halt.on_panic(resolving))).await?
     }
 
-    /// A request's clock starts when it was due, less the generator's own lateness, which is noted as lag.
+    /// A request's clock starts when it was due, moved later by the generator's own lateness. That is noted as lag.
     fn cause(&self, permit: &Permit, waited: Duration) -> Cause {
         let context = &self.requests.context;
         let scope = self.operation.scope;
@@ -107,7 +131,7 @@ impl Sender<'_> {
 
         let lag = could_go.saturating_sub(plan.ready);
         context.audit.evidence().lag.record(lag);
-        Cause { scope, start: plan.slot.due + lag, gap: plan.slot.gap, object: None }
+        Cause { scope, start: plan.turn.due + lag, gap: plan.turn.gap, object: None }
     }
 }
 
@@ -125,7 +149,7 @@ struct Attempts<'a> {
 }
 
 impl Retryable for Attempts<'_> {
-    /// An error in here is final, and does not come from the server.
+    /// An error in this result is kwok-sim's own verdict, and is never retried. The server's refusals are `Failure`s.
     type Output = Result<Outcome>;
 
     async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {
@@ -143,7 +167,9 @@ impl Retryable for Attempts<'_> {
         };
 
         let goes_on = self.sender.stop.run_until_cancelled(waiting).await.is_some();
-        context.audit.evidence().retries += u64::from(goes_on);
+        if goes_on {
+            context.audit.evidence().retries += 1;
+        }
         goes_on
     }
 }
@@ -167,7 +193,7 @@ impl Attempts<'_> {
         }
     }
 
-    /// Some refusals settle a request, and some are worth a retry only here.
+    /// Judges a refusal. It may show that the write has had its effect, or be a conflict that is worth a retry.
     async fn judge(&self, failure: Failure) -> Result<Result<Outcome>, Failure> {
         let stored = Outcome::Stored(Stored::default());
 
@@ -215,7 +241,10 @@ impl Attempts<'_> {
     }
 }
 
-/// A quota is checked before the name, so it can refuse the retry of the very create that filled it.
+/// Whether the object of a refused create may exist.
+///
+/// The server checks a quota before the name, so a quota can refuse the retry of the very create that filled it.
 fn may_exist(failure: &Failure) -> bool {
-    failure.is_name_taken() || failure.follows_lost_answer && failure.message.contains("exceeded quota")
+    let is_over_quota = failure.message.contains("exceeded quota");
+    failure.is_name_taken() || (failure.follows_lost_answer && is_over_quota)
 }

@@ -13,13 +13,14 @@ use crate::{
     state::{Claim, Route, States},
 };
 
-/// Asked when a create is refused though its object may exist. It gets the refusal, which says whether an earlier
-/// attempt may have been stored, and succeeds if the object is the one that this request made.
+/// Called when a create is refused though its object may exist. It succeeds if this request made that object.
+///
+/// The refusal says whether an earlier attempt may have been stored.
 pub(crate) type OwnerCheck = Box<dyn Fn(Key, Failure) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// What the writes of one call have in common.
 pub(crate) struct Operation {
-    /// For progress and warnings, such as `create pod "web"`. Calls with the same label continue each other's pace.
+    /// The name in progress and warnings, such as `create pod "web"`. Calls of one label continue each other's pace.
     pub label: String,
     pub pace: Pace,
     pub scope: Scope,
@@ -35,7 +36,7 @@ pub(crate) struct Claimed {
 pub(super) enum Content {
     Fixed(Call),
     Claimed(Claimed),
-    /// It can be claimed only once it is due. `None` means that there is nothing to send after all.
+    /// A write that can be claimed only once it is due. `None` means that there is nothing to send after all.
     Late(BoxFuture<'static, Result<Option<Claimed>>>),
     Revision(Revision),
 }
