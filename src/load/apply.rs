@@ -62,7 +62,7 @@ impl Load {
             state.object(target.table, &key).filter(|it| *it.uid == uid).map(Chosen::of)
         };
         let chosen = self.caught_up(&target, seen).await?;
-        self.tracker.edit(|state| state.take_as_root(target.table, &key, Some(cause)));
+        self.tracker.edit(|state| state.own_pods_of(target.table, &key, Some(cause)));
         let usable = async {
             while !self.is_usable(&resource, &key).await? {
                 tokio::time::sleep(POLL).await;

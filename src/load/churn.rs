@@ -9,7 +9,7 @@ use crate::{
     metrics::Verb,
     request::{Claimed, Write},
     schedule::{Pace, Speed},
-    state::Claim,
+    state::{Claim, DeleteClaim},
 };
 
 impl Load {
@@ -19,13 +19,13 @@ impl Load {
         let Scaling { replicas: replacements, pace, scope, .. } = scaling;
         let (mut blueprint, target) = self.blueprint(scaling, &*parameters.sample()?, false).await?;
         let mut members: VecDeque<Key> =
-            self.caught_up(&target, |state| state.members_by_age(target.table, &target.group)).await?.into();
+            self.caught_up(&target, |state| state[target.table].members_by_age(&target.group)).await?.into();
         if members.is_empty() {
             return Err(Error::input(format!("{target} has no members to replace")));
         }
         let serial_of = |key: &Key| key.name().rsplit('-').next()?.parse::<u64>().ok();
         let removed =
-            self.tracker.read(|state| state.removed(target.table, &target.group).iter().filter_map(serial_of).max());
+            self.tracker.read(|state| state[target.table].removed(&target.group).iter().filter_map(serial_of).max());
         let mut serial = members.iter().filter_map(serial_of).chain(removed).max().unwrap_or(0);
 
         self.note_new_definition(&target).await;
@@ -60,7 +60,9 @@ impl Load {
 
     /// A member that is already gone needs no delete.
     async fn claim_delete(self: Arc<Self>, target: Target, key: Key) -> Result<Option<Claimed>> {
-        let Some(uid) = self.caught_up(&target, |state| state.claim_member(target.table, &key)).await? else {
+        let DeleteClaim::Claimed { uid } =
+            self.caught_up(&target, |state| state.claim_delete(target.table, &key)).await?
+        else {
             return Ok(None);
         };
         let call = Call::delete(&target.resource, &key, &uid, false);
@@ -68,7 +70,7 @@ impl Load {
     }
 
     async fn claim_create(self: Arc<Self>, target: Target, key: Key, call: Call) -> Result<Option<Claimed>> {
-        self.tracker.edit(|state| state.claim_name(target.table, &target.group, &key))?;
+        self.tracker.edit(|state| state.claim_create(target.table, &target.group, &key))?;
         Ok(Some(Claimed { call, claim: Claim::new(&self.tracker, target.table, key) }))
     }
 }

@@ -15,8 +15,8 @@ impl Load {
             return;
         }
         let has_pods = self.tracker.read(|state| {
-            let mut members = target.keys(state).chain(state.removed(target.table, &target.group));
-            members.any(|key| state.pod_count(target.table, key) > 0)
+            let mut members = target.keys(state).chain(state[target.table].removed(&target.group));
+            members.any(|key| state[target.table].pod_count(key) > 0)
         });
 
         if has_pods && self.age_of_definition(&target.resource).await.is_some_and(|age| age < DISCOVERY_TIME) {

@@ -76,7 +76,7 @@ impl Load {
     /// Lets the namespaces that a run removed from a group finish deleting.
     pub(super) async fn release_namespaces(&self, target: &Target) -> Result<()> {
         let removed: Vec<Key> =
-            self.tracker.read(|state| state.removed(target.table, &target.group).iter().cloned().collect());
+            self.tracker.read(|state| state[target.table].removed(&target.group).iter().cloned().collect());
         self.prepared_namespaces.lock().await.retain(|name| !removed.iter().any(|key| key.name() == name));
         match self.sweeper() {
             Some(sweeper) => sweeper.release_namespaces(&removed).await,

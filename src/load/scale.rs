@@ -55,7 +55,7 @@ impl Load {
         match change {
             Change::Create(members) if members.is_empty() => {}
             Change::Create(members) => {
-                let claims: Vec<_> = members.into_iter().map(|(key, serial)| (claim(key), serial)).collect();
+                let claims: Vec<_> = members.into_iter().map(|member| (claim(member.key), member.serial)).collect();
                 let route = self.route(Verb::Create, &target);
                 let writes = claims.into_iter().map(|(claim, serial)| {
                     let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
@@ -69,7 +69,7 @@ impl Load {
                 self.pass_on_warning(&blueprint);
             }
             Change::Delete(members) => {
-                let claims: Vec<_> = members.into_iter().map(|(key, uid)| (claim(key), uid)).collect();
+                let claims: Vec<_> = members.into_iter().map(|member| (claim(member.key), member.uid)).collect();
                 self.note_new_definition(&target).await;
                 if target.resource == Resource::nodes() {
                     self.blame_pods_on(claims.iter().map(|(claim, _)| claim.key()), scope);
@@ -94,8 +94,8 @@ impl Load {
         let (_, target, change) = self.prepare(scaling, parameters, true).await?;
         let describe = |verb: &str, key| format!("{verb} {} {key}", target.resource.kind);
         Ok(match change {
-            Change::Create(members) => members.into_iter().map(|(key, _)| describe("create", key)).collect(),
-            Change::Delete(members) => members.into_iter().map(|(key, _)| describe("delete", key)).collect(),
+            Change::Create(members) => members.into_iter().map(|member| describe("create", member.key)).collect(),
+            Change::Delete(members) => members.into_iter().map(|member| describe("delete", member.key)).collect(),
         })
     }
 
@@ -114,7 +114,7 @@ impl Load {
         let change = self.caught_up(&target, plan).await??;
         // In a run this would hold up other branches, and clean-up undoes a half-made group anyway.
         if let (Change::Create(members), false) = (&change, self.is_timing_states()) {
-            blueprint.rehearse(members.iter().map(|(_, serial)| *serial), &sample)?;
+            blueprint.rehearse(members.iter().map(|member| member.serial), &sample)?;
         }
         Ok((blueprint, target, change))
     }

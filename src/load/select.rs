@@ -52,7 +52,7 @@ impl Load {
                 Key::new(&namespace, &name)
             )));
         }
-        self.tracker.edit(|state| found.iter().for_each(|object| state.take_as_root(target.table, &object.key, None)));
+        self.tracker.edit(|state| found.iter().for_each(|object| state.own_pods_of(target.table, &object.key, None)));
         Ok(target.selecting(found))
     }
 
@@ -97,7 +97,7 @@ impl Load {
 }
 
 fn pods_of(target: &Target, pods: TableId, state: &State) -> Vec<Chosen> {
-    let removed = state.removed(target.table, &target.group).iter().filter(|_| target.selection.is_none());
+    let removed = state[target.table].removed(&target.group).iter().filter(|_| target.selection.is_none());
     let members: HashSet<&Key> = target.keys(state).chain(removed).collect();
 
     let shape = Shape::of(&target.resource);
@@ -105,7 +105,7 @@ fn pods_of(target: &Target, pods: TableId, state: &State) -> Vec<Chosen> {
     let chosen = state.objects(pods).filter(|pod| match shape {
         Shape::Node => pod.node().is_some_and(|node| members.contains(node)),
         _ if is_namespaces => members.contains(&Key::new("", pod.key.namespace())),
-        _ => state.root_of(pods, &pod.key).is_some_and(|(table, key)| *table == target.table && members.contains(key)),
+        _ => state[pods].root_owner(&pod.key).is_some_and(|it| it.table == target.table && members.contains(&it.key)),
     });
     chosen.map(Chosen::of).collect()
 }

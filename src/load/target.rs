@@ -6,7 +6,7 @@ use super::Load;
 use crate::{
     api::{Key, Resource},
     error::{Error, Result},
-    state::{GroupKey, Lifecycle, Observed, Shape, State, States, TableId},
+    state::{GroupKey, Lifecycle, NamedState, Observed, Shape, State, States, TableId},
     template::Jq,
 };
 
@@ -59,7 +59,7 @@ impl Target {
     pub(super) fn keys<'a>(&'a self, state: &'a State) -> Box<dyn DoubleEndedIterator<Item = &'a Key> + 'a> {
         match &self.selection {
             Some(chosen) => Box::new(chosen.iter().map(|chosen| &chosen.key)),
-            None => Box::new(state.members(self.table, &self.group).iter()),
+            None => Box::new(state[self.table].members(&self.group).iter()),
         }
     }
 
@@ -77,8 +77,8 @@ impl Target {
         match (&self.selection, States::REMOVAL.has(wanted)) {
             (Some(chosen), false) => Box::new(chosen.iter().filter(|it| !it.was_terminating).map(|it| &it.key)),
             (None, true) => {
-                let emptied = self.keys(state).filter(|key| state.is_emptied(self.table, key));
-                Box::new(state.removed(self.table, &self.group).iter().chain(emptied))
+                let emptied = self.keys(state).filter(|key| state[self.table].is_emptied(key));
+                Box::new(state[self.table].removed(&self.group).iter().chain(emptied))
             }
             _ => self.keys(state),
         }
@@ -104,14 +104,14 @@ impl Load {
         let mut states = Shape::states(&resource);
         let mut of_a_generation = shape.states_of_a_generation();
         for ((name, predicate), state) in defined.iter().zip(self.watches.define_states(&resource, defined).await?) {
-            states.retain(|(builtin, _)| builtin != name);
-            states.push((name, state));
+            states.retain(|builtin| builtin.name != name);
+            states.push(NamedState { name, bit: state });
             of_a_generation = of_a_generation | state.when(predicate.source().contains(".metadata.generation"));
         }
 
         if shape == Shape::Workload || resource.is_custom() {
             self.watches.follow(&Resource::pods()).await?;
-            self.tracker.edit(|state| state.trace_pods_of(table));
+            self.tracker.edit(|state| state.add_owner_table(table));
         }
         for between in resource.owners_of_its_pods() {
             match self.watches.follow(&between).await {
@@ -119,7 +119,7 @@ impl Load {
                 Err(failure) if failure.is(403) && resource.is_custom() => {}
                 followed => {
                     let between = followed?;
-                    self.tracker.edit(|state| state.trace_pods_of(between));
+                    self.tracker.edit(|state| state.add_owner_table(between));
                 }
             }
         }
@@ -136,7 +136,7 @@ impl Load {
     pub fn size(&self, target: &Target) -> usize {
         match &target.selection {
             Some(chosen) => chosen.len(),
-            None => self.tracker.read(|state| state.members(target.table, &target.group).len()),
+            None => self.tracker.read(|state| state[target.table].members(&target.group).len()),
         }
     }
 

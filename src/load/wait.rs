@@ -28,7 +28,7 @@ impl Load {
         let (mut total, mut missing, mut next_count) = (0, Vec::<Key>::new(), Duration::ZERO);
         let mut is_nobody_left = false;
         let look = |state: &mut State| {
-            let standing = |key: &Key| state.standing(target.table, key, target.uid_of(key), wanted);
+            let standing = |key: &Key| state[target.table].standing(key, target.uid_of(key), wanted);
             // Between full counts only the first missing one matters, which keeps a change cheap.
             while missing.pop_if(|key| standing(key) != Standing::Pending).is_some() {}
             let now = self.context.clock.now();
@@ -69,7 +69,7 @@ impl Load {
 
     /// A wait for nobody is true at once, which must not pass for a result.
     fn judge_empty_wait(&self, target: &Target, wanted: States, state_name: &str) -> Result<()> {
-        let history = self.tracker.read(|state| state.history(target.table, &target.group));
+        let history = self.tracker.read(|state| state[target.table].history(&target.group));
         let is_removal = States::REMOVAL.has(wanted);
 
         let reason = match history {
@@ -94,7 +94,7 @@ fn explain(state: &State, target: &Target, wanted: States, total: usize, ending:
     let with = |standing: Standing| -> Vec<&Key> {
         target
             .subjects(state, wanted)
-            .filter(|key| state.standing(target.table, key, target.uid_of(key), wanted) == standing)
+            .filter(|key| state[target.table].standing(key, target.uid_of(key), wanted) == standing)
             .collect()
     };
     let missing =
@@ -102,7 +102,7 @@ fn explain(state: &State, target: &Target, wanted: States, total: usize, ending:
 
     let mut reasons: HashMap<String, usize> = HashMap::new();
     for key in &missing {
-        let has_pods = wanted == States::GONE && state.pod_count(target.table, key) > 0;
+        let has_pods = wanted == States::GONE && state[target.table].pod_count(key) > 0;
         let why =
             if has_pods { "its pods are still there".into() } else { reason(state.object(target.table, key), wanted) };
         *reasons.entry(why).or_default() += 1;

@@ -106,7 +106,7 @@ impl NodeGroup {
         let reached: Vec<Change> = self.history.lock().changes.extract_if(.., is_reached).collect();
 
         // The watch's own stamp, so that the time until this look is no part of a sample.
-        let seen = state.last_change(self.machines.table).max(state.last_change(self.nodes.table));
+        let seen = state[self.machines.table].last_change().max(state[self.nodes.table].last_change());
         for Change { metric, cause, answered, controller_wait, .. } in reached {
             state.metrics.end(metric, cause, End::Reached(seen.max(answered)));
             state.metrics.note_wait(metric, cause, Queue::MachineController, controller_wait);

@@ -64,7 +64,7 @@ impl<'a> Findings<'a> {
         let snapshot = connection.tracker.read(|state| {
             figures.series = state.metrics.timelines();
             figures.timings = state.metrics.timings();
-            lost_members = state.lost_members;
+            lost_members = state.lost_members();
             state.metrics.snapshot(figures.ended)
         });
         figures.metrics = snapshot.summaries();

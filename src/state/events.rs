@@ -16,13 +16,13 @@ use crate::{
     metrics::{Cause, MetricId, Verb},
 };
 
-/// With more events waiting, whoever prepares requests folds them first. That bounds the inbox.
+/// With more events than this in the inbox, whoever prepares requests folds them first. That bounds the inbox.
 const CROWDED: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct RequestId(u64);
 
-/// Where the samples of one verb of one call go.
+/// The metrics and the table that the requests of one call, with one verb, report to.
 pub(crate) struct Route {
     pub verb: Verb,
     pub(super) api: MetricId,
@@ -50,6 +50,7 @@ pub(crate) struct Sent {
     pub unlikely: States,
 }
 
+/// One attempt at a request has ended.
 pub(crate) struct Attempted {
     pub id: RequestId,
     pub sent: Duration,
@@ -57,7 +58,7 @@ pub(crate) struct Attempted {
     pub succeeded: bool,
 }
 
-/// A request is over.
+/// A request has its final outcome, and makes no more attempts.
 pub(crate) struct Answered {
     pub id: RequestId,
     pub outcome: Outcome,
@@ -67,7 +68,7 @@ pub(crate) struct Answered {
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     Stored(Stored),
-    /// A delete found that someone else had been first.
+    /// A delete found that someone else had deleted the object already.
     AlreadyGone,
     Failed,
 }
@@ -91,7 +92,9 @@ pub(crate) enum Event {
     },
 }
 
-/// Its lock is held only to push or to swap a list, so posting never waits for the state.
+/// Events that are posted and not folded yet.
+///
+/// The inbox has a lock of its own, held only to push or to swap a list, so posting never waits for the state.
 #[derive(Default)]
 pub(super) struct Inbox {
     events: Mutex<Vec<Event>>,

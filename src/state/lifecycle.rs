@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::States;
+use super::{NamedState, States};
 use crate::{
     error::Result,
     input::suggest,
@@ -12,43 +12,51 @@ use crate::{
 /// The states of one kind, each with its metric.
 pub(crate) struct Lifecycle {
     pub kind: String,
-    states: Vec<(String, States, MetricId)>,
+    states: Vec<TimedState>,
     /// The states that an object has to reach anew with each generation.
     pub(super) of_a_generation: States,
 }
 
+struct TimedState {
+    name: String,
+    bit: States,
+    metric: MetricId,
+}
+
 impl Lifecycle {
-    pub fn new<'a>(
-        kind: &str,
-        states: impl IntoIterator<Item = (&'a str, States)>,
-        of_a_generation: States,
-        metrics: &mut Metrics,
-    ) -> Arc<Self> {
-        let states = states
-            .into_iter()
-            .map(|(name, state)| (name.to_owned(), state, metrics.metric(MetricKey::state(kind, name))));
-        Arc::new(Self { kind: kind.to_owned(), states: states.collect(), of_a_generation })
+    /// Registers a metric named `<kind>.<state>` for each state.
+    pub fn new(kind: &str, states: Vec<NamedState>, of_a_generation: States, metrics: &mut Metrics) -> Arc<Self> {
+        let mut timed = Vec::new();
+        for NamedState { name, bit } in states {
+            let metric = metrics.metric(MetricKey::state(kind, name));
+            timed.push(TimedState { name: name.to_owned(), bit, metric });
+        }
+
+        Arc::new(Self { kind: kind.to_owned(), states: timed, of_a_generation })
     }
 
-    /// For a kind of which no state is timed.
+    /// The lifecycle of a kind of which no state is timed.
     pub fn untimed(kind: &str) -> Arc<Self> {
         Arc::new(Self { kind: kind.to_owned(), states: Vec::new(), of_a_generation: States::NONE })
     }
 
     pub fn state(&self, name: &str) -> Result<States> {
-        let found = self.states.iter().find(|(known, ..)| known == name).map(|(_, state, _)| *state);
-        found.ok_or_else(|| {
-            suggest::unknown(&format!("{} state", self.kind), name, self.states.iter().map(|(known, ..)| known))
-        })
+        if let Some(state) = self.states.iter().find(|state| state.name == name) {
+            return Ok(state.bit);
+        }
+
+        let known = self.states.iter().map(|state| &state.name);
+        Err(suggest::unknown(&format!("{} state", self.kind), name, known))
     }
 
     /// Those of `states` that this kind has.
-    pub(super) fn among(&self, states: States) -> States {
-        self.states.iter().fold(States::NONE, |all, (_, state, _)| all | *state) & states
+    fn among(&self, states: States) -> States {
+        let all = self.states.iter().fold(States::NONE, |all, state| all | state.bit);
+        all & states
     }
 
     fn metrics(&self, states: States) -> impl Iterator<Item = MetricId> {
-        self.states.iter().filter(move |(_, state, _)| states.has(*state)).map(|(.., metric)| *metric)
+        self.states.iter().filter(move |state| states.has(state.bit)).map(|state| state.metric)
     }
 }
 
@@ -67,17 +75,16 @@ struct Started {
 }
 
 impl Clocks {
-    /// Clocks that do not run yet. [`Self::confirm`] starts them, as from the cause.
+    /// Clocks that do not run yet. If [`Self::confirm`] starts them, they count from the start of `cause`.
     pub fn possible(lifecycle: &Arc<Lifecycle>, states: States, cause: Cause) -> Self {
         let possible = lifecycle.among(states);
-        let started = || Started {
-            lifecycle: lifecycle.clone(),
-            cause,
-            running: States::NONE,
-            possible,
-            kubelet_wait: Duration::ZERO,
-        };
-        Self((possible != States::NONE).then(started).map(Box::new))
+        if possible == States::NONE {
+            return Self(None);
+        }
+
+        let lifecycle = lifecycle.clone();
+        let started = Started { lifecycle, cause, running: States::NONE, possible, kubelet_wait: Duration::ZERO };
+        Self(Some(Box::new(started)))
     }
 
     /// Starts a clock for each of `states` that the kind has.
@@ -90,6 +97,7 @@ impl Clocks {
     /// Starts the possible clocks among `states`.
     pub fn confirm(&mut self, states: States, metrics: &mut Metrics) {
         let Some(clocks) = &mut self.0 else { return };
+
         let confirmed = clocks.possible & states;
         for metric in clocks.lifecycle.metrics(confirmed) {
             metrics.begin(metric, clocks.cause);
@@ -110,6 +118,7 @@ impl Clocks {
     /// Ends the running clocks among `states`, and says how many those were.
     pub fn end(&mut self, states: States, end: End, metrics: &mut Metrics) -> u64 {
         let Some(clocks) = &mut self.0 else { return 0 };
+
         let mut ended = 0;
         for metric in clocks.lifecycle.metrics(clocks.running & states) {
             metrics.end(metric, clocks.cause, end);
@@ -152,6 +161,9 @@ impl Clocks {
     }
 
     fn free_if_over(&mut self) {
-        self.0.take_if(|clocks| clocks.running | clocks.possible == States::NONE);
+        let Some(clocks) = &self.0 else { return };
+        if clocks.running == States::NONE && clocks.possible == States::NONE {
+            self.0 = None;
+        }
     }
 }

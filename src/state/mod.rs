@@ -1,78 +1,85 @@
-//! What the run knows about the cluster. Facts go in with their time; nothing here waits or reads a clock.
+//! What the run knows about the cluster: each object, its group, its owner and its running clocks.
+//!
+//! Two things go in, each with its time: the events of requests, and the facts that watches show. [`State`] hands them
+//! to its parts, which own the data. Nothing here does I/O or reads the run's clock. Only [`Tracker`] locks or waits.
 
+mod address;
+mod claims;
+mod dirty;
 mod events;
-mod family;
+mod facts;
 mod groups;
 mod lifecycle;
 mod observed;
 mod outage;
+mod owners;
 mod record;
 mod requests;
 mod table;
 mod tracker;
 mod updates;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{ops::Index, sync::Arc, time::Duration};
 
+pub(crate) use address::TableId;
+use claims::Claims;
+pub(crate) use claims::{Change, DeleteClaim, NewMember, OldMember, not_a_member};
+pub(crate) use dirty::Dirty;
 pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, Stored};
-pub(crate) use groups::{Change, GroupHistory, Standing, not_a_member};
+pub(crate) use facts::Fact;
+pub(crate) use groups::{GroupHistory, GroupKey};
 pub(crate) use lifecycle::Lifecycle;
-pub(crate) use observed::{Container, Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States};
+pub(crate) use observed::{
+    Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States,
+};
 pub(crate) use outage::Outage;
-use record::{Deleter, Intent, Record};
-use table::Table;
-pub(crate) use table::{Dirty, GroupKey};
+use owners::Owners;
+pub(crate) use record::Standing;
+use requests::OpenRequests;
+pub(crate) use table::Table;
+use table::Tables;
 pub(crate) use tracker::{Claim, Tracker};
 
 use crate::{
     api::{Key, Resource},
-    metrics::{End, Metrics},
+    error::{Error, Result},
+    metrics::{Cause, MetricKey, Metrics, Verb},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TableId(usize);
-
-pub(crate) enum Fact {
-    Seen(Observed),
-    Deleted(Observed),
-    /// An object judged again, by states that were defined after it was seen.
-    Reread(Observed),
-    /// Every object, from a list that was asked for at `since`.
-    Listed {
-        objects: Vec<Observed>,
-        since: Duration,
-    },
-}
-
+/// `state[table]` gives read access to the objects and groups of one resource.
 #[derive(Default)]
 pub(crate) struct State {
-    /// With one, only objects that carry it are the run's own.
+    /// With a run id, only objects that carry it are the run's own. Without one, all are.
     run_id: Option<Arc<str>>,
-    tables: Vec<Table>,
-    calls: u32,
-    requests: HashMap<RequestId, requests::OpenRequest>,
-    families: Option<family::Families>,
-    /// What is in them goes at the run's own request.
-    removed_namespaces: HashSet<String>,
+    tables: Tables,
+    claims: Claims,
+    requests: OpenRequests,
+    /// `None` until the run follows a resource whose objects can own pods.
+    owners: Option<Owners>,
     pub metrics: Metrics,
-    /// Members that someone else deleted.
-    pub lost_members: u64,
 }
 
+impl Index<TableId> for State {
+    type Output = Table;
+
+    fn index(&self, table: TableId) -> &Table {
+        &self.tables[table]
+    }
+}
+
+/// Objects.
 impl State {
     pub fn new(run_id: Option<&str>) -> Self {
         Self { run_id: run_id.map(Into::into), ..Self::default() }
     }
 
+    /// Finds the table of a resource, or adds an empty one.
     pub fn table(&mut self, resource: &Resource) -> TableId {
-        TableId(self.tables.iter().position(|table| table.resource == *resource).unwrap_or_else(|| {
-            self.tables.push(Table::new(resource.clone()));
-            self.tables.len() - 1
-        }))
+        self.tables.find_or_add(resource)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &Table> {
+        self.tables.iter()
     }
 
     pub fn is_own(&self, object: &Observed) -> bool {
@@ -80,166 +87,136 @@ impl State {
     }
 
     pub fn object(&self, table: TableId, key: &Key) -> Option<&Observed> {
-        self.tables[table.0].records.get(key)?.seen.as_ref()
+        self[table].object(key)
     }
 
     pub fn objects(&self, table: TableId) -> impl Iterator<Item = &Observed> {
-        self.tables[table.0].records.values().filter_map(|record| record.seen.as_ref())
+        self[table].objects()
     }
 
     pub fn newest_version(&self, table: TableId) -> u64 {
-        self.tables[table.0].newest_version
+        self[table].newest_version()
     }
 
-    /// When the watch last showed a change to the table.
-    pub fn last_change(&self, table: TableId) -> Duration {
-        self.tables[table.0].last_change
+    pub fn sizes(&self) -> impl Iterator<Item = (&Resource, usize)> {
+        self.tables().map(|table| (table.resource(), table.size()))
+    }
+
+    /// The queue of keys that changed. The first call queues every known key.
+    pub fn dirty(&mut self, table: TableId) -> &mut Dirty {
+        self.tables[table].dirty()
+    }
+
+    /// How many of the run's members someone else has deleted.
+    pub fn lost_members(&self) -> u64 {
+        self.tables().map(Table::lost_members).sum()
+    }
+}
+
+/// Clocks.
+impl State {
+    /// Registers the metrics of one verb on one resource.
+    pub fn route(&mut self, verb: Verb, resource: &Resource, objects: Option<Objects>) -> Arc<Route> {
+        let api = self.metrics.metric(MetricKey::Api { verb, resource: resource.plural.clone() });
+        let service = self.metrics.metric(MetricKey::Service { verb, resource: resource.plural.clone() });
+        Arc::new(Route { verb, api, service, objects })
     }
 
     /// How many clocks are running, or may start once the watch has shown an update.
     pub fn open_clocks(&self) -> u64 {
-        self.metrics.running() + self.tables.iter().map(|table| table.unseen_updates as u64).sum::<u64>()
+        let unseen_updates: usize = self.tables().map(Table::unseen_updates).sum();
+        self.metrics.running() + unseen_updates as u64
     }
 
-    /// The object has waited this long for the fake kubelet, which is part of each state that it has yet to reach.
+    /// Notes that the object has waited for the fake kubelet. The wait is part of each state that it has yet to reach.
     pub fn add_kubelet_wait(&mut self, table: TableId, key: &Key, wait: Duration) {
-        if let Some(record) = self.tables[table.0].records.get_mut(key) {
-            record.all_clocks().for_each(|clocks| clocks.add_kubelet_wait(wait));
+        for clocks in self.tables[table].clocks(key) {
+            clocks.add_kubelet_wait(wait);
         }
     }
 
-    /// A wait for `wanted` has given up on the object, so the rate of that state is taken up to now.
+    /// Notes that a wait for `wanted` has given up on the object, so the window of that state's rate lasts until `at`.
     pub fn give_up_on(&mut self, table: TableId, key: &Key, wanted: States, at: Duration) {
-        if let Some(record) = self.tables[table.0].records.get_mut(key) {
-            record.all_clocks().for_each(|clocks| clocks.widen(wanted, at, &mut self.metrics));
+        for clocks in self.tables[table].clocks(key) {
+            clocks.widen(wanted, at, &mut self.metrics);
         }
     }
 
-    /// How many objects each resource has.
-    pub fn sizes(&self) -> impl Iterator<Item = (&Resource, usize)> {
-        self.tables.iter().map(|table| (&table.resource, table.existing))
-    }
-
-    /// The keys that changed. The first call marks every known key.
-    pub fn dirty(&mut self, table: TableId) -> &mut Dirty {
-        let Table { dirty, records, .. } = &mut self.tables[table.0];
-        dirty.get_or_insert_with(|| {
-            let mut all = Dirty::default();
-            records.keys().for_each(|key| all.mark(key, Duration::ZERO));
-            all
-        })
-    }
-
-    /// Returns how many samples the fact gave.
-    pub fn apply(&mut self, table: TableId, fact: Fact, at: Duration) -> u64 {
-        match fact {
-            Fact::Seen(object) => self.see(table, object, at),
-            Fact::Reread(object)
-                if self.object(table, &object.key).is_some_and(|known| known.version == object.version) =>
-            {
-                self.see(table, object, at)
+    fn fold(&mut self, event: Event) {
+        match event {
+            Event::Sent(mut sent) => {
+                sent.cause = self.metrics.about(&sent.key, sent.cause);
+                if let Some(objects) = &sent.route.objects {
+                    self.own_pods_of(objects.table, &sent.key, Some(sent.cause));
+                }
+                self.requests.sent(sent, &mut self.tables, &mut self.metrics);
             }
-            Fact::Reread(_) => 0,
-            Fact::Deleted(object) => {
-                let key = object.key.clone();
-                // An object's last state may come only with its deletion.
-                self.see(table, object, at) + self.lose(table, &key, at)
-            }
-            Fact::Listed { objects, since } => {
-                let listed: HashSet<&Key> = objects.iter().map(|object| &object.key).collect();
-                let should_be_listed = |record: &Record| {
-                    record.seen.is_some() || matches!(record.intent, Intent::Created { at } if at < since)
-                };
-                let records = self.tables[table.0].records.iter();
-                let missing = records.filter(|(key, record)| should_be_listed(record) && !listed.contains(key));
-                let missing: Vec<Key> = missing.map(|(key, _)| key.clone()).collect();
-                missing.iter().map(|key| self.lose(table, key, at)).sum::<u64>()
-                    + objects.into_iter().map(|object| self.see(table, object, at)).sum::<u64>()
-            }
+            Event::Attempted(attempted) => self.requests.attempted(&attempted, &mut self.metrics),
+            Event::Answered(answered) => self.requests.answered(&answered, &mut self.tables, &mut self.metrics),
+            Event::Released { table, key } => claims::release(&mut self.tables[table], &key),
         }
     }
+}
 
-    fn see(&mut self, table: TableId, mut object: Observed, at: Duration) -> u64 {
-        // So that all who hold its key and uid share one copy.
-        if let Some((key, record)) = self.tables[table.0].records.get_key_value(&object.key) {
-            object.key = key.clone();
-            if let Some(known) = record.seen.as_ref().filter(|known| known.uid == object.uid) {
-                object.uid = known.uid.clone();
-            }
-        }
-        let key = object.key.clone();
-        let was_replaced = self.object(table, &key).is_some_and(|known| known.uid != object.uid);
-        let samples = if was_replaced { self.lose(table, &key, at) } else { 0 };
-        let is_own = self.is_own(&object);
-        let newest = &mut self.tables[table.0].newest_version;
-        *newest = object.version.max(*newest);
-
-        let deleter = self.deleter(table, &key);
-        let new_samples = self.change(table, &key, deleter, at, |record, metrics| {
-            if !is_own && record.intent == Intent::Creating {
-                // Someone else took the name first, so its states say nothing about the run's request.
-                record.arrival.end_all(End::Failed(at), metrics);
-            }
-            record.group = object.group.clone();
-            record.observe(object, deleter, at, metrics)
-        });
-
-        self.relate(table, &key, at);
-        samples + new_samples
-    }
-
-    fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
-        let deleter = self.deleter(table, key);
-        self.unrelate(table, key, at);
-        self.change(table, key, deleter, at, |record, metrics| record.vanish(deleter, at, metrics))
-    }
-
-    /// Whose doing it would be if the object went now.
-    fn deleter(&self, table: TableId, key: &Key) -> Deleter {
-        let is_asked_for =
-            |record: &Record| matches!(record.intent, Intent::Removing | Intent::Removed) || record.owned_by.is_some();
-        let goes_with_namespace = self.removed_namespaces.contains(key.namespace());
-
-        match goes_with_namespace || self.tables[table.0].records.get(key).is_some_and(|record| is_asked_for(record)) {
-            true => Deleter::Run,
-            false => Deleter::SomeoneElse,
-        }
-    }
-
-    /// Makes a change that the watch showed, and counts a member that someone else has deleted with it.
-    fn change(
+/// Claims. A claim keeps two calls from creating or deleting the same member.
+impl State {
+    /// Claims the requests that bring a group to `size`. `name_of` gives the name for a serial.
+    ///
+    /// `None` means that the watch must first catch up with earlier requests: a delete needs its
+    /// member's uid, and only the watch tells whether a removed member's name is free again.
+    pub fn plan(
         &mut self,
         table: TableId,
-        key: &Key,
-        deleter: Deleter,
-        at: Duration,
-        change: impl FnOnce(&mut Record, &mut Metrics) -> u64,
-    ) -> u64 {
-        let objects = &mut self.tables[table.0];
-        objects.last_change = at.max(objects.last_change);
-        if let Some(dirty) = &mut objects.dirty {
-            dirty.mark(key, at);
+        group: &GroupKey,
+        size: usize,
+        name_of: impl Fn(u64) -> String,
+    ) -> Option<Result<Change>> {
+        let mut seen = self[table].members(group).iter().filter_map(|key| self.object(table, key));
+        if let Some(foreign) = seen.find(|member| !self.is_own(member)) {
+            let message =
+                format!("the group {:?} has members that this run did not make, such as {}", group.name(), foreign.key);
+            return Some(Err(Error::cluster(message).hint("choose another name or namespace, or remove them first")));
         }
 
-        let mut loss = None;
-        let samples = objects.update(key, |record| {
-            let was_own_member = record.call > 0 && record.is_alive();
-            let unreached = record.arrival.running();
-            let samples = change(record, &mut self.metrics);
+        self.claims.plan(&mut self.tables[table], group, size, name_of)
+    }
 
-            if was_own_member && !record.is_alive() && deleter == Deleter::SomeoneElse {
-                loss = record.group.clone().map(|group| (group, unreached));
-            }
-            samples
-        });
+    /// Claims the create of one more member.
+    pub fn claim_create(&mut self, table: TableId, group: &GroupKey, key: &Key) -> Result<()> {
+        self.claims.claim_create(&mut self.tables[table], group, key)
+    }
 
-        if let Some((group, unreached)) = loss {
-            self.lost_members += 1;
-            let history = self.history_of_member(table, key, &group);
-            history.lost += 1;
-            history.lost_before = history.lost_before | unreached;
+    /// Claims a member's delete. `None` means that the watch has yet to show its create.
+    pub fn claim_delete(&mut self, table: TableId, key: &Key) -> Option<DeleteClaim> {
+        self.claims.claim_delete(&mut self.tables[table], key)
+    }
+}
+
+/// Owners of pods.
+impl State {
+    /// From now on, objects of `table` can be owners of pods.
+    pub fn add_owner_table(&mut self, table: TableId) {
+        let owners = self.owners.get_or_insert_with(|| Owners::new(&mut self.tables, &mut self.metrics));
+        owners.add_table(table, &self.tables);
+    }
+
+    /// Counts the object's pods as the run's. With a cause, those that come and go from now on are timed in its scope.
+    pub fn own_pods_of(&mut self, table: TableId, key: &Key, cause: Option<Cause>) {
+        if let Some(owners) = &mut self.owners {
+            owners.add_root(table, key, cause, &mut self.tables, &mut self.metrics);
         }
-        samples
+    }
+
+    /// Notes whether a workload was last resized to 0.
+    pub fn mark_emptied(&mut self, table: TableId, key: &Key, is_emptied: bool) {
+        self.tables[table].update_pods(key, |pods| pods.is_emptied = is_emptied);
+    }
+
+    /// Makes `cause` the cause of what happens from now on to the workloads that have pods on the affected nodes.
+    pub fn blame_pods_on(&mut self, is_affected: impl Fn(&Key) -> bool, cause: Cause) {
+        if let Some(owners) = &self.owners {
+            owners.blame_pods_on(is_affected, cause, &mut self.tables);
+        }
     }
 }
 

@@ -19,16 +19,18 @@ impl States {
     pub const READY: Self = Self(1 << 3);
     pub const DONE: Self = Self(1 << 4);
     pub const REMOVAL: Self = Self(Self::TERMINATING.0 | Self::GONE.0);
-    /// All but those of removal.
+    /// Every state that can follow from a create or an update.
     pub const ARRIVAL: Self = Self(!Self::REMOVAL.0);
-    /// All that come from `define`.
-    pub const DEFINED: Self = Self(u64::MAX << 5);
+    /// Every state that a script can add with `define`.
+    pub const DEFINED: Self = Self(u64::MAX << BUILT_IN_STATES.len());
 
-    /// The bit of a resource's `number`th state from `define`.
+    /// The bit of a resource's defined state, counted from 0. `None` means that no bit is left.
     pub fn defined(number: usize) -> Option<Self> {
-        (1u64 << 5).checked_shl(number.try_into().ok()?).filter(|bit| *bit != 0).map(Self)
+        let position = u32::try_from(BUILT_IN_STATES.len() + number).ok()?;
+        1u64.checked_shl(position).map(Self)
     }
 
+    /// Whether the two sets have a state in common.
     pub fn has(self, state: Self) -> bool {
         self.0 & state.0 != 0
     }
@@ -37,6 +39,7 @@ impl States {
         Self(self.0 & !other.0)
     }
 
+    /// These states if the condition holds, and none otherwise.
     pub fn when(self, condition: bool) -> Self {
         if condition { self } else { Self::NONE }
     }
@@ -57,6 +60,21 @@ impl ops::BitAnd for States {
         Self(self.0 & other.0)
     }
 }
+
+/// One state, with the name that scripts and metrics know it by.
+#[derive(Clone, Copy)]
+pub(crate) struct NamedState<'a> {
+    pub name: &'a str,
+    pub bit: States,
+}
+
+const BUILT_IN_STATES: [NamedState; 5] = [
+    NamedState { name: "scheduled", bit: States::SCHEDULED },
+    NamedState { name: "ready", bit: States::READY },
+    NamedState { name: "done", bit: States::DONE },
+    NamedState { name: "terminating", bit: States::TERMINATING },
+    NamedState { name: "gone", bit: States::GONE },
+];
 
 /// What a run understands about the objects of a resource.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,14 +97,17 @@ impl Shape {
         }
     }
 
-    pub fn states(resource: &Resource) -> Vec<(&'static str, States)> {
-        let own: &[_] = match (Self::of(resource), &*resource.kind) {
-            (Self::Pod, _) => &[("scheduled", States::SCHEDULED), ("ready", States::READY), ("done", States::DONE)],
-            (Self::Workload, "Job") => &[("done", States::DONE)],
-            (Self::Other, _) | (_, "CronJob") => &[],
-            (Self::Node | Self::Workload, _) => &[("ready", States::READY)],
+    /// The built-in states of a resource.
+    pub fn states(resource: &Resource) -> Vec<NamedState<'static>> {
+        let arrival = match (Self::of(resource), &*resource.kind) {
+            (Self::Pod, _) => States::SCHEDULED | States::READY | States::DONE,
+            (Self::Workload, "Job") => States::DONE,
+            (Self::Workload, "CronJob") | (Self::Other, _) => States::NONE,
+            (Self::Node | Self::Workload, _) => States::READY,
         };
-        [own, &[("terminating", States::TERMINATING), ("gone", States::GONE)]].concat()
+
+        let all = arrival | States::REMOVAL;
+        BUILT_IN_STATES.into_iter().filter(|state| all.has(state.bit)).collect()
     }
 
     /// The built-in states that an object has to reach anew with each generation.
@@ -103,16 +124,19 @@ pub(crate) struct Observed {
     pub generation: i64,
     /// The uid of its controller, or else of its first owner.
     pub owner: Option<Arc<str>>,
-    /// Seconds since 1970.
+    /// The creation timestamp, in seconds since 1970.
     pub created: i64,
+    /// The value of its group label.
     pub group: Option<Arc<str>>,
+    /// The value of its run label.
     pub run: Option<Arc<str>>,
+    /// The states that the object is in.
     pub holds: States,
     /// States that the object can no longer reach, as a failed pod cannot become ready.
     pub missed: States,
     /// States that the object does not have, as a pod that restarts is never done.
     pub lacks: States,
-    /// What the object itself says about why it is not further.
+    /// Why the object has not come further, as its status or finalizers say.
     pub reason: Option<Arc<str>>,
     pub detail: Detail,
 }
@@ -152,12 +176,12 @@ pub(crate) struct PodDetail {
     pub node: Option<Key>,
     pub phase: PodPhase,
     pub address: Option<IpAddr>,
-    /// Deleted with no grace left: only finalizers hold it.
+    /// The pod is deleted with no grace period left, so only finalizers hold it.
     pub is_released: bool,
     pub spec: Arc<PodSpec>,
 }
 
-/// Shared by all pods that are alike.
+/// What the kubelet needs of a pod's spec. All pods that are alike share one copy.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct PodSpec {
     pub containers: Vec<Container>,
@@ -181,7 +205,7 @@ pub(crate) struct Container {
 pub(crate) struct NodeDetail {
     pub is_fake: bool,
     pub reports_ready: bool,
-    /// Where the taint that admission adds is among the node's taints.
+    /// The position, among the node's taints, of the not-ready taint that admission adds.
     pub not_ready_taint: Option<usize>,
     pub pod_ranges: Vec<IpNet>,
     pub addresses: Vec<IpAddr>,

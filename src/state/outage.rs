@@ -9,16 +9,16 @@ use crate::{api::Key, metrics::Cause};
 pub(crate) enum Outage {
     /// The kubelet reports Ready=False, and goes on renewing its lease.
     NotReady,
-    /// The kubelet says nothing more.
+    /// The kubelet stops reporting, and stops renewing its lease.
     Silent,
 }
 
 impl State {
     pub fn outage(&self, nodes: TableId, key: &Key) -> Option<Outage> {
-        self.tables[nodes.0].records.get(key)?.outage
+        self[nodes].record(key)?.outage
     }
 
-    /// Tells the kubelet to fail these nodes, or with `None` to bring them back. The latter is timed until `ready`.
+    /// Tells the kubelet to fail these nodes, or with `None` to bring them back. A recovery is timed until `ready`.
     pub fn set_outage(
         &mut self,
         nodes: TableId,
@@ -30,14 +30,17 @@ impl State {
         self.blame_pods_on(|node| keys.contains(node), cause);
 
         for key in keys {
-            let metrics = &mut self.metrics;
-            self.tables[nodes.0].update(key, |record| {
+            self.tables[nodes].update(key, |record| {
                 let is_recovering = record.outage.is_some() && outage.is_none();
                 record.outage = outage;
 
-                if is_recovering && let Some(node) = record.seen.as_ref().filter(|it| !it.holds.has(States::READY)) {
-                    let cause = metrics.about(key, cause);
-                    let clocks = Clocks::start(lifecycle, States::READY, cause, metrics);
+                // After a short silence the node may still count as ready, and then there is nothing to time.
+                if is_recovering
+                    && let Some(node) = &record.seen
+                    && !node.holds.has(States::READY)
+                {
+                    let cause = self.metrics.about(key, cause);
+                    let clocks = Clocks::start(lifecycle, States::READY, cause, &mut self.metrics);
                     record.updates.time(clocks, node, cause.start);
                 }
             });

@@ -3,15 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Observed, States,
-    family::{Address, Root},
-    lifecycle::Clocks,
-    outage::Outage,
-    updates::Updates,
+    Detail, Observed, Outage, States, address::Address, groups::Membership, lifecycle::Clocks, updates::Updates,
 };
-use crate::metrics::{End, Metrics};
+use crate::metrics::{Cause, End, Metrics};
 
-/// The run's own request about an object, as long as the watch has not shown its result.
+/// The run's own create or delete of an object, and how far that request has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Intent {
     #[default]
@@ -21,57 +17,125 @@ pub(super) enum Intent {
     Created {
         at: Duration,
     },
-    /// Chosen to go, and the delete is not sent yet.
+    /// The delete is claimed, and not sent yet.
     Chosen,
     /// The delete is sent, and not answered yet.
     Removing,
     Removed,
 }
 
+/// How an object stands towards a state that someone waits for.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Standing {
+    Reached,
+    Pending,
+    /// The object will never reach the state.
+    Missed,
+}
+
+impl Standing {
+    pub(super) fn of_absent_object(state: States) -> Self {
+        if States::REMOVAL.has(state) { Self::Reached } else { Self::Missed }
+    }
+}
+
+/// Whose doing it is if an object goes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Deleter {
+    /// The run itself, or a controller that acts for one of its workloads.
+    Run,
+    SomeoneElse,
+}
+
+impl Deleter {
+    /// How the clock of a state ends that the object had yet to reach.
+    fn ends_clocks(self, at: Duration) -> End {
+        match self {
+            Self::Run => End::Abandoned(at),
+            Self::SomeoneElse => End::Failed(at),
+        }
+    }
+}
+
+/// What the record of a root owner keeps about its pods.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OwnedPods {
+    pub count: u32,
+    /// How many are ready and not terminating. The workload's own status lags behind an eviction.
+    pub ready: u32,
+    /// The last write or outage that acted on the workload. Without one, its pods are not timed.
+    pub cause: Option<Cause>,
+    /// The workload was last resized to 0, so `gone` is about its pods.
+    pub is_emptied: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Record {
+    /// The object as the watch last showed it.
     pub seen: Option<Observed>,
     pub intent: Intent,
     /// The group under which the record is indexed.
     pub group: Option<Arc<str>>,
-    /// Which call made it, from 1. Creation timestamps are too coarse to order a run's objects.
+    /// The number of the call that made the object, from 1. It is 0 if no call of this run did.
     pub call: u32,
-    /// The watch showed it deleted while a request about it was still open.
+    /// The watch has shown the object deleted. The record stays while a request is open or pods are left.
     pub vanished: bool,
+    /// The clocks that its create started.
     pub arrival: Clocks,
+    /// The clocks that its delete started.
     pub removal: Clocks,
     pub updates: Updates,
-    /// Set on a workload whose pods are the run's.
-    pub root: Option<Root>,
-    /// Set on such a pod.
-    pub owned_by: Option<Address>,
+    /// Set on a root owner, which is a workload whose pods count as the run's.
+    pub pods: Option<OwnedPods>,
+    /// Set on a pod of such a workload.
+    pub root_owner: Option<Address>,
+    /// The pod is counted among its root owner's ready ones.
     pub counts_as_ready: bool,
+    /// Set on a node that the script has failed.
     pub outage: Option<Outage>,
 }
 
 impl Record {
+    pub fn membership(&self) -> Membership {
+        Membership { group: self.group.clone(), is_member: self.is_member(), is_being_removed: self.is_being_removed() }
+    }
+
     pub fn is_member(&self) -> bool {
-        match (self.intent, &self.seen) {
-            (Intent::Chosen | Intent::Removing | Intent::Removed, _) => false,
-            (_, Some(seen)) => !seen.is_terminating(),
-            (intent, None) => intent != Intent::None && !self.vanished,
+        if self.is_chosen_to_go() {
+            return false;
+        }
+        match &self.seen {
+            Some(seen) => !seen.is_terminating(),
+            None => self.intent != Intent::None && !self.vanished,
         }
     }
 
-    pub fn is_being_removed(&self) -> bool {
-        matches!(self.intent, Intent::Chosen | Intent::Removing | Intent::Removed) && !self.is_gone()
+    fn is_chosen_to_go(&self) -> bool {
+        matches!(self.intent, Intent::Chosen | Intent::Removing | Intent::Removed)
+    }
+
+    fn is_being_removed(&self) -> bool {
+        self.is_chosen_to_go() && !self.is_gone()
     }
 
     /// A workload is gone only once its pods are.
     pub fn is_gone(&self) -> bool {
-        self.vanished && self.root.is_none_or(|root| root.pods == 0)
+        self.vanished && self.pods.is_none_or(|pods| pods.count == 0)
     }
 
     pub fn has_open_request(&self) -> bool {
         matches!(self.intent, Intent::Creating | Intent::Chosen | Intent::Removing)
     }
 
-    /// A request was answered, and the watch has yet to show it.
+    /// The object, if the watch has shown it and no create or delete of it is open.
+    pub fn settled(&self) -> Option<&Observed> {
+        if self.has_open_request() {
+            return None;
+        }
+        self.seen.as_ref()
+    }
+
+    /// Whether a create or delete was answered, and the watch has yet to show it.
     pub fn is_ahead_of_watch(&self) -> bool {
         match self.intent {
             Intent::Created { .. } => self.seen.is_none(),
@@ -80,13 +144,17 @@ impl Record {
         }
     }
 
+    /// Whether the record has nothing left to say, so that the table can drop it.
     pub fn is_spent(&self) -> bool {
-        !self.has_open_request()
-            && self.seen.is_none()
-            && (self.is_gone() || self.intent == Intent::None && !self.vanished)
+        if self.has_open_request() || self.seen.is_some() {
+            return false;
+        }
+
+        let never_existed = self.intent == Intent::None && !self.vanished;
+        self.is_gone() || never_existed
     }
 
-    /// It exists or is about to, and nobody has begun to delete it.
+    /// Whether the object exists or is about to, and nobody has begun to delete it.
     pub fn is_alive(&self) -> bool {
         match &self.seen {
             Some(seen) => !seen.is_terminating(),
@@ -94,12 +162,52 @@ impl Record {
         }
     }
 
+    pub fn standing(&self, uid: Option<&str>, state: States) -> Standing {
+        let is_replaced = match (&self.seen, uid) {
+            (Some(seen), Some(uid)) => *seen.uid != *uid,
+            _ => false,
+        };
+        // A workload that has vanished still has to lose its pods before it is gone.
+        let is_absent = if state == States::GONE { self.is_gone() } else { self.vanished };
+        if is_replaced || is_absent {
+            return Standing::of_absent_object(state);
+        }
+
+        let Some(seen) = &self.seen else { return Standing::Pending };
+        if self.updates.ahead_of_watch() > 0 {
+            return Standing::Pending;
+        }
+        if state == States::READY && self.lacks_ready_pods(seen) {
+            return Standing::Pending;
+        }
+
+        if seen.holds.has(state) || (self.is_empty() && States::REMOVAL.has(state)) {
+            Standing::Reached
+        } else if (seen.missed | seen.lacks).has(state) {
+            Standing::Missed
+        } else {
+            Standing::Pending
+        }
+    }
+
+    fn lacks_ready_pods(&self, seen: &Observed) -> bool {
+        let Detail::Workload { wanted_pods } = seen.detail else { return false };
+        self.pods.is_some_and(|pods| pods.ready < wanted_pods)
+    }
+
+    /// Whether this is a workload that stays, and that has lost its last pod to a resize to 0.
+    fn is_empty(&self) -> bool {
+        let has_no_pods = self.pods.is_some_and(|pods| pods.is_emptied && pods.count == 0);
+        has_no_pods && !self.is_being_removed()
+    }
+
     pub fn all_clocks(&mut self) -> impl Iterator<Item = &mut Clocks> {
         [&mut self.arrival, &mut self.removal].into_iter().chain(self.updates.clocks())
     }
 
-    /// Ends the clocks that `seen` settles. Returns how many samples that gave.
+    /// Stores `seen`, and ends the clocks that it settles. Returns how many samples that gave.
     pub fn observe(&mut self, seen: Observed, deleter: Deleter, at: Duration, metrics: &mut Metrics) -> u64 {
+        // The object itself shows which states it has, whatever its template suggested.
         self.arrival.rule_out(seen.lacks);
         self.arrival.confirm(States::ALL, metrics);
         self.arrival.end(seen.lacks, End::Abandoned(at), metrics);
@@ -126,34 +234,18 @@ impl Record {
         samples
     }
 
-    /// The object is gone. Returns how many samples that gave.
+    /// Notes that the object is deleted. Returns how many samples that gave.
     pub fn vanish(&mut self, deleter: Deleter, at: Duration, metrics: &mut Metrics) -> u64 {
-        self.arrival.end_all(deleter.ends_clocks(at), metrics);
-        std::mem::take(&mut self.updates).end_clocks(deleter.ends_clocks(at), metrics);
+        let unreached = deleter.ends_clocks(at);
+        self.arrival.end_all(unreached, metrics);
+        self.updates.end_clocks(unreached, metrics);
 
+        self.updates = Updates::default();
         self.seen = None;
         self.vanished = true;
         self.outage = None;
 
         let reached = States::TERMINATING | States::GONE.when(self.is_gone());
         self.removal.end(reached, End::Reached(at), metrics)
-    }
-}
-
-/// Whose doing it is if an object goes.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Deleter {
-    /// The run itself, or a controller that acts for one of its workloads.
-    Run,
-    SomeoneElse,
-}
-
-impl Deleter {
-    /// The end of a state that the object had yet to reach.
-    fn ends_clocks(self, at: Duration) -> End {
-        match self {
-            Self::Run => End::Abandoned(at),
-            Self::SomeoneElse => End::Failed(at),
-        }
     }
 }

@@ -1,130 +1,122 @@
-//! Folds the events of requests into their metrics, and into the records of their objects.
+//! The requests that are in flight. Their events start and end clocks, and move the records of their objects on.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use super::{
-    Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, State, States, TableId, lifecycle::Clocks,
-    record::Intent,
+    Answered, Attempted, Lifecycle, Outcome, RequestId, Route, Sent, States,
+    lifecycle::Clocks,
+    record::{Intent, Record},
+    table::Tables,
 };
 use crate::{
-    api::{Key, Resource},
-    metrics::{Cause, End, MetricKey, Queue, Verb},
+    api::Key,
+    metrics::{Cause, End, Metrics, Queue, Verb},
 };
 
 /// A request that is sent and not answered yet.
-pub(super) struct OpenRequest {
+struct OpenRequest {
     route: Arc<Route>,
     key: Key,
     cause: Cause,
 }
 
-impl State {
-    pub fn route(&mut self, verb: Verb, resource: &Resource, objects: Option<Objects>) -> Arc<Route> {
-        let api = self.metrics.metric(MetricKey::Api { verb, resource: resource.plural.clone() });
-        let service = self.metrics.metric(MetricKey::Service { verb, resource: resource.plural.clone() });
-        Arc::new(Route { verb, api, service, objects })
-    }
+#[derive(Default)]
+pub(super) struct OpenRequests(HashMap<RequestId, OpenRequest>);
 
-    pub(super) fn fold(&mut self, event: Event) {
-        match event {
-            Event::Sent(sent) => self.fold_sent(sent),
-            Event::Attempted(attempted) => self.fold_attempted(&attempted),
-            Event::Answered(answered) => self.fold_answered(&answered),
-            Event::Released { table, key } => self.release(table, &key),
-        }
-    }
+impl OpenRequests {
+    pub fn sent(&mut self, sent: Sent, tables: &mut Tables, metrics: &mut Metrics) {
+        metrics.begin(sent.route.api, sent.cause);
+        metrics.note_wait(sent.route.api, sent.cause, Queue::Slots, sent.slot_wait);
 
-    /// Gives up the claim of a request that was never sent.
-    pub fn release(&mut self, table: TableId, key: &Key) {
-        self.tables[table.0].update(key, |record| {
-            if record.has_open_request() {
-                record.intent = Intent::None;
-            }
-        });
-    }
-
-    fn fold_sent(&mut self, Sent { id, route, key, cause, slot_wait, unlikely }: Sent) {
-        let cause = self.metrics.about(&key, cause);
-        self.metrics.begin(route.api, cause);
-        self.metrics.note_wait(route.api, cause, Queue::Slots, slot_wait);
-
-        if let Some(Objects { table, lifecycle }) = &route.objects {
-            self.take_as_root(*table, &key, Some(cause));
-
-            let metrics = &mut self.metrics;
-            self.tables[table.0].update(&key, |record| match (route.verb, record.intent) {
-                (Verb::Create, Intent::Creating) => {
-                    record.arrival = Clocks::possible(lifecycle, States::ARRIVAL, cause);
-                    record.arrival.confirm(States::ARRIVAL.without(unlikely), metrics);
-                }
-                (Verb::Delete, Intent::Chosen) => {
-                    // What someone else's delete has brought about is no result of this one.
-                    let is_first = record.is_alive();
-                    record.removal = Clocks::start(lifecycle, States::REMOVAL.when(is_first), cause, metrics);
-                    record.intent = Intent::Removing;
-                }
-                (Verb::Patch | Verb::Scale, _) => {
-                    if let Some(seen) = &record.seen {
-                        record.updates.sent(id, seen, lifecycle, cause);
-                    }
-                }
-                _ => {}
-            });
+        if let Some(objects) = &sent.route.objects {
+            tables[objects.table].update(&sent.key, |record| start_clocks(record, &sent, &objects.lifecycle, metrics));
         }
 
-        self.requests.insert(id, OpenRequest { route, key, cause });
+        self.0.insert(sent.id, OpenRequest { route: sent.route, key: sent.key, cause: sent.cause });
     }
 
-    fn fold_attempted(&mut self, attempted: &Attempted) {
-        let Some(request) = self.requests.get(&attempted.id) else { return };
+    /// Records the service time of one attempt.
+    pub fn attempted(&self, attempted: &Attempted, metrics: &mut Metrics) {
+        let Some(request) = self.0.get(&attempted.id) else { return };
         let cause = Cause { start: attempted.sent, ..request.cause };
 
-        self.metrics.begin(request.route.service, cause);
-        self.metrics.end(request.route.service, cause, End::of(attempted.succeeded, attempted.answered));
+        metrics.begin(request.route.service, cause);
+        metrics.end(request.route.service, cause, End::of(attempted.succeeded, attempted.answered));
     }
 
-    fn fold_answered(&mut self, &Answered { id, outcome, at }: &Answered) {
-        let Some(OpenRequest { route, key, cause }) = self.requests.remove(&id) else { return };
-        self.metrics.end(route.api, cause, End::of(matches!(outcome, Outcome::Stored(_)), at));
+    pub fn answered(&mut self, answered: &Answered, tables: &mut Tables, metrics: &mut Metrics) {
+        let &Answered { id, outcome, at } = answered;
+        let Some(OpenRequest { route, key, cause }) = self.0.remove(&id) else { return };
 
-        let Some(Objects { table, .. }) = route.objects else { return };
-        match route.verb {
-            Verb::Create => self.answer_create(table, &key, outcome, at),
-            Verb::Delete => self.answer_delete(table, &key, outcome, at),
-            Verb::Patch | Verb::Scale => self.answer_update(table, &key, id, route.verb, outcome, at),
+        let succeeded = matches!(outcome, Outcome::Stored(_));
+        metrics.end(route.api, cause, End::of(succeeded, at));
+
+        let Some(objects) = &route.objects else { return };
+        tables[objects.table].update(&key, |record| match route.verb {
+            Verb::Create => answer_create(record, outcome, at, metrics),
+            Verb::Delete => answer_delete(record, outcome, at, metrics),
+            Verb::Patch | Verb::Scale => answer_update(record, route.verb, answered, metrics),
+        });
+    }
+}
+
+/// Starts the clocks of the states that are to follow from a request.
+fn start_clocks(record: &mut Record, sent: &Sent, lifecycle: &Arc<Lifecycle>, metrics: &mut Metrics) {
+    match sent.route.verb {
+        Verb::Create if record.intent == Intent::Creating => {
+            record.arrival = Clocks::possible(lifecycle, States::ARRIVAL, sent.cause);
+            record.arrival.confirm(States::ARRIVAL.without(sent.unlikely), metrics);
+        }
+        Verb::Delete if record.intent == Intent::Chosen => {
+            // What someone else's delete has brought about is no result of this one.
+            let is_first_delete = record.is_alive();
+            record.removal = Clocks::start(lifecycle, States::REMOVAL.when(is_first_delete), sent.cause, metrics);
+            record.intent = Intent::Removing;
+        }
+        Verb::Patch | Verb::Scale => {
+            if let Some(seen) = &record.seen {
+                record.updates.sent(sent.id, seen, lifecycle, sent.cause);
+            }
+        }
+        // The claim has lapsed, since another object has taken the name.
+        Verb::Create | Verb::Delete => {}
+    }
+}
+
+fn answer_create(record: &mut Record, outcome: Outcome, at: Duration, metrics: &mut Metrics) {
+    if record.intent != Intent::Creating {
+        return;
+    }
+
+    match outcome {
+        Outcome::Stored(_) => record.intent = Intent::Created { at },
+        Outcome::AlreadyGone | Outcome::Failed => {
+            record.arrival.end_all(End::Failed(at), metrics);
+            record.intent = Intent::None;
         }
     }
+}
 
-    fn answer_create(&mut self, table: TableId, key: &Key, outcome: Outcome, at: Duration) {
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| match outcome {
-            _ if record.intent != Intent::Creating => {}
-            Outcome::Stored(_) => record.intent = Intent::Created { at },
-            Outcome::AlreadyGone | Outcome::Failed => {
-                record.arrival.end_all(End::Failed(at), metrics);
-                record.intent = Intent::None;
-            }
-        });
+fn answer_delete(record: &mut Record, outcome: Outcome, at: Duration, metrics: &mut Metrics) {
+    if record.intent != Intent::Removing {
+        return;
     }
 
-    fn answer_delete(&mut self, table: TableId, key: &Key, outcome: Outcome, at: Duration) {
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| {
-            if record.intent != Intent::Removing {
-                return;
-            }
-            if !matches!(outcome, Outcome::Stored(_)) {
-                record.removal.end_all(End::Failed(at), metrics);
-            }
-            record.intent = if matches!(outcome, Outcome::Failed) { Intent::None } else { Intent::Removed };
-        });
+    if !matches!(outcome, Outcome::Stored(_)) {
+        record.removal.end_all(End::Failed(at), metrics);
     }
+    record.intent = match outcome {
+        Outcome::Stored(_) | Outcome::AlreadyGone => Intent::Removed,
+        Outcome::Failed => Intent::None,
+    };
+}
 
-    fn answer_update(&mut self, table: TableId, key: &Key, id: RequestId, verb: Verb, outcome: Outcome, at: Duration) {
-        let metrics = &mut self.metrics;
-        self.tables[table.0].update(key, |record| match outcome {
-            Outcome::Stored(stored) => record.updates.stored(id, stored, metrics),
-            Outcome::AlreadyGone | Outcome::Failed => record.updates.failed(id, verb == Verb::Scale, at, metrics),
-        });
+fn answer_update(record: &mut Record, verb: Verb, answered: &Answered, metrics: &mut Metrics) {
+    match answered.outcome {
+        Outcome::Stored(stored) => record.updates.stored(answered.id, stored, metrics),
+        Outcome::AlreadyGone | Outcome::Failed => {
+            let meant_new_generation = verb == Verb::Scale;
+            record.updates.failed(answered.id, meant_new_generation, answered.at, metrics);
+        }
     }
 }

@@ -1,118 +1,256 @@
-//! The objects of one resource, indexed by group.
+//! The cache: one table of records for each resource, with an index by group.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet, VecDeque},
-    sync::Arc,
+    collections::{BTreeSet, HashMap},
+    ops::{Index, IndexMut},
     time::Duration,
 };
 
-use super::{GroupHistory, record::Record};
+use super::{
+    Dirty, GroupHistory, GroupKey, Observed, States, TableId,
+    address::Address,
+    groups::Groups,
+    lifecycle::Clocks,
+    record::{OwnedPods, Record, Standing},
+};
 use crate::api::{Key, Resource};
 
-/// A group's namespace and name, in the form of an object's.
-pub(crate) type GroupKey = Key;
-
 #[derive(Default)]
-pub(super) struct Group {
-    pub members: BTreeSet<Key>,
-    /// Former members that the run removed and that are not gone yet.
-    pub removed: BTreeSet<Key>,
+pub(super) struct Tables(Vec<Table>);
+
+impl Tables {
+    pub fn find_or_add(&mut self, resource: &Resource) -> TableId {
+        if let Some(position) = self.0.iter().position(|table| table.resource == *resource) {
+            return TableId(position);
+        }
+
+        self.0.push(Table::new(resource.clone()));
+        TableId(self.0.len() - 1)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Table> {
+        self.0.iter()
+    }
 }
 
-/// Keys that changed, each once however often it did, so that a reader can fall behind and lose nothing.
-#[derive(Default)]
-pub(crate) struct Dirty {
-    order: VecDeque<(Key, Duration)>,
-    queued: HashSet<Key>,
+impl Index<TableId> for Tables {
+    type Output = Table;
+
+    fn index(&self, table: TableId) -> &Table {
+        &self.0[table.0]
+    }
 }
 
-impl Dirty {
-    pub fn mark(&mut self, key: &Key, since: Duration) {
-        if self.queued.insert(key.clone()) {
-            self.order.push_back((key.clone(), since));
+impl IndexMut<TableId> for Tables {
+    fn index_mut(&mut self, table: TableId) -> &mut Table {
+        &mut self.0[table.0]
+    }
+}
+
+pub(crate) struct Table {
+    resource: Resource,
+    /// Records are boxed, since up to half of a map's places are empty, and it holds two copies while it grows.
+    records: HashMap<Key, Box<Record>>,
+    pub(super) groups: Groups,
+    /// `None` until someone reads the queue, so that it cannot fill up for nobody.
+    dirty: Option<Dirty>,
+    newest_version: u64,
+    last_change: Duration,
+    size: usize,
+    unseen_updates: usize,
+}
+
+/// What other modules may read.
+impl Table {
+    pub fn resource(&self) -> &Resource {
+        &self.resource
+    }
+
+    /// How many objects the watch shows.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The highest resourceVersion of any object that the watch has shown.
+    pub fn newest_version(&self) -> u64 {
+        self.newest_version
+    }
+
+    /// When the watch last showed a change.
+    pub fn last_change(&self) -> Duration {
+        self.last_change
+    }
+
+    pub fn object(&self, key: &Key) -> Option<&Observed> {
+        self.record(key)?.seen.as_ref()
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Observed> {
+        self.records.values().filter_map(|record| record.seen.as_ref())
+    }
+
+    pub fn members(&self, group: &GroupKey) -> &BTreeSet<Key> {
+        self.groups.members(group)
+    }
+
+    /// The group's members, oldest first. `None` means that the watch has yet to show one of them.
+    pub fn members_by_age(&self, group: &GroupKey) -> Option<Vec<Key>> {
+        let mut members = Vec::new();
+        for key in self.members(group) {
+            let record = self.record(key)?;
+            let seen = record.settled()?;
+
+            // Timestamps have whole seconds, so they order only the objects that no call of this run made.
+            let created = if record.call > 0 { 0 } else { seen.created };
+            // Shorter names come first, so that serials which outgrow their digits still sort as numbers.
+            members.push(((record.call, created, key.name().len()), key));
+        }
+
+        members.sort_unstable();
+        Some(members.into_iter().map(|(_, key)| key.clone()).collect())
+    }
+
+    /// The members that the run removed and that are not gone yet.
+    pub fn removed(&self, group: &GroupKey) -> &BTreeSet<Key> {
+        self.groups.removed(group)
+    }
+
+    pub fn history(&self, group: &GroupKey) -> GroupHistory {
+        self.groups.history(group)
+    }
+
+    /// How an object stands towards `state`, as of the run's last write to it.
+    ///
+    /// With a `uid`, another object of that name counts as if there were none.
+    pub fn standing(&self, key: &Key, uid: Option<&str>, state: States) -> Standing {
+        match self.record(key) {
+            Some(record) => record.standing(uid, state),
+            None => Standing::of_absent_object(state),
         }
     }
 
-    /// Since when the first key has waited.
-    pub fn oldest(&self) -> Option<Duration> {
-        self.order.front().map(|(_, since)| *since)
+    /// Whether a workload was last resized to 0.
+    pub fn is_emptied(&self, key: &Key) -> bool {
+        self.pods_of(key).is_some_and(|pods| pods.is_emptied)
     }
 
-    /// The key that has waited longest, and since when.
-    pub fn take(&mut self) -> Option<(Key, Duration)> {
-        self.order.pop_front().inspect(|(key, _)| _ = self.queued.remove(key))
+    /// How many pods a workload has.
+    pub fn pod_count(&self, key: &Key) -> u32 {
+        self.pods_of(key).map_or(0, |pods| pods.count)
+    }
+
+    /// The workload of the run that a pod belongs to.
+    pub fn root_owner(&self, pod: &Key) -> Option<&Address> {
+        self.record(pod)?.root_owner.as_ref()
     }
 }
 
-pub(super) struct Table {
-    pub resource: Resource,
-    /// Boxed, since up to half of a map's places are empty, and it holds two copies while it grows.
-    pub records: HashMap<Key, Box<Record>>,
-    pub groups: HashMap<GroupKey, Group>,
-    pub histories: HashMap<GroupKey, GroupHistory>,
-    /// Kept only once someone reads it.
-    pub dirty: Option<Dirty>,
-    /// Of any object that was seen.
-    pub newest_version: u64,
-    /// How many objects the watch shows.
-    pub existing: usize,
-    /// How many updates the watch has yet to show.
-    pub unseen_updates: usize,
-    /// When the watch last showed a change.
-    pub last_change: Duration,
-}
-
+/// What the state's other parts may read and change.
 impl Table {
-    pub fn new(resource: Resource) -> Self {
+    fn new(resource: Resource) -> Self {
         Self {
             resource,
             records: HashMap::new(),
-            groups: HashMap::new(),
-            histories: HashMap::new(),
+            groups: Groups::default(),
             dirty: None,
             newest_version: 0,
-            existing: 0,
-            unseen_updates: 0,
             last_change: Duration::ZERO,
+            size: 0,
+            unseen_updates: 0,
         }
     }
 
-    /// The one way to change a record, so that the index always agrees with it.
-    pub fn update<T>(&mut self, key: &Key, change: impl FnOnce(&mut Record) -> T) -> T {
-        let placement = |record: &Record| (record.group.clone(), record.is_member(), record.is_being_removed());
+    pub(super) fn lost_members(&self) -> u64 {
+        self.groups.lost_members()
+    }
+
+    /// How many of the run's updates the watch has yet to show.
+    pub(super) fn unseen_updates(&self) -> usize {
+        self.unseen_updates
+    }
+
+    pub(super) fn record(&self, key: &Key) -> Option<&Record> {
+        self.records.get(key).map(|record| &**record)
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = (&Key, &Record)> {
+        self.records.iter().map(|(key, record)| (key, &**record))
+    }
+
+    /// `None` unless the object is a root owner.
+    pub(super) fn pods_of(&self, key: &Key) -> Option<OwnedPods> {
+        self.record(key)?.pods
+    }
+
+    /// Every set of clocks that the object has.
+    pub(super) fn clocks(&mut self, key: &Key) -> impl Iterator<Item = &mut Clocks> + use<'_> {
+        self.records.get_mut(key).into_iter().flat_map(|record| record.all_clocks())
+    }
+
+    pub(super) fn dirty(&mut self) -> &mut Dirty {
+        self.dirty.get_or_insert_with(|| {
+            let mut all = Dirty::default();
+            for key in self.records.keys() {
+                all.mark(key, Duration::ZERO);
+            }
+            all
+        })
+    }
+
+    /// Gives `object` the table's own key and uid, so that all who hold them share one allocation.
+    pub(super) fn intern(&self, object: &mut Observed) {
+        let Some((key, record)) = self.records.get_key_value(&object.key) else { return };
+        object.key = key.clone();
+
+        if let Some(known) = &record.seen
+            && known.uid == object.uid
+        {
+            object.uid = known.uid.clone();
+        }
+    }
+
+    pub(super) fn note_version(&mut self, version: u64) {
+        self.newest_version = self.newest_version.max(version);
+    }
+
+    /// Notes that the watch has shown a change to the object.
+    pub(super) fn note_change(&mut self, key: &Key, at: Duration) {
+        self.last_change = self.last_change.max(at);
+        if let Some(dirty) = &mut self.dirty {
+            dirty.mark(key, at);
+        }
+    }
+
+    /// Changes a record, and keeps the index and the counts in step with it.
+    ///
+    /// A missing record is added first, and one that has nothing left to say is dropped afterwards.
+    pub(super) fn update<T>(&mut self, key: &Key, change: impl FnOnce(&mut Record) -> T) -> T {
         let record = self.records.entry(key.clone()).or_default();
-        let before = placement(record);
-        self.existing -= usize::from(record.seen.is_some());
+        let before = record.membership();
+        self.size -= usize::from(record.seen.is_some());
         self.unseen_updates -= record.updates.ahead_of_watch();
 
         let result = change(record);
 
-        self.existing += usize::from(record.seen.is_some());
+        let after = record.membership();
+        self.size += usize::from(record.seen.is_some());
         self.unseen_updates += record.updates.ahead_of_watch();
-        let after = placement(record);
+
         if record.is_spent() {
             self.records.remove(key);
         }
         if before != after {
-            self.index(key, before.0, false, false);
-            self.index(key, after.0, after.1, after.2);
+            self.groups.reindex(key, &before, &after);
         }
         result
     }
 
-    fn index(&mut self, key: &Key, group: Option<Arc<str>>, is_member: bool, is_removed: bool) {
-        let Some(name) = group else { return };
-        let group_key = GroupKey::new(key.namespace(), &name);
-        let group = self.groups.entry(group_key.clone()).or_default();
-        for (set, belongs) in [(&mut group.members, is_member), (&mut group.removed, is_removed)] {
-            if belongs {
-                set.insert(key.clone());
-            } else {
-                set.remove(key);
+    /// Changes what a root owner's record says about its pods. Any other object stays as it is.
+    pub(super) fn update_pods(&mut self, key: &Key, change: impl FnOnce(&mut OwnedPods)) {
+        self.update(key, |record| {
+            if let Some(pods) = &mut record.pods {
+                change(pods);
             }
-        }
-        if group.members.is_empty() && group.removed.is_empty() {
-            self.groups.remove(&group_key);
-        }
+        });
     }
 }

@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use super::*;
 use crate::metrics::{Cause, Summary, Verb};
 
@@ -44,7 +46,8 @@ impl Fixture {
     /// Its kind has a defined state too, named `open`.
     fn with(of_a_generation: States) -> Self {
         let mut state = State::new(Some("run"));
-        let states = Shape::states(&Resource::pods()).into_iter().chain([("open", open())]);
+        let mut states = Shape::states(&Resource::pods());
+        states.push(NamedState { name: "open", bit: open() });
         let lifecycle = Lifecycle::new("pod", states, of_a_generation, &mut state.metrics);
         Self {
             table: state.table(&Resource::pods()),
@@ -61,12 +64,19 @@ impl Fixture {
 
     /// Plans and sends at `at`, and returns the names. The requests stay unanswered.
     fn send(&mut self, size: usize, at: u64) -> Vec<String> {
-        let (verb, keys): (_, Vec<Key>) = match self.plan(size).unwrap().unwrap() {
-            Change::Create(keys) => (Verb::Create, keys.into_iter().map(|(key, _)| key).collect()),
-            Change::Delete(keys) => (Verb::Delete, keys.into_iter().map(|(key, _)| key).collect()),
-        };
-        keys.iter().for_each(|key| self.send_one(verb, key, at));
-        keys.iter().map(|key| key.name().to_owned()).collect()
+        match self.plan(size).unwrap().unwrap() {
+            Change::Create(members) => self.send_each(Verb::Create, members.iter().map(|member| &member.key), at),
+            Change::Delete(members) => self.send_each(Verb::Delete, members.iter().map(|member| &member.key), at),
+        }
+    }
+
+    fn send_each<'a>(&mut self, verb: Verb, keys: impl Iterator<Item = &'a Key>, at: u64) -> Vec<String> {
+        let mut names = Vec::new();
+        for key in keys {
+            self.send_one(verb, key, at);
+            names.push(key.name().to_owned());
+        }
+        names
     }
 
     fn send_one(&mut self, verb: Verb, key: &Key, at: u64) {
@@ -122,10 +132,20 @@ impl Fixture {
         self.state.metrics.snapshot(ms(1000)).summaries().remove(name)
     }
 
-    fn counts(&self, name: &str) -> (u64, u64, u64) {
-        self.metric(name).map(|metric| (metric.count, metric.errors, metric.unfinished)).unwrap()
+    fn counts(&self, name: &str) -> Counts {
+        let metric = self.metric(name).unwrap();
+        Counts { samples: metric.count, errors: metric.errors, unfinished: metric.unfinished }
     }
 }
+
+#[derive(Debug, PartialEq)]
+struct Counts {
+    samples: u64,
+    errors: u64,
+    unfinished: u64,
+}
+
+const ONE_SAMPLE: Counts = Counts { samples: 1, errors: 0, unfinished: 0 };
 
 #[test]
 fn an_event_that_beats_the_answer_is_timed_once() {
@@ -138,7 +158,7 @@ fn an_event_that_beats_the_answer_is_timed_once() {
     }
     assert_eq!(fixture.metric("pod.scheduled").unwrap().max_ms, Some(3.0));
     assert_eq!(fixture.metric("pod.ready").unwrap().max_ms, Some(7.0));
-    assert_eq!(fixture.counts("pod.ready"), (1, 0, 0));
+    assert_eq!(fixture.counts("pod.ready"), ONE_SAMPLE);
     assert_eq!(fixture.metric("pod.done"), None);
 }
 
@@ -156,18 +176,37 @@ fn every_pod_ends_as_a_sample_an_error_or_unfinished() {
     fixture.apply(Fact::Seen(Observed { missed: States::READY, ..pod(3, States::NONE) }), 3);
     assert_eq!(fixture.send(2, 4), ["web-4"]);
     fixture.apply(Fact::Deleted(pod(4, States::NONE)), 9);
-    assert_eq!(fixture.counts("pod.ready"), (1, 3, 1));
+    assert_eq!(fixture.counts("pod.ready"), Counts { samples: 1, errors: 3, unfinished: 1 });
     assert_eq!(fixture.metric("pod.gone").unwrap().max_ms, Some(5.0));
-    assert_eq!(fixture.state.lost_members, 1);
+    assert_eq!(fixture.state.lost_members(), 1);
 }
 
 #[test]
-fn growing_fills_the_lowest_free_serials_and_shrinking_keeps_the_oldest() {
+fn growing_fills_the_lowest_free_serials() {
+    let mut fixture = four_pods_of_which_two_were_lost();
+
+    assert_eq!(fixture.send(4, 6), ["web-0", "web-4"]);
+}
+
+fn four_pods_of_which_two_were_lost() -> Fixture {
     let mut fixture = Fixture::with_ready_pods(4);
     fixture.apply(Fact::Deleted(pod(0, States::NONE)), 5);
     fixture.apply(Fact::Seen(pod(1, States::TERMINATING)), 5);
-    assert_eq!(fixture.send(4, 6), ["web-0", "web-4"]);
-    assert!(fixture.plan(1).is_none(), "their uids are not known yet");
+    fixture
+}
+
+#[test]
+fn shrinking_waits_for_the_uids_of_new_members() {
+    let mut fixture = four_pods_of_which_two_were_lost();
+    fixture.send(4, 6);
+
+    assert!(fixture.plan(1).is_none());
+}
+
+#[test]
+fn shrinking_keeps_the_oldest() {
+    let mut fixture = four_pods_of_which_two_were_lost();
+    fixture.send(4, 6);
     for serial in [0, 4] {
         fixture.answer(serial, true, 7);
         fixture.apply(Fact::Seen(pod(serial, States::NONE)), 8);
@@ -193,16 +232,21 @@ fn a_list_reveals_what_the_watch_missed() {
     fixture.answer(2, true, 4);
     fixture.answer(3, true, 11);
     let samples = fixture.apply(Fact::Listed { objects: vec![pod(2, States::SCHEDULED)], since: ms(10) }, 12);
-    let members = fixture.state.members(fixture.table, &GroupKey::new("ns", "web"));
+    let members = fixture.state[fixture.table].members(&GroupKey::new("ns", "web"));
     assert_eq!(members.iter().map(Key::name).collect::<Vec<_>>(), ["web-2", "web-3"]);
     assert_eq!(samples, 1);
 }
 
 #[test]
-fn objects_of_others_stop_a_plan() {
+fn a_strangers_object_with_a_members_name_stops_a_plan() {
     let mut fixture = Fixture::new();
     fixture.apply(Fact::Seen(Observed { group: None, run: None, ..pod(1, States::NONE) }), 0);
     assert!(fixture.plan(2).unwrap().err().unwrap().to_string().contains("ns/web-1 exists and is not a member"));
+}
+
+#[test]
+fn a_member_from_another_run_stops_a_plan() {
+    let mut fixture = Fixture::new();
     fixture.apply(Fact::Seen(Observed { run: Some("other".into()), ..pod(1, States::NONE) }), 0);
     assert!(fixture.plan(0).unwrap().err().unwrap().to_string().contains("this run did not make"));
 }
@@ -216,7 +260,8 @@ fn a_write_that_leaves_no_state_gives_no_sample() {
     fixture.show(2, 1, States::READY | open(), 12);
     fixture.show(3, 1, States::NONE, 20);
     fixture.show(4, 1, States::READY | open(), 30);
-    assert_eq!([fixture.counts("pod.ready"), fixture.counts("pod.open")], [(1, 0, 0); 2]);
+    assert_eq!(fixture.counts("pod.ready"), ONE_SAMPLE);
+    assert_eq!(fixture.counts("pod.open"), ONE_SAMPLE);
     assert_eq!(fixture.state.open_clocks(), 0);
 }
 
@@ -229,7 +274,7 @@ fn a_write_to_an_object_that_is_not_ready_yet_starts_no_second_clock() {
     fixture.patch(2, 10);
     fixture.show(2, 1, States::NONE, 12);
     fixture.show(3, 1, States::READY, 50);
-    assert_eq!(fixture.counts("pod.ready"), (1, 0, 0));
+    assert_eq!(fixture.counts("pod.ready"), ONE_SAMPLE);
     assert_eq!(fixture.metric("pod.ready").unwrap().max_ms, Some(50.0));
 }
 
@@ -272,10 +317,11 @@ fn a_member_that_someone_else_begins_to_delete_has_failed() {
     fixture.send(1, 0);
     fixture.answer(0, true, 1);
     fixture.show(1, 1, States::TERMINATING, 2);
-    assert_eq!(fixture.counts("pod.ready"), (0, 1, 0));
+    assert_eq!(fixture.counts("pod.ready"), Counts { samples: 0, errors: 1, unfinished: 0 });
 
-    let history = fixture.state.history(fixture.table, &GroupKey::new("ns", "web"));
-    assert!(history.lost == 1 && history.lost_before.has(States::READY));
+    let history = fixture.state[fixture.table].history(&GroupKey::new("ns", "web"));
+    assert_eq!(history.lost, 1);
+    assert!(history.lost_before.has(States::READY));
 }
 
 #[test]

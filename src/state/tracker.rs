@@ -13,7 +13,7 @@ use crate::{
     metrics::{Scope, Snapshot},
 };
 
-/// A waiter looks at most this often. Samples are timed by the watch, so this costs them nothing.
+/// The pause between two looks of a waiter. The watch stamps samples, so the pause is part of none.
 const WAITER_PAUSE: Duration = Duration::from_millis(2);
 
 pub(crate) struct Tracker {
@@ -41,7 +41,7 @@ impl Tracker {
         self.inbox.next_id()
     }
 
-    /// Never waits for the state.
+    /// Puts an event into the inbox. This never waits for the state's lock.
     pub fn post(&self, event: Event) {
         let is_last_of_request = matches!(event, Event::Answered(_) | Event::Released { .. });
         self.inbox.post(event);
@@ -51,7 +51,7 @@ impl Tracker {
         }
     }
 
-    /// For whoever prepares requests, so that events cannot pile up while nobody looks at the state.
+    /// Whoever prepares requests calls this, so that events cannot pile up while nobody looks at the state.
     pub fn fold_if_crowded(&self) {
         if self.inbox.is_crowded() {
             self.edit(|_| {});
@@ -62,7 +62,7 @@ impl Tracker {
         self.edit(|state| read(state))
     }
 
-    /// For a change that nobody waits for.
+    /// Changes the state without waking those who wait for it.
     pub fn edit<T>(&self, edit: impl FnOnce(&mut State) -> T) -> T {
         let Folded { state, events } = &mut *self.folded.lock();
         self.inbox.swap(events);
@@ -73,6 +73,7 @@ impl Tracker {
         edit(state)
     }
 
+    /// Changes the state, and wakes those who wait for it.
     pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let result = self.edit(change);
         self.changes.notify_waiters();
@@ -85,18 +86,22 @@ impl Tracker {
         self.changes.notified()
     }
 
-    /// The first thing that `look` finds, or `None` after `timeout`.
+    /// Calls `look` after each change until it finds something. Gives `None` if it has not after `timeout`.
     pub async fn until<T>(&self, timeout: Duration, mut look: impl FnMut(&mut State) -> Option<T>) -> Option<T> {
         let search = async {
             loop {
+                // Asked for before the look, so that a change during the look is not missed.
                 let progress = self.progress.notified();
-                if let Some(found) = self.edit(&mut look) {
+                let found = self.edit(&mut look);
+                if let Some(found) = found {
                     return found;
                 }
+
                 progress.await;
                 tokio::time::sleep(WAITER_PAUSE).await;
             }
         };
+
         match tokio::time::timeout(timeout, search).await {
             Ok(found) => Some(found),
             Err(_) => self.edit(look),
@@ -145,7 +150,7 @@ impl Claim {
         &self.key
     }
 
-    /// The request is sent, and its answer will end the claim.
+    /// Notes that the request is sent, so its answer will end the claim.
     pub fn use_up(mut self) {
         self.is_used = true;
     }

@@ -21,18 +21,20 @@ impl Sight {
     }
 }
 
+/// How much is known about what a write has done.
 enum Stage {
-    /// With what the watch has shown meanwhile, which may or may not be the write's result.
+    /// The write has no answer yet. What the watch shows meanwhile is held, since it may or may not be its result.
     Unanswered { request: RequestId, sights: Vec<Sight> },
     /// The watch has yet to show the write's result, which is one of these versions.
     Answered { earliest: u64, latest: u64 },
     /// The write made a new generation, and a controller's first reaction may end more states. While a later write is
     /// unanswered, what the watch shows is held, since it may be that write and no reaction.
     AwaitingReaction { held: Vec<Sight> },
-    /// It is known which states the object left.
+    /// It is known which states the object left, and their clocks run.
     Timing,
 }
 
+/// One write to an object.
 struct Update {
     stage: Stage,
     clocks: Clocks,
@@ -44,7 +46,7 @@ struct Update {
 }
 
 impl Update {
-    /// Returns how many samples the sight gave.
+    /// Moves the write on by one sight of its object. Returns how many samples that gave.
     fn take(&mut self, sight: Sight, is_write_unanswered: bool, metrics: &mut Metrics) -> u64 {
         let left = self.previous.holds.without(sight.holds);
         let is_new_generation = sight.generation > self.previous.generation;
@@ -54,6 +56,7 @@ impl Update {
                 sights.push(sight);
                 return 0;
             }
+            // The sight is older than the write.
             Stage::Answered { earliest, .. } if sight.version < *earliest => {}
             Stage::Answered { latest, .. } => {
                 let is_result = sight.version >= *latest || is_new_generation || left != States::NONE;
@@ -66,12 +69,13 @@ impl Update {
                 return 0;
             }
             Stage::AwaitingReaction { .. } if sight.version == self.previous.version => {}
+            // Another write of the run is no reaction, and what it ends is its own to time.
             Stage::AwaitingReaction { .. } if self.other_writes.contains(&sight.version) && !is_new_generation => {
                 self.clocks.rule_out(left);
                 self.other_writes.retain(|version| *version > sight.version);
             }
             Stage::AwaitingReaction { .. } => {
-                // With yet another generation, the later write has the reaction.
+                // If this is yet another generation, the states that it left belong to the write that made it.
                 self.clocks.confirm(left.when(!is_new_generation), metrics);
                 self.clocks.rule_out(States::ALL);
                 self.stage = Stage::Timing;
@@ -89,10 +93,10 @@ impl Update {
         let earliest = if stored.follows_lost_answer { self.previous.version + 1 } else { stored.version };
         let answered = Stage::Answered { earliest, latest: stored.version };
 
-        if let Stage::Unanswered { sights, .. } = std::mem::replace(&mut self.stage, answered) {
-            for sight in sights {
-                self.take(sight, is_write_unanswered, metrics);
-            }
+        let before = std::mem::replace(&mut self.stage, answered);
+        let Stage::Unanswered { sights, .. } = before else { return };
+        for sight in sights {
+            self.take(sight, is_write_unanswered, metrics);
         }
     }
 
@@ -122,7 +126,7 @@ pub(super) struct Updates {
 }
 
 impl Updates {
-    /// A write goes out now, to an object that was last seen as `seen`.
+    /// Notes a write that goes out now, to an object that was last seen as `seen`.
     pub fn sent(&mut self, request: RequestId, seen: &Observed, lifecycle: &Arc<Lifecycle>, cause: Cause) {
         self.open.push(Update {
             stage: Stage::Unanswered { request, sights: Vec::new() },
@@ -137,8 +141,10 @@ impl Updates {
         let Some(mut update) = self.take_unanswered(request) else { return };
 
         // The server answers a write that changes nothing with the version that the object had.
-        let earlier_write = std::mem::replace(&mut self.last_written, stored.version);
-        if stored.version > update.previous.version && stored.version != earlier_write {
+        let has_changed_object = stored.version > update.previous.version && stored.version != self.last_written;
+        self.last_written = stored.version;
+
+        if has_changed_object {
             for other in self.open.iter_mut().filter(|other| !matches!(other.stage, Stage::Timing)) {
                 other.other_writes.push(stored.version);
             }
@@ -149,11 +155,13 @@ impl Updates {
         self.take_held_sights(metrics);
     }
 
-    /// With `is_new_generation`, the write was sure to make one, so the states of a generation have failed too.
-    pub fn failed(&mut self, request: RequestId, is_new_generation: bool, at: Duration, metrics: &mut Metrics) {
+    /// If the write was sure to make a new generation, the states of a generation count as failed with it.
+    pub fn failed(&mut self, request: RequestId, meant_new_generation: bool, at: Duration, metrics: &mut Metrics) {
         let Some(mut update) = self.take_unanswered(request) else { return };
-        update.clocks.confirm(update.of_a_generation.when(is_new_generation), metrics);
+
+        update.clocks.confirm(update.of_a_generation.when(meant_new_generation), metrics);
         update.clocks.end_all(End::Failed(at), metrics);
+
         self.take_held_sights(metrics);
     }
 
@@ -173,13 +181,20 @@ impl Updates {
     pub fn observe(&mut self, seen: &Observed, at: Duration, metrics: &mut Metrics) -> u64 {
         let sight = Sight::of(seen, at);
         let is_write_unanswered = self.is_write_unanswered();
-        let samples = self.open.iter_mut().map(|update| update.take(sight, is_write_unanswered, metrics)).sum();
+
+        let mut samples = 0;
+        for update in &mut self.open {
+            samples += update.take(sight, is_write_unanswered, metrics);
+        }
+
         self.forget_finished();
         samples
     }
 
     pub fn end_clocks(&mut self, end: End, metrics: &mut Metrics) {
-        self.clocks().for_each(|clocks| clocks.end_all(end, metrics));
+        for clocks in self.clocks() {
+            clocks.end_all(end, metrics);
+        }
     }
 
     pub fn clocks(&mut self) -> impl Iterator<Item = &mut Clocks> {
