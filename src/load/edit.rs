@@ -1,4 +1,4 @@
-//! An update by a jq expression: the patch for what the expression changes.
+//! Turns a jq expression into a merge patch that holds only what the expression changes.
 
 use serde_json::{Value, json};
 
@@ -21,10 +21,18 @@ pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value
 
 /// The JSON merge patch that turns `old` into `new`.
 fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
-    let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
-    removed
-        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(old.get(key).unwrap_or(&Value::Null), value))))
-        .collect()
+    let Some(old) = old.as_object() else { return new.clone() };
+    let Some(new) = new.as_object() else { return new.clone() };
+
+    let mut patch = serde_json::Map::new();
+    for key in old.keys().filter(|key| !new.contains_key(*key)) {
+        patch.insert(key.clone(), Value::Null);
+    }
+    for (key, value) in new {
+        let old_value = old.get(key);
+        if old_value != Some(value) {
+            patch.insert(key.clone(), merge_patch(old_value.unwrap_or(&Value::Null), value));
+        }
+    }
+    patch.into()
 }

@@ -1,174 +1,187 @@
-//! Changing members: their replica counts, their content, and the health of nodes.
+//! The commands that change members: their replica counts, their content, and the health of nodes.
 
 use std::{collections::HashSet, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
+use tracing::info;
 
-use super::{Chosen, Load, Target, Undo, edit, operation::Action};
+use super::{
+    borrowed::Borrowed,
+    cache::Cache,
+    edit, replicas,
+    shared::{Shared, Surroundings},
+    target::{Chosen, Target},
+    writer::{Action, Writer},
+};
 use crate::{
-    api::{Call, Failure, Key, Patch, Resource},
+    api::{Api, Call, Discovery, Key, Patch, Resource},
+    context::Audit,
     error::{Error, Result},
-    metrics::{Cause, Scope, Verb},
+    metrics::{Scope, Verb},
     request::{Revision, Write},
     schedule::Pace,
-    state::{Outage, Shape, States},
+    state::{Outage, Route, Shape, State, States, Tracker},
     template::Edit,
 };
 
 const READS_AT_ONCE: usize = 32;
 
-fn scale_call(resource: &Resource, object: &Chosen, replicas: u64) -> Call {
-    let patch = json!({"metadata": {"uid": &*object.uid}, "spec": {"replicas": replicas}});
-    Call::patch(resource, &object.key, Patch::Merge, &patch).subresource("scale")
+pub(crate) struct Updater {
+    audit: Arc<Audit>,
+    control: Api,
+    tracker: Arc<Tracker>,
+    discovery: Arc<Discovery>,
+    cache: Arc<Cache>,
+    writer: Arc<Writer>,
+    borrowed: Arc<Borrowed>,
+    has_kubelet: bool,
 }
 
-fn size_undo(resource: &Resource, object: &Chosen, replicas: u64) -> Undo {
-    Undo { call: scale_call(resource, object, replicas), what: format!("{} had {replicas} replicas", object.key) }
-}
-
-impl Load {
-    async fn scalable_members(&self, target: &Target) -> Result<Arc<[Chosen]>> {
-        if !self.discovery.has_subresource(&target.resource, "scale").await? {
-            let error = Error::input(format!(
-                "a {} has no scale subresource, so {target} has no replicas",
-                target.resource.kind
-            ));
-            return Err(error.hint("scale(kind, name, n) changes how many objects there are"));
+impl Updater {
+    pub(super) fn new(shared: &Shared, surroundings: Surroundings) -> Self {
+        Self {
+            audit: shared.context.audit.clone(),
+            control: shared.control.clone(),
+            tracker: shared.tracker.clone(),
+            discovery: shared.discovery.clone(),
+            cache: shared.cache.clone(),
+            writer: shared.writer.clone(),
+            borrowed: shared.borrowed.clone(),
+            has_kubelet: surroundings.has_kubelet,
         }
-        self.members(target).await
     }
 
-    async fn read_replicas(&self, resource: &Resource, key: &Key) -> Result<u64, Failure> {
-        let scale: Value = self.control.read(&Call::read(resource, key).subresource("scale")).await?;
-        Ok(scale["spec"]["replicas"].as_u64().unwrap_or(0))
-    }
-
-    /// The sum of what the members' `/scale` asks for, read afresh.
+    /// The sum of the replicas that the members ask for, read afresh.
     pub async fn replicas(&self, target: &Target) -> Result<u64> {
         let members = self.scalable_members(target).await?;
-        let counts = stream::iter(members.iter()).map(|member| self.read_replicas(&target.resource, &member.key));
-        Ok(counts.buffer_unordered(READS_AT_ONCE).try_fold(0, async |sum, count| Ok(sum + count)).await?)
-    }
 
-    pub async fn resize(self: &Arc<Self>, target: &Target, replicas: u64, pace: Pace, scope: Scope) -> Result<()> {
-        let members = self.scalable_members(target).await?;
-        self.note_borrowed(target, &members).await?;
-        self.warn_if_empty("resize", target, &members);
-        self.tracker.edit(|state| {
-            members.iter().for_each(|member| state.mark_emptied(target.table, &member.key, replicas == 0));
-        });
-
-        let route = self.route(Verb::Scale, target);
-        let write =
-            |member: &Chosen| Ok(Write::fixed(&route, &member.key, scale_call(&target.resource, member, replicas)));
-        self.perform(Action { name: "scale", target, pace, scope }, members.iter().map(write)).await
-    }
-
-    pub async fn patch(self: &Arc<Self>, target: &Target, edit: &Edit, pace: Pace, scope: Scope) -> Result<()> {
-        let members = self.members(target).await?;
-        self.warn_if_empty("patch", target, &members);
-        if self.discovery.has_subresource(&target.resource, "scale").await? {
-            self.note_borrowed(target, &members).await?;
-        }
-
-        let may_taint = match edit {
-            Edit::Merge(patch) => patch["spec"]["taints"].is_array(),
-            Edit::Jq(expression) => expression.source().contains("taints"),
+        let read = |member: &Chosen| {
+            let key = member.key.clone();
+            async move { replicas::read(&self.control, &target.resource, &key).await }
         };
-        if may_taint && target.resource == Resource::nodes() {
-            self.blame_pods_on(members.iter().map(|member| &member.key), scope);
-        }
+        let counts = stream::iter(members.iter()).map(read).buffer_unordered(READS_AT_ONCE);
+        Ok(counts.try_fold(0, async |sum, count| Ok(sum + count)).await?)
+    }
 
-        let route = self.route(Verb::Patch, target);
-        let writes = members.iter().map(|member| match edit {
-            Edit::Jq(expression) => {
-                let expression = expression.clone();
-                let uid = member.uid.clone();
-                let revision =
-                    Revision::new(&target.resource, move |object| edit::patch_for(object, &expression, &uid));
-                Ok(Write::revising(&route, &member.key, revision))
-            }
-            Edit::Merge(patch) => {
-                let mut patch = patch.clone();
-                json_patch::merge(&mut patch, &json!({"metadata": {"uid": &*member.uid}}));
-                Ok(Write::fixed(&route, &member.key, Call::patch(&target.resource, &member.key, Patch::Merge, &patch)))
+    /// Gives each member `count` replicas.
+    pub async fn resize(&self, target: &Target, count: u64, pace: Pace, scope: Scope) -> Result<()> {
+        let members = self.scalable_members(target).await?;
+        self.borrowed.note_sizes(target, &members).await?;
+        self.warn_if_empty("resize", target, &members);
+
+        self.tracker.edit(|state| {
+            for member in members.iter() {
+                state.mark_emptied(target.table, &member.key, count == 0);
             }
         });
-        self.perform(Action { name: "patch", target, pace, scope }, writes).await
-    }
 
-    /// These nodes are about to go or to evict their pods. The pods that replace those belong to `scope`.
-    pub fn blame_pods_on<'a>(&self, nodes: impl IntoIterator<Item = &'a Key>, scope: Scope) {
-        let nodes: HashSet<&Key> = nodes.into_iter().collect();
-        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
-        self.tracker.edit(|state| state.blame_pods_on(|node| nodes.contains(node), cause));
-    }
-
-    fn warn_if_empty(&self, action: &str, target: &Target, members: &[Chosen]) {
-        if members.is_empty() {
-            self.context.audit.warn(format!("{target} has no members, so there was nothing to {action}"));
-        }
-    }
-
-    async fn note_borrowed(&self, target: &Target, members: &[Chosen]) -> Result<()> {
-        let foreign: Vec<&Chosen> = self.tracker.read(|state| {
-            let is_foreign = |key: &Key| state.object(target.table, key).is_some_and(|object| !state.is_own(object));
-            members.iter().filter(|member| is_foreign(&member.key)).collect()
+        let route = self.writer.route(Verb::Scale, target);
+        let writes = members.iter().map(|member| {
+            let call = replicas::write(&target.resource, &member.key, &member.uid, count);
+            Ok(Write::fixed(&route, &member.key, call))
         });
-
-        for member in foreign {
-            if self.borrowed.lock().sizes.contains_key(&member.uid) {
-                continue;
-            }
-            let replicas = self.read_replicas(&target.resource, &member.key).await?;
-            // Another branch may have noted it meanwhile, and changed it since. The first note stands.
-            let undo = size_undo(&target.resource, member, replicas);
-            self.borrowed.lock().sizes.entry(member.uid.clone()).or_insert(undo);
-        }
-        Ok(())
+        self.writer.perform(Action { name: "scale", target, pace, scope }, writes).await
     }
 
-    /// The same, for an object that has just been read.
-    pub fn note_borrowed_size(&self, resource: &Resource, key: &Key, object: &Value, replicas: u64) {
-        let metadata = &object["metadata"];
-        if metadata["labels"][crate::names::RUN_LABEL].as_str() != self.stamp.run_id.as_deref() {
-            let object = Chosen {
-                key: key.clone(),
-                uid: metadata["uid"].as_str().unwrap_or_default().into(),
-                was_terminating: false,
-            };
-            let undo = size_undo(resource, &object, replicas);
-            self.borrowed.lock().sizes.entry(object.uid).or_insert(undo);
+    async fn scalable_members(&self, target: &Target) -> Result<Arc<[Chosen]>> {
+        if !self.discovery.has_subresource(&target.resource, "scale").await? {
+            let kind = &target.resource.kind;
+            let error = Error::input(format!("a {kind} has no scale subresource, so {target} has no replicas"));
+            return Err(error.hint("scale(kind, name, n) changes how many objects there are"));
         }
+
+        self.cache.members(target).await
+    }
+
+    pub async fn patch(&self, target: &Target, edit: &Edit, pace: Pace, scope: Scope) -> Result<()> {
+        let members = self.cache.members(target).await?;
+        self.warn_if_empty("patch", target, &members);
+
+        // A patch can change the replica count too.
+        if self.discovery.has_subresource(&target.resource, "scale").await? {
+            self.borrowed.note_sizes(target, &members).await?;
+        }
+
+        // A taint can evict a node's pods.
+        if target.resource == Resource::nodes() && may_taint(edit) {
+            self.writer.blame_pods_on(members.iter().map(|member| &member.key), scope);
+        }
+
+        let route = self.writer.route(Verb::Patch, target);
+        let writes = members.iter().map(|member| Ok(patch_of(member, edit, &target.resource, &route)));
+        self.writer.perform(Action { name: "patch", target, pace, scope }, writes).await
     }
 
     /// Fails the nodes, or with `None` brings them back.
     pub async fn set_outage(&self, target: &Target, outage: Option<Outage>, scope: Scope) -> Result<()> {
-        let members = self.members(target).await?;
-        self.warn_if_empty(if outage.is_some() { "fail" } else { "recover" }, target, &members);
+        let members = self.cache.members(target).await?;
+        let action = if outage.is_some() { "fail" } else { "recover" };
+        self.warn_if_empty(action, target, &members);
+        info!(nodes = members.len(), "{action} {target}");
 
         let keys: HashSet<Key> = members.iter().map(|member| member.key.clone()).collect();
-        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
+        let cause = self.writer.cause_now(scope);
         self.tracker.change(|state| {
-            let is_driven = |key: &Key| state.object(target.table, key).is_none_or(|node| state.is_own(node));
-            if Shape::of(&target.resource) != Shape::Node
-                || !self.surroundings.has_kubelet
-                || !keys.iter().all(is_driven)
-            {
-                return Err(Error::input(format!(
-                    "{target} cannot fail or recover: that is for the run's own nodes, with the fake kubelet on"
-                )));
-            }
+            self.check_driven_by_kubelet(state, target, &keys)?;
             state.set_outage(target.table, &keys, outage, &target.lifecycle, cause);
-            Ok(())
+            Ok::<_, Error>(())
         })?;
-        // So that a wait which follows does not find them still ready.
-        let is_shown = |state: &mut crate::state::State| {
-            let is_ready =
-                |key: &Key| state.object(target.table, key).is_some_and(|node| node.holds.has(States::READY));
-            (outage != Some(Outage::NotReady) || !keys.iter().any(is_ready)).then_some(())
+
+        if outage == Some(Outage::NotReady) {
+            self.wait_until_not_ready(target, &keys).await?;
+        }
+        Ok(())
+    }
+
+    fn check_driven_by_kubelet(&self, state: &State, target: &Target, keys: &HashSet<Key>) -> Result<()> {
+        let is_nodes = Shape::of(&target.resource) == Shape::Node;
+        let is_own = |key: &Key| state.object(target.table, key).is_none_or(|node| state.is_own(node));
+        if is_nodes && self.has_kubelet && keys.iter().all(is_own) {
+            return Ok(());
+        }
+
+        Err(Error::input(format!(
+            "{target} cannot fail or recover: that is for the run's own nodes, with the fake kubelet on"
+        )))
+    }
+
+    /// Without this, a wait for `ready` that follows the failure could find the nodes still ready.
+    async fn wait_until_not_ready(&self, target: &Target, keys: &HashSet<Key>) -> Result<()> {
+        let none_is_ready = |state: &mut State| {
+            let mut nodes = keys.iter().filter_map(|key| state.object(target.table, key));
+            nodes.all(|node| !node.holds.has(States::READY)).then_some(())
         };
-        self.caught_up(target, is_shown).await
+        self.cache.caught_up(target, none_is_ready).await
+    }
+
+    fn warn_if_empty(&self, action: &str, target: &Target, members: &[Chosen]) {
+        if members.is_empty() {
+            self.audit.warn(format!("{target} has no members, so there was nothing to {action}"));
+        }
+    }
+}
+
+fn may_taint(edit: &Edit) -> bool {
+    match edit {
+        Edit::Merge(patch) => patch["spec"]["taints"].is_array(),
+        Edit::Jq(expression) => expression.source().contains("taints"),
+    }
+}
+
+/// The write holds only for the member's uid, and not for a later object of its name.
+fn patch_of(member: &Chosen, edit: &Edit, resource: &Resource, route: &Arc<Route>) -> Write {
+    match edit {
+        Edit::Jq(expression) => {
+            let expression = expression.clone();
+            let uid = member.uid.clone();
+            let revision = Revision::new(resource, move |object| edit::patch_for(object, &expression, &uid));
+            Write::revising(route, &member.key, revision)
+        }
+        Edit::Merge(patch) => {
+            let mut patch = patch.clone();
+            json_patch::merge(&mut patch, &json!({"metadata": {"uid": &*member.uid}}));
+            Write::fixed(route, &member.key, Call::patch(resource, &member.key, Patch::Merge, &patch))
+        }
     }
 }

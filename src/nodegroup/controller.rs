@@ -10,7 +10,7 @@ use super::{NodeGroup, NodeGroupSpec, machine::DELETE_MARK};
 use crate::{
     api::{Call, Key, Patch, Resource},
     error::Result,
-    load::Load,
+    load::Shared,
     schedule::{UsualSpeed, fractions},
     state::{Detail, State, TableId},
     template::Blueprint,
@@ -85,7 +85,7 @@ impl Controller {
 
     async fn run(mut self) {
         let all = self.group.all.clone();
-        let Load { context, tracker, .. } = &*all.load;
+        let Shared { context, tracker, .. } = &*all.load.shared;
 
         while !all.stop.is_cancelled() {
             let changed = tracker.changed();

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{BOUND_PREFIX, History, NodeGroups, machine::Machine};
 use crate::{
-    api::{Call, Key, Resource},
+    api::{Call, Key, Query, Resource},
     error::{Error, Result},
     load::{Chosen, Load, Target},
 };
@@ -77,7 +77,13 @@ impl NodeGroup {
     /// The group and its Machines, read afresh.
     pub(super) async fn machines(&self) -> Result<(Value, Vec<Machine>)> {
         let object = self.read().await?;
-        self.load.listed(&self.machines, &self.machines.resource, self.key.namespace(), "").await?;
+        self.load
+            .cache
+            .list_and_catch_up(
+                &self.machines,
+                Query { resource: &self.machines.resource, namespace: self.key.namespace(), labels: "" },
+            )
+            .await?;
         let machines = self.load.tracker.edit(|state| self.end_clocks(state, &object));
         Ok((object, machines))
     }
@@ -102,7 +108,7 @@ impl NodeGroup {
 
     pub async fn nodes(&self) -> Result<Target> {
         let (_, machines) = self.machines().await?;
-        self.load.listed(&self.nodes, &self.nodes.resource, "", "").await?;
+        self.load.cache.list_and_catch_up(&self.nodes, Query::all(&self.nodes.resource)).await?;
 
         let nodes = self.load.tracker.read(|state| {
             let nodes = machines.iter().filter_map(|machine| state.object(self.nodes.table, &machine.node()?));

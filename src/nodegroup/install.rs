@@ -95,15 +95,14 @@ impl NodeGroup {
     pub(super) async fn create(&self, spec: NodeGroupSpec, scope: Scope) -> Result<()> {
         let (load, name) = (&self.load, self.key.name());
         // Nodes have no namespace, so groups of one name in two namespaces would make the same ones.
-        let node_name = match load.namespace_for(&self.resource, None)? {
+        let node_name = match load.namespaces.resolve(&self.resource, None)? {
             Some(usual) if usual != self.key.namespace() => format!("{}-{name}", self.key.namespace()),
             _ => name.to_owned(),
         };
         let mut blueprint = Blueprint::new(spec.node.clone(), GroupName::parse(&node_name), &spec.parameters[0])?;
         blueprint.stamp = load.stamp.clone();
         let sample: Value = serde_json::from_slice(&blueprint.render(0, &spec.parameters[0])?).unwrap_or_default();
-        load.reserve_addresses(&self.nodes);
-        blueprint.addresses = load.addresses.clone();
+        blueprint.addresses = load.scaler.free_addresses(&self.nodes);
         let is_deployment = &*self.resource.kind == "MachineDeployment";
         let labels = json!({
             "cluster.x-k8s.io/cluster-name": CLUSTER_NAME,
@@ -127,7 +126,7 @@ impl NodeGroup {
         let bounds = [("min", spec.min), ("max", spec.max)]
             .map(|(end, size)| (format!("{BOUND_PREFIX}-{end}-size"), size.to_string()));
         let annotations: Value = bounds.into_iter().chain(capacity_annotations(&sample)).collect();
-        load.prepare_namespace(self.key.namespace()).await?;
+        load.namespaces.prepare(self.key.namespace()).await?;
         let (cause, object) = (self.cause(scope), json!({"metadata": {"annotations": annotations}, "spec": body}));
         let group = self.make(&self.resource, &self.key, object).await?;
         // An autoscaler gets from a Machine to its MachineDeployment through a MachineSet.
@@ -148,8 +147,8 @@ impl NodeGroup {
             }
             false => (self.resource.clone(), self.key.clone(), group.clone()),
         };
-        load.touch(&self.nodes.resource);
-        let table = load.watches.follow(&self.resource).await?;
+        load.creations.note_resource(&self.nodes.resource);
+        let table = load.cache.follow(&self.resource).await?;
         if spec.replicas > 0 {
             self.time_change(&self.read().await?, &[], Goal::Grown(spec.replicas), cause);
         }
@@ -164,7 +163,7 @@ impl NodeGroup {
             &json!({"apiVersion": &*resource.api_version, "kind": &*resource.kind, "metadata": {"name": key.name()}}),
         );
         object.as_object_mut().map(|object| self.load.stamp.apply(object)).transpose()?;
-        let made = self.load.create_unmeasured(resource, key, &object).await?;
+        let made = self.load.creations.create(resource, key, &object).await?;
         let made = made.ok_or_else(|| {
             Error::cluster(format!("{} {key} exists, and the run drives only what it makes", resource.kind))
         })?;

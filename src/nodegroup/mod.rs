@@ -66,9 +66,10 @@ impl NodeGroups {
         }
 
         let resource = self.cluster_api_resource(kind).await?;
-        let key = Key::new(&load.namespace_for(&resource, name.namespace)?.unwrap_or_default(), &name.name);
-        let machines = load.track_alone("machine", self.cluster_api_resource("Machine").await?, key.clone()).await?;
-        let nodes = load.track("node", &[], Resource::nodes(), key.clone()).await?;
+        let key = Key::new(&load.namespaces.resolve(&resource, name.namespace)?.unwrap_or_default(), &name.name);
+        let machines =
+            load.cache.track_untimed("machine", self.cluster_api_resource("Machine").await?, key.clone()).await?;
+        let nodes = load.cache.track("node", &[], Resource::nodes(), key.clone()).await?;
         let history = self.histories.lock().entry(format!("{kind} {key}")).or_default().clone();
 
         let group = NodeGroup { all: self.clone(), load: load.clone(), resource, key, machines, nodes, history };

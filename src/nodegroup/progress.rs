@@ -130,7 +130,7 @@ impl NodeGroup {
         if !matches!(state_name, "ready" | "gone") {
             return Err(suggest::unknown("node group state", state_name, ["ready", "gone"]));
         }
-        let (timeout, (group, _)) = (timeout.unwrap_or(self.load.limits.wait_timeout), self.machines().await?);
+        let (timeout, (group, _)) = (timeout.unwrap_or(self.load.wait_timeout), self.machines().await?);
         let (size, mut seen) = (self.size_of(&group), (0, 0, None));
         let activity = self.load.context.board.begin(format!("wait for {self} to be {state_name}"), 0);
         let is_reached = |state: &mut State| {

@@ -65,7 +65,7 @@ impl NodeGroup {
     async fn set_mark(&self, machine: &Machine, mark: &Value, scope: Scope) -> Result<Option<Cause>> {
         if machine.run() != self.load.stamp.run_id.as_deref() {
             let what = format!("the delete mark of {}", machine.key);
-            self.load.note_borrowed_mark(machine.uid(), Undo { call: self.mark_call(machine, machine.mark()), what });
+            self.load.borrowed.note_mark(machine.uid(), Undo { call: self.mark_call(machine, machine.mark()), what });
         }
 
         let route = self.route(Verb::Patch, &self.machines.resource);
@@ -100,7 +100,7 @@ impl NodeGroup {
             )));
         }
 
-        self.load.blame_pods_on(&leaving.iter().filter_map(Machine::node).collect::<Vec<_>>(), scope);
+        self.load.writer.blame_pods_on(&leaving.iter().filter_map(Machine::node).collect::<Vec<_>>(), scope);
 
         let asked = self.cause(scope);
         let mut first_cause = None;

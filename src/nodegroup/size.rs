@@ -9,8 +9,7 @@ use crate::{
     api::{Key, Resource},
     error::{Error, Result},
     metrics::{Cause, Scope, Verb},
-    request::{Operation, Revision, Write},
-    schedule::Pace,
+    request::{Revision, Write},
     state::Route,
 };
 
@@ -28,7 +27,7 @@ impl NodeGroup {
             Ordering::Greater if ready >= size => None,
             Ordering::Greater => Some(Goal::Grown(size)),
             Ordering::Less => {
-                self.load.blame_pods_on(&nodes, scope);
+                self.load.writer.blame_pods_on(&nodes, scope);
                 Some(Goal::Shrunk(size, nodes))
             }
         };
@@ -71,7 +70,7 @@ impl NodeGroup {
             let size = size_after(before);
             group.check_bounds(object, size)?;
 
-            group.load.note_borrowed_size(&group.resource, &group.key, object, before);
+            group.load.borrowed.note_size(&group.resource, &group.key, object, before);
             Ok(json!({"spec": {"replicas": size}}))
         };
 
@@ -81,14 +80,11 @@ impl NodeGroup {
     }
 
     pub(super) fn route(&self, verb: Verb, resource: &Resource) -> std::sync::Arc<Route> {
-        self.load.tracker.edit(|state| state.route(verb, resource, None))
+        self.load.writer.route_without_states(verb, resource)
     }
 
     /// Gives the write's cause, or `None` if it failed and `on_error` passes over that.
     pub(super) async fn send(&self, action: &str, write: Write, scope: Scope) -> Result<Option<Cause>> {
-        let operation =
-            Operation { label: format!("{action} {self}"), pace: Pace::default(), scope, owner_check: None };
-        let tally = self.load.requests.perform(operation, [Ok(write)].into_iter()).await?;
-        Ok(tally.cause.filter(|_| tally.passed_over == 0))
+        self.load.writer.send_one(format!("{action} {self}"), write, scope).await
     }
 }

@@ -1,51 +1,32 @@
-//! Removing what a run made. Labels in the cluster are the ledger, so this needs nothing from memory.
+//! Removes what a run made. Labels in the cluster are the only ledger, so this also works after the run was killed.
+//!
+//! It deletes only objects that carry the run's label, each by its uid.
 
+mod finalize;
 mod in_use;
+mod order;
 
 use std::{collections::HashSet, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use order::Stage;
 use parking_lot::Mutex;
-use serde_json::json;
+use tracing::info;
 
 use crate::{
-    api::{Api, Call, Discovery, Failure, Key, Metadata, Query, Resource},
-    context::Context,
+    api::{Api, Call, Discovery, Failure, Metadata, Query, Resource},
+    context::{Activity, Context},
     error::{Error, Result},
     input::duration,
     names::RUN_LABEL,
 };
 
 const CONCURRENCY: usize = 64;
-const POLL: Duration = Duration::from_millis(100);
-/// The controller-manager puts this into every namespace, which shows that one is running.
+/// The pause between two lists grows by this much each round, up to `LONGEST_POLL`.
+const POLL_STEP: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// The controller-manager puts this ConfigMap into every namespace, which shows that one is running.
 const ROOT_CA: &str = "kube-root-ca.crt";
-
-/// The order of removal. Owners go before what they would make again.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    Owners,
-    Others,
-    Pods,
-    Nodes,
-    Leases,
-    Accounts,
-    Namespaces,
-    Definitions,
-}
-
-fn stage(resource: &Resource) -> Stage {
-    match (&*resource.api_version, &*resource.plural) {
-        ("v1", "pods") => Stage::Pods,
-        ("v1", "nodes") => Stage::Nodes,
-        ("v1", "serviceaccounts") => Stage::Accounts,
-        ("v1", "namespaces") => Stage::Namespaces,
-        ("coordination.k8s.io/v1", _) => Stage::Leases,
-        ("apiextensions.k8s.io/v1", _) => Stage::Definitions,
-        ("v1", _) | ("apps/v1", "replicasets" | "controllerrevisions") => Stage::Others,
-        _ => Stage::Owners,
-    }
-}
 
 pub(crate) struct Sweeper {
     api: Api,
@@ -54,45 +35,56 @@ pub(crate) struct Sweeper {
     pub run_id: String,
     resources: Vec<Resource>,
     patience: Duration,
-    /// The uids of what has been deleted so far. What they own is the run's too.
+    /// The uids of what has been deleted so far. What those objects own is the run's too.
     deleted: Mutex<HashSet<String>>,
+    /// The kind and name of each object that stays for the sake of others.
     spared: Mutex<Vec<String>>,
 }
 
 impl Sweeper {
-    /// `resources` are all in which the run may have objects. `patience` is how long objects may linger with none going.
+    /// `resources` are all in which the run may have objects.
+    /// `patience` is how long the objects of a resource may linger while none of them goes.
     pub fn new(api: &Api, context: &Context, run_id: &str, resources: Vec<Resource>, patience: Duration) -> Self {
-        let (api, (deleted, spared)) = (api.without_warnings(), Default::default());
-        let (discovery, context) = (Discovery::new(api.clone()), context.clone());
-        Self { api, discovery, context, run_id: run_id.to_owned(), resources, patience, deleted, spared }
-    }
-
-    fn selector(&self) -> String {
-        format!("{RUN_LABEL}={}", self.run_id)
+        let api = api.without_warnings();
+        Self {
+            discovery: Discovery::new(api.clone()),
+            api,
+            context: context.clone(),
+            run_id: run_id.to_owned(),
+            resources,
+            patience,
+            deleted: Mutex::default(),
+            spared: Mutex::default(),
+        }
     }
 
     /// Removes everything, and returns what had to stay for the sake of others.
-    /// `before_nodes` runs once the pods are gone: the kubelet can stop then.
+    ///
+    /// `before_nodes` runs once the pods are gone, which is when the kubelet can stop.
     pub async fn sweep(mut self, before_nodes: impl Future<Output = ()>) -> Result<Vec<String>> {
-        self.resources.sort_by_key(stage);
-        let (early, late) =
-            self.resources.split_at(self.resources.partition_point(|resource| stage(resource) < Stage::Nodes));
-        let early = self.remove_each(early, "").await;
+        self.resources.sort_by_key(Stage::of);
+        let first_late = self.resources.partition_point(|resource| Stage::of(resource) < Stage::Nodes);
+        let (early, late) = self.resources.split_at(first_late);
+
+        let early_faults = self.remove_each(early, "").await;
         before_nodes.await;
-        let late = match &early {
-            Ok(_) => self.remove_each(late, "").await,
-            Err(_) => Ok(Vec::new()),
-        };
-        let mut faults = early?.into_iter().chain(late?);
-        faults.next().map_or(Ok(self.spared.into_inner()), |first| Err(faults.fold(first, Error::detail)))
+        let early_faults = early_faults?;
+        let late_faults = self.remove_each(late, "").await?;
+
+        let mut faults = early_faults.into_iter().chain(late_faults);
+        match faults.next() {
+            Some(first) => Err(faults.fold(first, Error::detail)),
+            None => Ok(self.spared.into_inner()),
+        }
     }
 
-    /// Goes on after a resource that is stuck or forbidden, and returns those faults. Stops if the cluster is away.
+    /// Goes on after a resource that is stuck or forbidden, and returns those faults. Fails if the cluster is away.
     async fn remove_each(&self, resources: &[Resource], namespace: &str) -> Result<Vec<Error>> {
         let mut faults = Vec::new();
         for resource in resources {
             match self.remove_all(resource, namespace).await {
                 Ok(stuck) => faults.extend(stuck),
+                // The resource's CRD is gone, and its objects with it.
                 Err(failure) if failure.is(404) => {}
                 Err(failure) if failure.is_transient() || failure.is(401) => return Err(failure.into()),
                 Err(failure) => faults.push(failure.into()),
@@ -101,95 +93,65 @@ impl Sweeper {
         Ok(faults)
     }
 
+    /// Deletes and lists in rounds until the run has no object of the resource. Gives an error if some are stuck.
     async fn remove_all(&self, resource: &Resource, namespace: &str) -> Result<Option<Error>, Failure> {
-        let (labels, is_namespaces) = (self.selector(), *resource == Resource::namespaces());
+        let labels = format!("{RUN_LABEL}={}", self.run_id);
         let list = || self.api.list_metadata(Query { resource, namespace, labels: &labels });
+
         let mut left = list().await?;
-        let spared = self.in_use(resource, &left).await?;
+        let spared = self.spare_those_in_use(resource, &left).await?;
         let activity = self.context.board.begin(format!("clean up {}", resource.plural), left.len());
-        let (mut fewest, mut last_progress) = (usize::MAX, self.context.clock.now());
+        info!(objects = left.len(), "clean up {}", resource.plural);
+
+        let mut fewest = usize::MAX;
+        let mut last_progress = self.context.clock.now();
         for round in 0u32.. {
             left.retain(|object| !spared.contains(&object.name));
             let Some(example) = left.first() else { break };
+
+            let now = self.context.clock.now();
             if left.len() < fewest {
-                (fewest, last_progress) = (left.len(), self.context.clock.now());
-            } else if self.context.clock.now() > last_progress + self.patience {
+                fewest = left.len();
+                last_progress = now;
+            } else if now > last_progress + self.patience {
                 return Ok(Some(stuck(resource, left.len(), example, self.patience)));
             }
-            // A pod may be terminating with its grace period still to run, and no kubelet to end it.
-            let is_pods = stage(resource) == Stage::Pods;
-            let to_delete = left.iter().filter(|object| object.deletion_timestamp.is_none() || is_pods && round == 0);
-            let deletes = stream::iter(to_delete).map(Ok).try_for_each_concurrent(CONCURRENCY, async |object| {
-                let answer =
-                    self.api.send_with_retries(&Call::delete(resource, &object.key(), &object.uid, is_pods)).await;
-                activity.advance();
-                answer.map(drop).or_else(|failure| if failure.is_gone() { Ok(()) } else { Err(failure) })
-            });
-            deletes.await?;
-            self.deleted.lock().extend(left.iter().map(|object| object.uid.clone()));
-            if is_namespaces && round == 0 {
-                self.finalize_unattended(left.iter().map(Metadata::key).collect()).await?;
-            }
-            tokio::time::sleep(POLL * round.min(10)).await;
+
+            self.delete_round(resource, &left, round == 0, &activity).await?;
+
+            tokio::time::sleep(LONGEST_POLL.min(POLL_STEP * round)).await;
             left = list().await?;
         }
         Ok(None)
     }
 
-    /// Empties and finalizes deleted namespaces of the run, where no controller will.
-    pub(super) async fn release_namespaces(mut self, namespaces: &[Key]) -> Result<()> {
-        self.resources.retain(|resource| resource.namespaced);
-        self.resources.sort_by_key(stage);
-        let releases = stream::iter(namespaces).map(Ok).try_for_each_concurrent(CONCURRENCY / 4, async |namespace| {
-            if self.is_attended(namespace).await? {
-                return Ok(());
-            }
-            if let Some(fault) = self.remove_each(&self.resources, namespace.name()).await?.pop() {
-                return Err(fault);
-            }
-            Ok(self.finalize(namespace).await?)
-        });
-        releases.await
-    }
+    async fn delete_round(
+        &self,
+        resource: &Resource,
+        objects: &[Metadata],
+        is_first_round: bool,
+        activity: &Activity,
+    ) -> Result<(), Failure> {
+        // A pod may be terminating with its grace period still to run and no kubelet to end it, so it is deleted again.
+        let is_pods = Stage::of(resource) == Stage::Pods;
+        let needs_delete = |object: &&Metadata| object.deletion_timestamp.is_none() || (is_pods && is_first_round);
 
-    async fn finalize_unattended(&self, namespaces: Vec<Key>) -> Result<(), Failure> {
-        let finalize = async |namespace: Key| {
-            if self.is_attended(&namespace).await? { Ok(()) } else { self.finalize(&namespace).await }
+        let delete = async |object: &Metadata| {
+            let call = Call::delete(resource, &object.key(), &object.uid, is_pods);
+            let answer = self.api.send_with_retries(&call).await;
+            activity.advance();
+            match answer {
+                Err(failure) if !failure.is_gone() => Err(failure),
+                _ => Ok(()),
+            }
         };
-        stream::iter(namespaces).map(Ok).try_for_each_concurrent(CONCURRENCY, finalize).await
-    }
+        stream::iter(objects.iter().filter(needs_delete)).map(Ok).try_for_each_concurrent(CONCURRENCY, delete).await?;
+        self.deleted.lock().extend(objects.iter().map(|object| object.uid.clone()));
 
-    async fn is_attended(&self, namespace: &Key) -> Result<bool, Failure> {
-        for witness in [namespace.name(), "default"] {
-            match self.api.metadata(&Resource::config_maps(), &Key::new(witness, ROOT_CA)).await {
-                Ok(None) => {}
-                Err(failure) if !failure.is(403) => return Err(failure),
-                _ => return Ok(true),
-            }
+        if is_first_round && Stage::of(resource) == Stage::Namespaces {
+            self.finalize_unattended(objects.iter().map(Metadata::key).collect()).await?;
         }
-        Ok(false)
-    }
-
-    /// Without a controller-manager nothing else lets a namespace go.
-    async fn finalize(&self, namespace: &Key) -> Result<(), Failure> {
-        let resource = Resource::namespaces();
-        let attempt = async {
-            let mut object: serde_json::Value = self.api.read(&Call::read(&resource, namespace)).await?;
-            let is_ours = object["metadata"]["labels"][RUN_LABEL] == *self.run_id
-                && object["metadata"]["deletionTimestamp"].is_string();
-            if is_ours {
-                let others =
-                    object["spec"]["finalizers"].as_array().into_iter().flatten().filter(|name| *name != "kubernetes");
-                object["spec"] = json!({"finalizers": others.collect::<Vec<_>>()});
-                self.api
-                    .send_with_retries(&Call::replace(&resource, namespace, &object).subresource("finalize"))
-                    .await?;
-            }
-            Ok(())
-        };
-        // After a lost race, someone else is at work on the namespace, and the wait for it shows whether that ends.
-        let is_settled = |failure: &Failure| failure.is_gone() || failure.is_lost_race();
-        attempt.await.or_else(|failure: Failure| if is_settled(&failure) { Ok(()) } else { Err(failure) })
+        Ok(())
     }
 }
 
@@ -198,6 +160,7 @@ fn stuck(resource: &Resource, count: usize, example: &Metadata, waited: Duration
         [] => String::new(),
         finalizers => format!(", held by the finalizer {}", finalizers.join(", ")),
     };
+
     Error::cluster(format!(
         "{count} {} were still there after {}, such as {}{holder}",
         resource.plural,

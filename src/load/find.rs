@@ -1,0 +1,155 @@
+//! The commands that read a target or make a selection: objects of others, a sample of a group, or a group's pods.
+
+use std::{collections::HashSet, sync::Arc};
+
+use serde_json::Value;
+use tracing::info;
+
+use super::{
+    cache::Cache,
+    namespaces::Namespaces,
+    shared::Shared,
+    target::{Chosen, Target},
+};
+use crate::{
+    api::{Discovery, Key, Query, Resource},
+    error::{Error, Result},
+    state::{GroupKey, Observed, Shape, State, TableId, Tracker},
+    template::{Blueprint, GroupName, Kind},
+};
+
+/// What `find` looks for.
+pub(crate) struct Search {
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// A label selector.
+    pub labels: String,
+}
+
+/// A kind that has a template. Rendering it with its default parameters shows which resource it makes.
+pub(crate) struct KnownKind {
+    pub kind: Arc<Kind>,
+    pub parameters: Arc<Value>,
+}
+
+pub(crate) struct Finder {
+    tracker: Arc<Tracker>,
+    discovery: Arc<Discovery>,
+    cache: Arc<Cache>,
+    namespaces: Arc<Namespaces>,
+}
+
+impl Finder {
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self {
+            tracker: shared.tracker.clone(),
+            discovery: shared.discovery.clone(),
+            cache: shared.cache.clone(),
+            namespaces: shared.namespaces.clone(),
+        }
+    }
+
+    pub fn size(&self, target: &Target) -> usize {
+        match &target.selection {
+            Some(chosen) => chosen.len(),
+            None => self.tracker.read(|state| state[target.table].members(&target.group).len()),
+        }
+    }
+
+    pub fn names(&self, target: &Target) -> Vec<String> {
+        self.tracker.read(|state| target.names(state))
+    }
+
+    /// Selects existing objects. Without a `known` kind of that name, the cluster is asked for a resource of it.
+    pub async fn find(&self, kind_name: &str, known: Option<KnownKind>, search: Search) -> Result<Target> {
+        let resource = self.resource_of(kind_name, known.as_ref()).await?;
+        let namespace = self.namespaces.resolve(&resource, search.namespace)?.unwrap_or_default();
+
+        let defined_states = known.as_ref().map_or(&[][..], |known| &known.kind.states);
+        let title = GroupKey::new(&namespace, search.name.as_deref().unwrap_or("selection"));
+        let target = self.cache.track(kind_name, defined_states, resource, title).await?;
+
+        let query = Query { resource: &target.resource, namespace: &namespace, labels: &search.labels };
+        let mut keys = self.cache.list_and_catch_up(&target, query).await?;
+        if let Some(name) = &search.name {
+            keys.retain(|key| key.name() == name);
+        }
+
+        let found: Vec<Chosen> = self.tracker.read(|state| {
+            let objects = keys.iter().filter_map(|key| state.object(target.table, key));
+            objects.filter(|object| !object.is_terminating()).map(Chosen::of).collect()
+        });
+        if search.name.is_some() && found.is_empty() {
+            return Err(Error::cluster(format!("there is no {} {}", target.resource.kind, target.group)));
+        }
+        info!(objects = found.len(), "found {target}");
+
+        self.tracker.edit(|state| {
+            for object in &found {
+                state.own_pods_of(target.table, &object.key, None);
+            }
+        });
+        Ok(target.selecting(found))
+    }
+
+    async fn resource_of(&self, kind_name: &str, known: Option<&KnownKind>) -> Result<Resource> {
+        let Some(KnownKind { kind, parameters }) = known else {
+            return self.discovery.by_name(kind_name).await;
+        };
+
+        let sample = Blueprint::new(kind.clone(), GroupName::parse("sample"), parameters)?;
+        self.discovery.resource(&sample.api_version, &sample.object_kind).await
+    }
+
+    /// Selects some of the members. `choose` gets their number, and gives the positions of those that it wants.
+    pub async fn pick(&self, target: &Target, choose: impl FnOnce(usize) -> Result<Vec<usize>>) -> Result<Target> {
+        let members = self.cache.members(target).await?;
+        let positions = choose(members.len())?;
+
+        let picked = positions.into_iter().map(|position| members[position].clone()).collect();
+        Ok(target.selecting(picked))
+    }
+
+    /// Selects the pods that the members own or host, terminating ones included.
+    pub async fn pods(&self, target: &Target) -> Result<Target> {
+        let shape = Shape::of(&target.resource);
+        if shape == Shape::Pod {
+            return self.pick(target, |size| Ok((0..size).collect())).await;
+        }
+
+        let pods = self.cache.track("pod", &[], Resource::pods(), target.group.clone()).await?;
+
+        // A pod is known to be a workload's only once the watches have shown it and each owner between the two.
+        let mut resources = if shape == Shape::Workload { target.resource.owners_of_its_pods() } else { Vec::new() };
+        resources.push(Resource::pods());
+        let namespace = if target.selection.is_some() { "" } else { target.group.namespace() };
+        for resource in &resources {
+            self.cache.list_and_catch_up(target, Query { resource, namespace, labels: "" }).await?;
+        }
+
+        let chosen = self.tracker.read(|state| pods_of(target, pods.table, state));
+        Ok(pods.selecting(chosen))
+    }
+}
+
+fn pods_of(target: &Target, pods: TableId, state: &State) -> Vec<Chosen> {
+    let mut members: HashSet<&Key> = target.keys(state).collect();
+    if target.selection.is_none() {
+        members.extend(target.removed(state));
+    }
+
+    let is_nodes = Shape::of(&target.resource) == Shape::Node;
+    let is_namespaces = target.resource == Resource::namespaces();
+    let belongs = |pod: &&Observed| {
+        if is_nodes {
+            return pod.node().is_some_and(|node| members.contains(node));
+        }
+        if is_namespaces {
+            return members.contains(&Key::new("", pod.key.namespace()));
+        }
+        let Some(owner) = state[pods].root_owner(&pod.key) else { return false };
+        owner.table == target.table && members.contains(&owner.key)
+    };
+
+    state.objects(pods).filter(belongs).map(Chosen::of).collect()
+}

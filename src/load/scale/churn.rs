@@ -1,0 +1,105 @@
+//! The `churn` command, which replaces a group's members at a steady rate whatever the server does meanwhile.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{Group, Parameters, Purpose, Scaler, Scaling, unlikely_states};
+use crate::{
+    api::{Call, Key, Resource},
+    error::{Error, Result},
+    load::{cache::Cache, target::Target, writer::Action},
+    metrics::Verb,
+    request::{Claimed, Write},
+    schedule::{Pace, Speed},
+    state::{Claim, DeleteClaim, Tracker},
+};
+
+impl Scaler {
+    /// Makes `scaling.replicas` replacements. Each deletes the oldest member, then creates one with a new serial.
+    pub async fn churn(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<()> {
+        let Scaling { replicas: replacements, pace, scope, .. } = scaling;
+        let sample = parameters.sample()?;
+        let Group { mut blueprint, target } = self.look_up(scaling, &sample, Purpose::Send).await?;
+
+        let oldest_first = self.cache.caught_up(&target, |state| state[target.table].members_by_age(&target.group));
+        let mut members = VecDeque::from(oldest_first.await?);
+        if members.is_empty() {
+            return Err(Error::input(format!("{target} has no members to replace")));
+        }
+        let mut serial = self.highest_serial(&target, &members);
+
+        self.collector.before_deletes(&target).await;
+        if target.resource == Resource::nodes() {
+            self.writer.blame_pods_on(members.iter().take(replacements), scope);
+        }
+
+        let deletes = self.writer.route(Verb::Delete, &target);
+        let creates = self.writer.route(Verb::Create, &target);
+        let claims =
+            Arc::new(LateClaims { cache: self.cache.clone(), tracker: self.tracker.clone(), target: target.clone() });
+
+        let writes = (0..2 * replacements).map(|step| {
+            let is_delete = step % 2 == 0;
+            let oldest = if is_delete { members.pop_front() } else { None };
+            if let Some(oldest) = oldest {
+                return Ok(Write::late(&deletes, &oldest, claims.clone().delete(oldest.clone())));
+            }
+
+            serial += 1;
+            let key = Key::new(target.group.namespace(), &blueprint.group.member(serial));
+            let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
+            members.push_back(key.clone());
+
+            let unlikely = unlikely_states(&target, &rendered);
+            let call = Call::create(&target.resource, &key, rendered.body);
+            Ok(Write::late(&creates, &key, claims.clone().create(key.clone(), call)).unlikely_to_be(unlikely))
+        });
+
+        let action = Action { name: "churn", target: &target, pace: pace_of_requests(pace), scope };
+        self.writer.perform(action, writes).await
+    }
+
+    /// The highest serial of any member, including those that are still terminating.
+    fn highest_serial(&self, target: &Target, members: &VecDeque<Key>) -> u64 {
+        let of_members = members.iter().filter_map(serial_of).max();
+        let of_removed = self.tracker.read(|state| target.removed(state).filter_map(serial_of).max());
+        of_members.max(of_removed).unwrap_or(0)
+    }
+}
+
+fn serial_of(member: &Key) -> Option<u64> {
+    let last_part = member.name().rsplit('-').next()?;
+    last_part.parse().ok()
+}
+
+/// A script gives the rate in replacements, and each of those is two requests.
+fn pace_of_requests(pace: Pace) -> Pace {
+    match pace.speed {
+        Speed::Rate(rate) => Pace { speed: Speed::Rate(2.0 * rate), ..pace },
+        _ => pace,
+    }
+}
+
+/// Claims each write only once it is due, since the member that a delete is about may not exist before then.
+struct LateClaims {
+    cache: Arc<Cache>,
+    tracker: Arc<Tracker>,
+    target: Target,
+}
+
+impl LateClaims {
+    /// `None` means that the member is gone already.
+    async fn delete(self: Arc<Self>, key: Key) -> Result<Option<Claimed>> {
+        let Self { cache, tracker, target } = &*self;
+        let claim = cache.caught_up(target, |state| state.claim_delete(target.table, &key)).await?;
+        let DeleteClaim::Claimed { uid } = claim else { return Ok(None) };
+
+        let call = Call::delete(&target.resource, &key, &uid, false);
+        Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key) }))
+    }
+
+    async fn create(self: Arc<Self>, key: Key, call: Call) -> Result<Option<Claimed>> {
+        let Self { tracker, target, .. } = &*self;
+        tracker.edit(|state| state.claim_create(target.table, &target.group, &key))?;
+        Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key) }))
+    }
+}

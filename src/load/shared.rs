@@ -1,0 +1,89 @@
+//! What a load is built from, and the parts that its commands and node groups share.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    borrowed::Borrowed,
+    cache::Cache,
+    creations::Creations,
+    namespaces::{Namespaces, Placement},
+    writer::Writer,
+};
+use crate::{
+    api::{Api, Discovery},
+    context::Context,
+    request::{Limits, Requests},
+    state::Tracker,
+    template::Stamp,
+    watch::Watches,
+};
+
+/// Which programs act on the run's objects. A cluster that someone else runs is taken to have the first two.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Surroundings {
+    pub has_scheduler: bool,
+    pub has_controllers: bool,
+    pub has_kubelet: bool,
+}
+
+pub(crate) struct Setup {
+    pub context: Context,
+    /// The connection for measured requests alone.
+    pub api: Api,
+    /// The connection for requests that are in no metric.
+    pub control: Api,
+    pub tracker: Arc<Tracker>,
+    pub watches: Arc<Watches>,
+    pub limits: Limits,
+    pub stamp: Stamp,
+    pub placement: Placement,
+    pub surroundings: Surroundings,
+    /// The server is kwok-sim's own, in this process or another.
+    pub is_embedded: bool,
+}
+
+/// Handles only. Each command copies those that it needs, so its fields show what it may touch.
+pub(crate) struct Shared {
+    pub context: Context,
+    pub control: Api,
+    pub tracker: Arc<Tracker>,
+    pub discovery: Arc<Discovery>,
+    pub stamp: Stamp,
+    pub wait_timeout: Duration,
+
+    pub cache: Arc<Cache>,
+    pub writer: Arc<Writer>,
+    pub creations: Arc<Creations>,
+    pub namespaces: Arc<Namespaces>,
+    pub borrowed: Arc<Borrowed>,
+}
+
+impl Shared {
+    pub(super) fn new(setup: &Setup) -> Self {
+        let Setup { context, api, control, tracker, watches, limits, stamp, placement, .. } = setup;
+
+        let patience = limits.wait_timeout.max(limits.request_timeout);
+        let cache = Cache::new(watches.clone(), tracker.clone(), control.clone(), patience);
+
+        let requests = Requests::new(context.clone(), api.clone(), tracker.clone(), limits.clone());
+        let writer = Writer::new(requests, tracker.clone(), control.clone(), context.clock, stamp.run_id.clone());
+
+        let creations = Arc::new(Creations::new(context.clone(), control.clone(), stamp.clone(), limits.wait_timeout));
+        let namespaces = Namespaces::new(placement.clone(), control.clone(), creations.clone());
+        let borrowed = Borrowed::new(control.clone(), tracker.clone(), stamp.run_id.clone());
+
+        Self {
+            context: context.clone(),
+            control: control.clone(),
+            tracker: tracker.clone(),
+            discovery: Arc::new(Discovery::new(control.clone())),
+            stamp: stamp.clone(),
+            wait_timeout: limits.wait_timeout,
+            cache: Arc::new(cache),
+            writer: Arc::new(writer),
+            creations,
+            namespaces: Arc::new(namespaces),
+            borrowed: Arc::new(borrowed),
+        }
+    }
+}
