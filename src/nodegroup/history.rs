@@ -10,46 +10,52 @@ use crate::{
 
 /// What ends the clock of a change.
 pub(super) enum Goal {
+    /// At least this many Machines have a ready node.
     Grown(u64),
-    /// With the nodes that the group had before.
-    Shrunk(u64, Vec<Key>),
+    /// At most `size` Machines are left, and at most as many of the nodes that the group had before.
+    Shrunk { size: u64, nodes: Vec<Key> },
+    /// These Machines and their nodes are gone.
     Removed(Vec<Machine>),
 }
 
+/// A change of size whose clock runs.
 pub(super) struct Change {
     pub goal: Goal,
     pub metric: MetricId,
     pub cause: Cause,
-    /// When its write was answered. It cannot count as complete any earlier.
+    /// When the change's write was answered. It cannot count as complete any earlier.
     pub answered: Duration,
-    /// How long the machine controller has had work for it queued, by a limit of its own.
+    /// How long work for this change has waited in the queue of our own machine controller.
     pub controller_wait: Duration,
 }
 
 #[derive(Default)]
 pub(super) struct History {
-    /// The nodes that it has had when its size changed.
+    /// Every node that the group had when its size changed.
     pub nodes: HashSet<Key>,
-    /// The uids of the Machines that it has been shrunk for, which must not happen twice.
+    /// The uids of the Machines that the group has been shrunk for. It must not shrink twice for one.
     pub removed: HashSet<String>,
-    /// Those whose clocks run.
     pub changes: Vec<Change>,
-    /// A task is following the cluster to end those clocks.
+    /// A task is following the cluster to end the clocks of those changes.
     pub is_followed: bool,
 }
 
 impl History {
-    /// Takes out the changes that a new size reverses. Otherwise a third one could end their clocks.
+    /// Takes out the changes that a resize reverses. Otherwise a later resize could end their clocks.
     pub fn supersede(&mut self, from: u64, to: u64, machines: &[Machine]) -> Vec<Change> {
-        if to > from {
+        let grows = to > from;
+        if grows {
             self.removed.clear();
         }
 
-        let stays = |chosen: &Machine| machines.iter().any(|it| it.uid() == chosen.uid() && !it.is_deleting());
+        let stays = |chosen: &Machine| {
+            let mut staying = machines.iter().filter(|machine| !machine.is_deleting());
+            staying.any(|machine| machine.uid() == chosen.uid())
+        };
         let is_reversed = |change: &mut Change| match &change.goal {
             Goal::Grown(size) => to < *size,
-            Goal::Shrunk(size, _) => to > *size,
-            Goal::Removed(chosen) => to > from && chosen.iter().any(stays),
+            Goal::Shrunk { size, .. } => to > *size,
+            Goal::Removed(chosen) => grows && chosen.iter().any(stays),
         };
         self.changes.extract_if(.., is_reversed).collect()
     }

@@ -1,16 +1,20 @@
-//! A Machine, and which group it is in.
+//! A Machine as the watch showed it, and the rule for which group it is in.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::NodeGroup;
 use crate::{
     api::Key,
+    error::{Error, Result},
     names::RUN_LABEL,
-    state::{Detail, State},
+    state::{Detail, Table},
 };
 
+/// A controller that has to shrink a group takes the Machines with this annotation first.
 pub(super) const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 pub(super) const SET_LABEL: &str = "cluster.x-k8s.io/set-name";
 pub(super) const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
@@ -26,12 +30,12 @@ impl Machine {
         self.object["metadata"]["uid"].as_str().unwrap_or_default()
     }
 
-    /// The run that made it.
+    /// The id of the run that made it.
     pub fn run(&self) -> Option<&str> {
         self.object["metadata"]["labels"][RUN_LABEL].as_str()
     }
 
-    /// Null if it has none.
+    /// The value of its delete mark, or null if it has none.
     pub fn mark(&self) -> &Value {
         &self.object["metadata"]["annotations"][DELETE_MARK]
     }
@@ -41,59 +45,134 @@ impl Machine {
     }
 
     pub fn node(&self) -> Option<Key> {
-        Some(Key::new("", self.object["status"]["nodeRef"]["name"].as_str().filter(|name| !name.is_empty())?))
+        let name = self.object["status"]["nodeRef"]["name"].as_str()?;
+        (!name.is_empty()).then(|| Key::new("", name))
     }
 
-    /// As cluster-autoscaler names it. `None` if only its Node can tell.
+    /// The id by which cluster-autoscaler knows the Machine. `None` means that only its Node can tell.
     pub fn provider_id(&self) -> Option<String> {
-        let status = &self.object["status"];
-        let has_failed = status["failureMessage"].is_string()
-            || status["deprecated"]["v1beta1"]["failureMessage"].is_string()
-            || status["phase"] == "Failed";
-        let stages = [("failed", has_failed), ("deleting", self.is_deleting()), ("pending", self.node().is_none())];
-        match stages.into_iter().find(|(_, applies)| *applies) {
-            Some((stage, _)) => Some(format!("{stage}-machine-{}_{}", self.key.namespace(), self.key.name())),
-            None => self.object["spec"]["providerID"].as_str().filter(|id| !id.is_empty()).map(str::to_owned),
+        if let Some(stage) = self.stage_without_id() {
+            return Some(format!("{stage}-machine-{}_{}", self.key.namespace(), self.key.name()));
+        }
+
+        let id = self.object["spec"]["providerID"].as_str()?;
+        (!id.is_empty()).then(|| id.to_owned())
+    }
+
+    /// cluster-autoscaler makes up an id for a Machine that is in one of these stages.
+    fn stage_without_id(&self) -> Option<&'static str> {
+        if self.has_failed() {
+            Some("failed")
+        } else if self.is_deleting() {
+            Some("deleting")
+        } else if self.node().is_none() {
+            Some("pending")
+        } else {
+            None
         }
     }
 
-    fn belongs_to(&self, group: &Value) -> bool {
-        let (metadata, selector) = (&self.object["metadata"], &group["spec"]["selector"]);
-        let equal = selector["matchLabels"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| metadata["labels"][key] == *value);
-        let expressions = selector["matchExpressions"].as_array().into_iter().flatten().map(|expression| {
-            let found = &metadata["labels"][expression["key"].as_str().unwrap_or_default()];
-            let is_listed = expression["values"].as_array().is_some_and(|values| values.contains(found));
-            match expression["operator"].as_str() {
-                Some("In") => is_listed,
-                Some("NotIn") => !is_listed,
-                Some("Exists") => !found.is_null(),
-                _ => found.is_null(),
-            }
-        });
-        // An empty selector would claim the Machines of every other group.
-        equal.chain(expressions).reduce(|all, this| all && this).unwrap_or_else(|| {
-            let owns = |owner: &Value| owner["uid"] == group["metadata"]["uid"];
-            metadata["ownerReferences"].as_array().is_some_and(|owners| owners.iter().any(owns))
-                || group["kind"] == "MachineDeployment"
-                    && metadata["labels"][DEPLOYMENT_LABEL] == group["metadata"]["name"]
-        })
+    fn has_failed(&self) -> bool {
+        let status = &self.object["status"];
+        status["failureMessage"].is_string()
+            || status["deprecated"]["v1beta1"]["failureMessage"].is_string()
+            || status["phase"] == "Failed"
     }
 }
 
-impl NodeGroup {
-    /// Sorted by name.
-    pub(super) fn machines_in(&self, state: &State, group: &Value) -> Vec<Machine> {
-        let near = state.objects(self.machines.table).filter(|seen| seen.key.namespace() == self.key.namespace());
-        let machines = near.filter_map(|seen| match &seen.detail {
-            Detail::Whole(object) => Some(Machine { key: seen.key.clone(), object: object.clone() }),
-            _ => None,
-        });
-        let mut machines: Vec<_> = machines.filter(|machine| machine.belongs_to(group)).collect();
+/// Tells which Machines are a group's.
+#[derive(Clone)]
+pub(super) struct Ownership {
+    namespace: String,
+    selector: Selector,
+    uid: Value,
+    /// The group's name, if it is a MachineDeployment.
+    deployment: Option<Value>,
+}
+
+impl Ownership {
+    pub fn of(group: &Value, namespace: &str) -> Result<Self> {
+        let invalid = || Error::cluster("its selector is invalid");
+        let selector = Option::<LabelSelector>::deserialize(&group["spec"]["selector"]);
+        let selector = selector.map_err(|error| invalid().because(error))?.unwrap_or_default();
+        let selector = Selector::try_from(selector).map_err(|error| invalid().because(error))?;
+
+        let metadata = &group["metadata"];
+        let deployment = (group["kind"] == "MachineDeployment").then(|| metadata["name"].clone());
+        Ok(Self { namespace: namespace.to_owned(), selector, uid: metadata["uid"].clone(), deployment })
+    }
+
+    /// The group's Machines in the table of all Machines, sorted by name.
+    pub fn machines_in(&self, all: &Table) -> Vec<Machine> {
+        let mut machines = Vec::new();
+        for seen in all.objects().filter(|seen| seen.key.namespace() == self.namespace) {
+            if let Detail::Whole(object) = &seen.detail
+                && self.includes(&object["metadata"])
+            {
+                machines.push(Machine { key: seen.key.clone(), object: object.clone() });
+            }
+        }
+
         machines.sort_by(|a, b| a.key.cmp(&b.key));
         machines
+    }
+
+    fn includes(&self, metadata: &Value) -> bool {
+        if !self.selector.selects_all() {
+            let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
+            return self.selector.matches(&labels);
+        }
+
+        // An empty selector would claim the Machines of every other group, so owners decide in its place.
+        let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+        let is_owned = owners.any(|owner| owner["uid"] == self.uid);
+        let names_deployment = self.deployment.as_ref() == Some(&metadata["labels"][DEPLOYMENT_LABEL]);
+        is_owned || names_deployment
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn group(kind: &str, selector: Value) -> Result<Ownership> {
+        let object = json!({"kind": kind, "metadata": {"name": "pool", "uid": "u1"}, "spec": {"selector": selector}});
+        Ownership::of(&object, "default")
+    }
+
+    #[test]
+    fn a_selector_needs_all_its_labels_and_expressions() {
+        let expressions = json!([{"key": "zone", "operator": "NotIn", "values": ["b"]}]);
+        let pool = group("MachineSet", json!({"matchLabels": {"pool": "a"}, "matchExpressions": expressions})).unwrap();
+
+        assert!(pool.includes(&json!({"labels": {"pool": "a"}})));
+        assert!(!pool.includes(&json!({"labels": {"pool": "a", "zone": "b"}})));
+        assert!(!pool.includes(&json!({"ownerReferences": [{"uid": "u1"}]})));
+    }
+
+    #[test]
+    fn without_a_selector_a_set_has_only_the_machines_that_it_owns() {
+        let pool = group("MachineSet", Value::Null).unwrap();
+
+        assert!(pool.includes(&json!({"ownerReferences": [{"uid": "u1"}]})));
+        assert!(!pool.includes(&json!({"ownerReferences": [{"uid": "u2"}], "labels": {DEPLOYMENT_LABEL: "pool"}})));
+    }
+
+    #[test]
+    fn without_a_selector_a_deployment_has_the_machines_that_name_it() {
+        let pool = group("MachineDeployment", json!({})).unwrap();
+
+        assert!(pool.includes(&json!({"labels": {DEPLOYMENT_LABEL: "pool"}})));
+        assert!(!pool.includes(&json!({})));
+    }
+
+    #[test]
+    fn an_unknown_operator_is_refused_and_claims_no_machines() {
+        let selector = json!({"matchExpressions": [{"key": "pool", "operator": "Is", "values": ["a"]}]});
+
+        let error = group("MachineSet", selector).err().unwrap().to_string();
+        assert!(error.starts_with("its selector is invalid: "), "{error}");
     }
 }

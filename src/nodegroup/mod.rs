@@ -1,91 +1,74 @@
 //! Cluster API node groups, scaled by the rules of cluster-autoscaler.
+//!
+//! This module owns what the run has asked of each group, and the background tasks that play a machine controller
+//! or time a change. It reaches the cluster and the state only through the parts that `load` shares.
 
 mod controller;
+mod create;
 mod group;
 mod history;
-mod install;
 mod machine;
+mod manifests;
 mod progress;
 mod removal;
 mod size;
+mod spec;
+mod tasks;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 pub(crate) use group::NodeGroup;
 use history::History;
-pub(crate) use install::NodeGroupSpec;
 use parking_lot::Mutex;
 pub(crate) use removal::NodeChoice;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub(crate) use spec::NodeGroupSpec;
+use tasks::Tasks;
 
 use crate::{
     api::{Key, Resource},
-    error::{Error, Result},
+    error::Result,
     load::Load,
     metrics::Scope,
     names::CLUSTER_API,
     template::GroupName,
 };
 
-const BOUND_PREFIX: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-group";
-
-/// The node groups of one run, and the tasks that work for them.
+/// The node groups of one run.
 pub(crate) struct NodeGroups {
     load: Arc<Load>,
-    /// By kind and key, so that all handles of one group share its history.
+    tasks: Tasks,
+    /// Each group's history by its kind and key, so that all handles of one group share it.
     histories: Mutex<HashMap<String, Arc<Mutex<History>>>>,
     slowest_boot: Mutex<Duration>,
-    tasks: TaskTracker,
-    stop: CancellationToken,
 }
 
 impl NodeGroups {
     pub fn new(load: Arc<Load>) -> Arc<Self> {
-        Arc::new(Self {
-            load,
-            histories: Mutex::default(),
-            slowest_boot: Mutex::default(),
-            tasks: TaskTracker::new(),
-            stop: CancellationToken::new(),
-        })
+        let tasks = Tasks::new(load.shared.context.clone());
+        Arc::new(Self { load, tasks, histories: Mutex::default(), slowest_boot: Mutex::default() })
     }
 
     /// `kind` is `MachineSet` or `MachineDeployment`. With a `spec`, the run makes the group and plays its controller.
     pub async fn open(
-        self: &Arc<Self>,
+        &self,
         kind: &str,
         name: GroupName,
         spec: Option<NodeGroupSpec>,
         scope: Scope,
     ) -> Result<NodeGroup> {
-        let load = &self.load;
-        if let Some(spec) = &spec {
-            self.install_cluster_api(scope).await?;
-            let slowest = &mut *self.slowest_boot.lock();
-            *slowest = spec.boot.most.max(*slowest);
-        }
+        let Some(spec) = spec else {
+            let group = self.handle(kind, name).await?;
+            // A group that does not exist is an error here, and not only at its first use.
+            group.read().await?;
+            return Ok(group);
+        };
 
-        let resource = self.cluster_api_resource(kind).await?;
-        let key = Key::new(&load.namespaces.resolve(&resource, name.namespace)?.unwrap_or_default(), &name.name);
-        let machines =
-            load.cache.track_untimed("machine", self.cluster_api_resource("Machine").await?, key.clone()).await?;
-        let nodes = load.cache.track("node", &[], Resource::nodes(), key.clone()).await?;
-        let history = self.histories.lock().entry(format!("{kind} {key}")).or_default().clone();
+        self.install_missing_definitions(scope).await?;
+        self.note_boot_time(spec.boot.most);
 
-        let group = NodeGroup { all: self.clone(), load: load.clone(), resource, key, machines, nodes, history };
-        match spec {
-            Some(spec) => group.create(spec, scope).await?,
-            None => drop(group.read().await?),
-        }
+        let group = self.handle(kind, name).await?;
+        group.create(spec, &self.load, scope).await?;
         Ok(group)
-    }
-
-    async fn cluster_api_resource(&self, kind: &str) -> Result<Resource> {
-        let found = self.load.discovery.in_group(CLUSTER_API, kind).await?;
-        found.ok_or_else(|| {
-            Error::cluster(format!("the cluster has no {kind} in {CLUSTER_API}"))
-                .hint("with a spec, nodegroup installs the CRDs and makes the group")
-        })
     }
 
     /// The longest that a Machine of these groups can take to get its node.
@@ -95,17 +78,39 @@ impl NodeGroups {
 
     /// Returns once no machine controller and no removal has a request in flight.
     pub async fn stop(&self) {
-        self.stop.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.tasks.stop().await;
     }
 
-    /// Runs `work` in the background. Clean-up starts only once it is over.
-    fn spawn<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> tokio::task::JoinHandle<Result<T>> {
-        let context = &self.load.context;
-        self.tasks.spawn_on(context.halt.on_panic(work), &context.background)
+    async fn install_missing_definitions(&self, scope: Scope) -> Result<()> {
+        let mut missing = Vec::new();
+        for kind in ["Machine", "MachineSet", "MachineDeployment"] {
+            let served = self.load.shared.discovery.in_group(CLUSTER_API, kind).await?;
+            if served.is_none() {
+                missing.push(manifests::definition(kind));
+            }
+        }
+
+        self.load.applier.apply(missing, scope).await?;
+        Ok(())
+    }
+
+    fn note_boot_time(&self, boot: Duration) {
+        let mut slowest = self.slowest_boot.lock();
+        *slowest = boot.max(*slowest);
+    }
+
+    /// Starts the watches that a group needs, whether or not it exists yet.
+    async fn handle(&self, kind: &str, name: GroupName) -> Result<NodeGroup> {
+        let shared = &self.load.shared;
+        let resource = group::cluster_api_resource(shared, kind).await?;
+        let namespace = shared.namespaces.resolve(&resource, name.namespace)?.unwrap_or_default();
+        let key = Key::new(&namespace, &name.name);
+
+        let machine_resource = group::cluster_api_resource(shared, "Machine").await?;
+        let machines = shared.cache.track_untimed("machine", machine_resource, key.clone()).await?;
+        let nodes = shared.cache.track("node", &[], Resource::nodes(), key.clone()).await?;
+
+        let history = self.histories.lock().entry(format!("{kind} {key}")).or_default().clone();
+        Ok(NodeGroup { shared: shared.clone(), tasks: self.tasks.clone(), resource, key, machines, nodes, history })
     }
 }

@@ -1,13 +1,13 @@
-//! Timing and waiting for a node group to reach its size.
+//! Times a node group's changes of size, and waits for them.
 
 use std::{collections::HashSet, time::Duration};
 
-use serde_json::Value;
+use tracing::info;
 
 use super::{
-    NodeGroup,
+    group::{NodeGroup, Reading},
     history::{Change, Goal},
-    machine::Machine,
+    machine::{Machine, Ownership},
 };
 use crate::{
     api::Key,
@@ -17,18 +17,25 @@ use crate::{
     state::{State, States},
 };
 
+/// What a wait found at its last look.
+#[derive(Default)]
+struct Progress {
+    machines: u64,
+    ready: u64,
+    /// Names something that should be gone and is not.
+    leftover: Option<String>,
+}
+
 impl NodeGroup {
     /// How many of the Machines stay and have a ready node.
     pub(super) fn count_ready(&self, state: &State, machines: &[Machine]) -> u64 {
-        let is_ready = |node: Key| {
-            state
-                .object(self.nodes.table, &node)
-                .is_some_and(|node| node.holds.has(States::READY) && !node.is_terminating())
-        };
-        machines.iter().filter(|machine| !machine.is_deleting() && machine.node().is_some_and(is_ready)).count() as u64
+        let staying = machines.iter().filter(|machine| !machine.is_deleting());
+        let nodes = staying.filter_map(|machine| state.object(self.nodes.table, &machine.node()?));
+        let ready = nodes.filter(|node| node.holds.has(States::READY) && !node.is_terminating());
+        ready.count() as u64
     }
 
-    fn has_node(&self, state: &State, node: &Key) -> bool {
+    fn node_exists(&self, state: &State, node: &Key) -> bool {
         state.object(self.nodes.table, node).is_some()
     }
 
@@ -36,14 +43,16 @@ impl NodeGroup {
     fn start_clock(&self, state: &mut State, goal: &Goal, cause: Cause) -> MetricId {
         let ending = if matches!(goal, Goal::Grown(_)) { "ready" } else { "gone" };
         let metric = state.metrics.metric(MetricKey::state(&self.resource.kind.to_lowercase(), ending));
+
         state.metrics.begin(metric, cause);
         metric
     }
 
     /// Times a change that the server has stored, whether or not the script waits for it.
-    pub(super) fn time_change(&self, group: &Value, machines: &[Machine], goal: Goal, cause: Cause) {
-        let answered = self.load.context.clock.now();
-        let was_followed = self.load.tracker.change(|state| {
+    pub(super) fn time_change(&self, ownership: &Ownership, machines: &[Machine], goal: Goal, cause: Cause) {
+        let answered = self.shared.context.clock.now();
+
+        let was_followed = self.shared.tracker.change(|state| {
             let metric = self.start_clock(state, &goal, cause);
 
             let history = &mut *self.history.lock();
@@ -53,59 +62,52 @@ impl NodeGroup {
         });
 
         if !was_followed {
-            self.all.spawn(self.clone().follow(group.clone()));
+            self.tasks.spawn(self.clone().follow(ownership.clone()));
         }
     }
 
     /// Counts a change whose write failed as an error.
     pub(super) fn fail_change(&self, goal: &Goal, cause: Cause) {
-        let now = self.load.context.clock.now();
-        self.load.tracker.edit(|state| {
+        let now = self.shared.context.clock.now();
+        self.shared.tracker.edit(|state| {
             let metric = self.start_clock(state, goal, cause);
             state.metrics.end(metric, cause, End::Failed(now));
         });
     }
 
-    /// A change that a new size reverses stays unfinished.
+    /// Leaves the changes that a resize reverses unfinished.
     pub(super) fn supersede(&self, from: u64, to: u64, machines: &[Machine]) {
-        let now = self.load.context.clock.now();
-        self.load.tracker.edit(|state| {
-            for Change { metric, cause, .. } in self.history.lock().supersede(from, to, machines) {
-                state.metrics.end(metric, cause, End::Abandoned(now));
+        let now = self.shared.context.clock.now();
+        self.shared.tracker.edit(|state| {
+            let reversed = self.history.lock().supersede(from, to, machines);
+            for change in reversed {
+                state.metrics.end(change.metric, change.cause, End::Abandoned(now));
             }
         });
     }
 
-    /// Looks at each change in the cluster, until the group has no clock running.
-    async fn follow(self, group: Value) {
+    /// Looks at the group after each change in the cluster, until it has no clock running.
+    async fn follow(self, ownership: Ownership) {
         let is_settled = |state: &mut State| {
-            self.end_clocks(state, &group);
+            self.end_clocks(state, &ownership);
 
             let history = &mut *self.history.lock();
             history.is_followed = !history.changes.is_empty();
             (!history.is_followed).then_some(())
         };
-        self.all.stop.run_until_cancelled(self.load.tracker.until(duration::LONGEST, is_settled)).await;
+
+        let following = self.shared.tracker.until(duration::LONGEST, is_settled);
+        self.tasks.stopping.run_until_cancelled(following).await;
     }
 
     /// Ends the clocks of the changes that are complete, and returns the group's Machines.
-    pub(super) fn end_clocks(&self, state: &mut State, group: &Value) -> Vec<Machine> {
-        let machines = self.machines_in(state, group);
-        let ready = self.count_ready(state, &machines);
+    pub(super) fn end_clocks(&self, state: &mut State, ownership: &Ownership) -> Vec<Machine> {
+        let machines = ownership.machines_in(&state[self.machines.table]);
 
-        let is_reached = |change: &mut Change| match &change.goal {
-            Goal::Grown(size) => ready >= *size,
-            Goal::Shrunk(size, nodes) => {
-                machines.len().max(nodes.iter().filter(|node| self.has_node(state, node)).count()) as u64 <= *size
-            }
-            Goal::Removed(chosen) => !chosen.iter().any(|chosen| {
-                machines.iter().any(|machine| machine.uid() == chosen.uid())
-                    || chosen.node().is_some_and(|node| self.has_node(state, &node))
-            }),
-        };
+        let is_reached = |change: &mut Change| self.is_reached(&change.goal, state, &machines);
         let reached: Vec<Change> = self.history.lock().changes.extract_if(.., is_reached).collect();
 
-        // The watch's own stamp, so that the time until this look is no part of a sample.
+        // The watch's own stamp ends a clock, so that the time until this look is no part of a sample.
         let seen = state[self.machines.table].last_change().max(state[self.nodes.table].last_change());
         for Change { metric, cause, answered, controller_wait, .. } in reached {
             state.metrics.end(metric, cause, End::Reached(seen.max(answered)));
@@ -114,38 +116,77 @@ impl NodeGroup {
         machines
     }
 
-    /// Something that should be gone and is not: a Machine that was removed, or the node of a former one.
-    fn leftover(&self, state: &State, machines: &[Machine]) -> Option<String> {
-        let (history, current) =
-            (self.history.lock(), machines.iter().filter_map(Machine::node).collect::<HashSet<_>>());
-        let removed = machines.iter().find(|machine| history.removed.contains(machine.uid()));
-        removed.map(|machine| format!("the removed Machine {}", machine.key)).or_else(|| {
-            let stray = history.nodes.iter().find(|node| !current.contains(node) && self.has_node(state, node));
-            stray.map(|node| format!("the node {node} of a former Machine"))
-        })
+    fn is_reached(&self, goal: &Goal, state: &State, machines: &[Machine]) -> bool {
+        match goal {
+            Goal::Grown(size) => self.count_ready(state, machines) >= *size,
+            Goal::Shrunk { size, nodes } => {
+                let nodes_left = nodes.iter().filter(|node| self.node_exists(state, node)).count();
+                machines.len().max(nodes_left) as u64 <= *size
+            }
+            Goal::Removed(chosen) => chosen.iter().all(|chosen| {
+                let has_machine = machines.iter().any(|machine| machine.uid() == chosen.uid());
+                let has_node = chosen.node().is_some_and(|node| self.node_exists(state, &node));
+                !has_machine && !has_node
+            }),
+        }
     }
 
-    /// `gone`: no more Machines than the size, and no leftover. `ready`: that, and a ready node for each replica.
+    /// Names something that should be gone and is not: a Machine that was removed, or the node of a former one.
+    fn leftover(&self, state: &State, machines: &[Machine]) -> Option<String> {
+        let history = self.history.lock();
+        if let Some(removed) = machines.iter().find(|machine| history.removed.contains(machine.uid())) {
+            return Some(format!("the removed Machine {}", removed.key));
+        }
+
+        let current: HashSet<Key> = machines.iter().filter_map(Machine::node).collect();
+        let stray = history.nodes.difference(&current).find(|node| self.node_exists(state, node))?;
+        Some(format!("the node {stray} of a former Machine"))
+    }
+
+    /// A group is `gone` when it has no more Machines than its size and nothing is left over.
+    /// It is `ready` when it also has a ready node for each replica.
     pub async fn wait(&self, state_name: &str, timeout: Option<Duration>) -> Result<()> {
         if !matches!(state_name, "ready" | "gone") {
             return Err(suggest::unknown("node group state", state_name, ["ready", "gone"]));
         }
-        let (timeout, (group, _)) = (timeout.unwrap_or(self.load.wait_timeout), self.machines().await?);
-        let (size, mut seen) = (self.size_of(&group), (0, 0, None));
-        let activity = self.load.context.board.begin(format!("wait for {self} to be {state_name}"), 0);
+        let timeout = timeout.unwrap_or(self.shared.wait_timeout);
+
+        let Reading { object, ownership, .. } = self.read_with_machines().await?;
+        let size = self.size_of(&object);
+        let label = format!("wait for {self} to be {state_name}");
+        info!(timeout = %duration::show(timeout), "{label}");
+        let activity = self.shared.context.board.begin(label, 0);
+
+        let mut progress = Progress::default();
         let is_reached = |state: &mut State| {
-            let machines = self.end_clocks(state, &group);
-            seen = (machines.len() as u64, self.count_ready(state, &machines), self.leftover(state, &machines));
-            let (machines, ready, leftover) = &seen;
-            activity.set(*ready as usize, size as usize);
-            (*machines <= size && leftover.is_none() && (state_name == "gone" || *ready == size)).then_some(())
+            progress = self.progress(state, &ownership);
+            activity.set(progress.ready as usize, size as usize);
+
+            let has_shrunk = progress.machines <= size && progress.leftover.is_none();
+            let has_grown = state_name == "gone" || progress.ready == size;
+            (has_shrunk && has_grown).then_some(())
         };
-        if self.load.tracker.until(timeout, is_reached).await.is_some() {
+        let reached = self.shared.tracker.until(timeout, is_reached).await;
+        if reached.is_some() {
+            info!("{self} is {state_name}");
             return Ok(());
         }
-        let (machines, ready, leftover) = seen;
+
+        let Progress { machines, ready, leftover } = progress;
         let error = Error::cluster(format!("{self} was not {state_name} after {}", duration::show(timeout)))
             .detail(format!("its size is {size}, and it has {machines} Machines, {ready} of them with a ready node"));
-        Err(leftover.into_iter().fold(error, |error, leftover| error.detail(format!("{leftover} is still there"))))
+        Err(match leftover {
+            Some(leftover) => error.detail(format!("{leftover} is still there")),
+            None => error,
+        })
+    }
+
+    fn progress(&self, state: &mut State, ownership: &Ownership) -> Progress {
+        let machines = self.end_clocks(state, ownership);
+        Progress {
+            machines: machines.len() as u64,
+            ready: self.count_ready(state, &machines),
+            leftover: self.leftover(state, &machines),
+        }
     }
 }

@@ -1,57 +1,59 @@
-//! Writing a node group's size.
-
-use std::cmp::Ordering;
+//! Writes a node group's size.
 
 use serde_json::{Value, json};
 
-use super::{NodeGroup, history::Goal, machine::Machine};
+use super::{
+    group::{Bounds, NodeGroup, Reading},
+    history::Goal,
+    machine::Machine,
+};
 use crate::{
-    api::{Key, Resource},
     error::{Error, Result},
     metrics::{Cause, Scope, Verb},
     request::{Revision, Write},
-    state::Route,
 };
 
 impl NodeGroup {
     pub async fn resize(&self, size: u64, scope: Scope) -> Result<()> {
-        let (object, machines) = self.machines().await?;
+        let Reading { object, ownership, machines } = self.read_with_machines().await?;
         self.check_bounds(&object, size)?;
 
         let before = self.size_of(&object);
-        let ready = self.load.tracker.read(|state| self.count_ready(state, &machines));
-        let nodes: Vec<Key> = machines.iter().filter_map(Machine::node).collect();
-        let goal = match size.cmp(&before) {
-            Ordering::Equal => None,
-            // It takes back a shrink that has not happened yet, so no node has to boot.
-            Ordering::Greater if ready >= size => None,
-            Ordering::Greater => Some(Goal::Grown(size)),
-            Ordering::Less => {
-                self.load.writer.blame_pods_on(&nodes, scope);
-                Some(Goal::Shrunk(size, nodes))
-            }
-        };
+        let goal = self.goal_of_resize(before, size, &machines);
+        if let Some(Goal::Shrunk { nodes, .. }) = &goal {
+            self.shared.writer.blame_pods_on(nodes, scope);
+        }
 
-        let asked = self.cause(scope);
+        let asked = self.shared.writer.cause_now(scope);
         let written = self.write_size(move |_| size, scope).await;
         let Ok(Some(cause)) = written else {
-            goal.iter().for_each(|goal| self.fail_change(goal, asked));
+            if let Some(goal) = &goal {
+                self.fail_change(goal, asked);
+            }
             return written.map(drop);
         };
 
         self.supersede(before, size, &machines);
         if let Some(goal) = goal {
-            self.time_change(&object, &machines, goal, cause);
+            self.time_change(&ownership, &machines, goal, cause);
         }
         Ok(())
     }
 
-    pub(super) fn cause(&self, scope: Scope) -> Cause {
-        Cause { scope, start: self.load.context.clock.now(), ..Cause::default() }
+    /// `None` means that no node has to come or go, so there is nothing to time.
+    fn goal_of_resize(&self, before: u64, size: u64, machines: &[Machine]) -> Option<Goal> {
+        if size < before {
+            let nodes = machines.iter().filter_map(Machine::node).collect();
+            return Some(Goal::Shrunk { size, nodes });
+        }
+
+        // Growth may only take back a shrink that has not happened yet, and then the nodes are still there.
+        let ready = self.shared.tracker.read(|state| self.count_ready(state, machines));
+        (size > before && size > ready).then_some(Goal::Grown(size))
     }
 
     fn check_bounds(&self, object: &Value, size: u64) -> Result<()> {
-        let (min, max) = self.bounds_of(object)?;
+        let Bounds { min, max } = self.bounds_of(object)?;
         if !(min..=max).contains(&size) {
             return Err(Error::input(format!("{self} cannot have {size} nodes: its bounds are {min} and {max}")));
         }
@@ -59,6 +61,8 @@ impl NodeGroup {
     }
 
     /// Writes only onto the version that it read, and starts again if someone else has written since.
+    ///
+    /// Gives the write's cause, or `None` if it failed and `on_error` passes over that.
     pub(super) async fn write_size(
         &self,
         size_after: impl Fn(u64) -> u64 + Send + Sync + 'static,
@@ -70,21 +74,13 @@ impl NodeGroup {
             let size = size_after(before);
             group.check_bounds(object, size)?;
 
-            group.load.borrowed.note_size(&group.resource, &group.key, object, before);
+            group.shared.borrowed.note_size(&group.resource, &group.key, object, before);
             Ok(json!({"spec": {"replicas": size}}))
         };
 
+        let writer = &self.shared.writer;
+        let route = writer.route_without_states(Verb::Scale, &self.resource);
         let revision = Revision::new(&self.resource, revise).through("scale");
-        let write = Write::revising(&self.route(Verb::Scale, &self.resource), &self.key, revision);
-        self.send("scale", write, scope).await
-    }
-
-    pub(super) fn route(&self, verb: Verb, resource: &Resource) -> std::sync::Arc<Route> {
-        self.load.writer.route_without_states(verb, resource)
-    }
-
-    /// Gives the write's cause, or `None` if it failed and `on_error` passes over that.
-    pub(super) async fn send(&self, action: &str, write: Write, scope: Scope) -> Result<Option<Cause>> {
-        self.load.writer.send_one(format!("{action} {self}"), write, scope).await
+        writer.send_one(format!("scale {self}"), Write::revising(&route, &self.key, revision), scope).await
     }
 }
