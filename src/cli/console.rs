@@ -40,6 +40,20 @@ pub(super) fn escape_controls(text: &str) -> String {
     shown
 }
 
+/// Ends the message's lines, and indents all but the first, so that a user's text in it cannot pass for a
+/// line of the log.
+fn indent_continuations(message: &str) -> String {
+    let mut shown = String::new();
+    for line in message.split('\n') {
+        if !shown.is_empty() && !line.starts_with("  ") {
+            shown.push_str("  ");
+        }
+        shown.push_str(line);
+        shown.push('\n');
+    }
+    shown
+}
+
 impl Console {
     pub fn new() -> Self {
         Self { bars: MultiProgress::new(), queue: None, stdout_failure: Arc::default() }
@@ -72,11 +86,11 @@ impl Console {
 
     /// Writes a line to stderr.
     pub fn message(&self, line: &str) {
-        let line = escape_controls(line) + "\n";
+        let line = escape_controls(line);
         match &self.queue {
-            Some(queue) => queue.push_message(line),
+            Some(queue) => queue.push_message(indent_continuations(&line)),
             // With stderr gone there is nowhere left to complain.
-            None => _ = self.bars.suspend(|| io::stderr().write_all(line.as_bytes())),
+            None => _ = self.bars.suspend(|| writeln!(io::stderr(), "{line}")),
         }
     }
 

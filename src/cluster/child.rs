@@ -72,6 +72,7 @@ impl Child {
 
     /// Sends SIGTERM to the whole group, and waits up to `grace` for the program to end.
     pub fn terminate(&self, grace: Duration) {
+        info!(program = %self.name, "asking a program to stop");
         self.signal_group(Signal::TERM);
 
         let deadline = Instant::now() + grace;

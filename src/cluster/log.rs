@@ -115,19 +115,21 @@ impl Log {
 
 #[cfg(test)]
 mod tests {
+    use tempfile::TempDir;
+
     use super::*;
 
-    fn log_with(content: &str, secrets: Secrets) -> (tempfile::TempDir, Log) {
-        let folder = tempfile::tempdir().unwrap();
+    fn log_in(folder: &TempDir, content: &str, secrets: Secrets) -> Log {
         let log = Log::new(folder.path().join("program.log"), secrets);
         fs::write(log.path(), content).unwrap();
-        (folder, log)
+        log
     }
 
     #[test]
     fn a_secret_across_the_edge_of_a_chunk_is_masked() {
         let padding = ".".repeat(CHUNK_BYTES as usize - 3);
-        let (_folder, log) = log_with(&format!("{padding}secret and secret"), Secrets(vec!["secret".into()]));
+        let folder = TempDir::new().unwrap();
+        let log = log_in(&folder, &format!("{padding}secret and secret"), Secrets(vec!["secret".into()]));
 
         log.mask_secrets().unwrap();
         let masked = fs::read_to_string(log.path()).unwrap();
@@ -138,7 +140,8 @@ mod tests {
     fn the_private_key_is_masked_in_the_tail() {
         let credentials = Credentials::generate().unwrap();
         let [_, key] = credentials.pem();
-        let (_folder, log) = log_with(&key, Secrets::of(&credentials));
+        let folder = TempDir::new().unwrap();
+        let log = log_in(&folder, &key, Secrets::of(&credentials));
 
         let tail = log.tail();
         assert_eq!(tail.len(), key.lines().count());

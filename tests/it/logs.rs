@@ -10,7 +10,7 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::support::{Finished, Folder, Served, eventually, read_json, run};
+use crate::support::{Finished, Folder, Served, eventually, read_json};
 
 const SMALL: &str = "scale('configmap', 'c', 2)";
 /// Prints all that a program can learn from the cluster's private folder, which is in the test's own, and fails.
@@ -68,15 +68,32 @@ fn there_is_no_log_unless_it_is_asked_for() {
 
 #[test]
 fn one_v_logs_the_steps_in_order_and_no_requests() {
-    let done = run(SMALL, &["-v", "--exec", "sleep 999"]).exits(0);
+    let done = run_with_rust_log(&Folder::new(), "", SMALL, &["-v", "--exec", "sleep 999"]).exits(0);
 
-    let steps =
-        ["the cluster is ready", "connected", "started a program", "cleaning up", "stopped a", "wrote the report"];
+    let steps = [
+        "the cluster is ready",
+        "connected",
+        "started a program",
+        "cleaning up",
+        "a program has ended",
+        "wrote the report",
+    ];
     let mut lines = log_lines(&done).into_iter();
     for step in steps {
         assert!(lines.any(|line| line.contains(step)), "{step:?} is missing or out of order:\n{}", done.stderr);
     }
     assert!(!has_level(&done, "TRACE"), "{}", done.stderr);
+}
+
+#[test]
+fn two_vs_log_each_request_as_the_client_and_the_server_see_it() {
+    let done = run_with_rust_log(&Folder::new(), "", SMALL, &["-vv"]).exits(0);
+
+    let is_create = |line: &&str| line.contains("POST") && line.contains("/default/configmaps");
+    let creates: Vec<&str> = log_lines(&done).into_iter().filter(is_create).collect();
+    for target in [" kwok_sim::api::", " kwok_sim::apiserver::"] {
+        assert_eq!(creates.iter().filter(|line| line.contains(target)).count(), 2, "{target}\n{}", done.stderr);
+    }
 }
 
 #[test]
@@ -148,6 +165,7 @@ fn the_fullest_log_holds_no_credential_secret_or_argument() {
         for text in hidden {
             assert!(!done.stderr.contains(&text), "RUST_LOG={rust_log} shows {text}:\n{}", done.stderr);
         }
+        assert!(has_level(&done, "TRACE"), "RUST_LOG={rust_log} shows no request");
         for line in log_lines(&done) {
             assert!(line.contains(" kwok_sim::"), "RUST_LOG={rust_log} shows another crate: {line}");
         }
@@ -187,6 +205,7 @@ fn a_stderr_that_nobody_reads_does_not_hold_up_the_run() {
 
     assert_eq!(child.wait().unwrap().code(), Some(0));
     assert_eq!(read_json(&folder.path("out/report.json"))["metrics"]["api.delete.configmaps"]["count"], 1500);
+    assert!(stderr.len() > 1 << 18, "the log must be more than a pipe holds");
     assert!(stderr.contains("report: out/report.html"), "the end of stderr is lost");
 }
 
