@@ -14,7 +14,7 @@
 //! | `status`, `registry` | Refusals; the served types |
 //! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
 //!
-//! Of the crate, it uses only `credentials`, `error`, `input` and `names`. Its one piece of I/O is the loopback listener.
+//! Of the crate, it uses only `credentials`, `error`, `input` and `names`. Its only I/O is the loopback listener.
 //! Each collection has a lock, which is never held across an `await` or while another collection's is taken.
 
 mod binder;

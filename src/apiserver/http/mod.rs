@@ -1,6 +1,6 @@
 //! From an HTTP request to a handler, and from its outcome to a response.
 //!
-//! This is the only part of the server that knows HTTP, and `listener` is the only file with I/O. A handler never waits:
+//! Only this part of the server knows HTTP, and `listener` is the only file with I/O. A handler never waits:
 //! it has the whole body, and gives a list or a watch as a stream that the connection reads at its own pace.
 
 mod discovery;

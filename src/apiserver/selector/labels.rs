@@ -65,7 +65,7 @@ impl Labels {
 
     /// Whether an object matches. `label` gives the value of one of its labels.
     ///
-    /// kube's `SelectorExt` needs a map of owned strings. A list would build one for each object, under the store's lock.
+    /// kube's `SelectorExt` needs a map of owned strings. A list would build one per object, under a lock.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.0.iter().all(|requirement| requirement.accepts(label(requirement.key())))
     }

@@ -75,16 +75,14 @@ impl Object {
         serde_json::from_slice(&self.json).unwrap_or_default()
     }
 
-    pub fn namespace_and_name(&self) -> (&str, &str) {
-        self.key.split_once('/').unwrap_or_default()
-    }
-
     pub fn namespace(&self) -> &str {
-        self.namespace_and_name().0
+        let (namespace, _) = self.key.split_once('/').unwrap_or_default();
+        namespace
     }
 
     pub fn name(&self) -> &str {
-        self.namespace_and_name().1
+        let (_, name) = self.key.split_once('/').unwrap_or_default();
+        name
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {
