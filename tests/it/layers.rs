@@ -1,1 +1,0 @@
-//! The order in which modules and files may import each other.
