@@ -33,14 +33,17 @@ impl Credentials {
         PrivatePkcs8KeyDer::from(self.pair.signing_key.serialize_der()).into()
     }
 
-    /// Returns `[certificate, key]`.
-    pub fn pem(&self) -> [String; 2] {
-        [self.pair.cert.pem(), self.pair.signing_key.serialize_pem()]
+    pub fn certificate_pem(&self) -> String {
+        self.pair.cert.pem()
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.pair.signing_key.serialize_pem()
     }
 
     /// Writes a new, private kubeconfig for the server at this address.
     pub fn write_kubeconfig(&self, path: &Path, server: SocketAddr) -> io::Result<()> {
-        let authority = BASE64_STANDARD.encode(self.pair.cert.pem());
+        let authority = BASE64_STANDARD.encode(self.certificate_pem());
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",

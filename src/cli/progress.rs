@@ -93,9 +93,8 @@ impl Shown {
 
     fn update(&mut self, console: &Console) {
         if let Some(bar) = &self.bar {
-            let (done, total) = self.activity.counts();
-            bar.set_length(total);
-            bar.set_position(done);
+            bar.set_length(self.activity.total());
+            bar.set_position(self.activity.done());
         } else if self.last_line.elapsed() >= LINE_EVERY {
             self.last_line = Instant::now();
             console.message(&self.line());
@@ -103,9 +102,10 @@ impl Shown {
     }
 
     fn line(&self) -> String {
-        let (done, total) = self.activity.counts();
+        let total = self.activity.total();
+        let done = self.activity.done().min(total);
         let rounded_ms = self.since.elapsed().as_millis().next_multiple_of(100);
         let elapsed = duration::show(Duration::from_millis(rounded_ms as u64));
-        format!("{}: {} of {total} after {elapsed}", self.activity.label, done.min(total))
+        format!("{}: {done} of {total} after {elapsed}", self.activity.label)
     }
 }

@@ -75,7 +75,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
 
     let scaling = Scaling { kind, group: name, replicas, pace: Pace::default(), scope: Scope::default() };
     if flags.dry_run {
-        let preview = context.halt.guard(load.preview(scaling, &mut parameters));
+        let preview = context.halt.guard(load.scaler.preview(scaling, &mut parameters));
         let changes = signals.attend_to(&stage, preview)?;
         for change in &changes {
             console.result(&format!("would {change}\n"));
@@ -85,7 +85,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     }
 
     let outcome = signals.attend_to(&stage, async {
-        let outcome = context.halt.guard(load.scale(scaling, &mut parameters)).await;
+        let outcome = context.halt.guard(load.scaler.scale(scaling, &mut parameters)).await;
         load.finish().await;
         outcome
     });
@@ -101,7 +101,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         Err(error) => return Err(error.detail(format!("so far: {counts}"))),
     };
 
-    let size = load.size(&target);
+    let size = load.finder.size(&target);
     let work = if counts.is_empty() { "nothing to do" } else { &counts };
     console.result(&format!("{} has {size} members: {work}\n", target.title()));
     if size != replicas {

@@ -24,7 +24,7 @@ pub(crate) struct Secrets(Vec<String>);
 impl Secrets {
     /// The token, and each line of the private key.
     pub(super) fn of(credentials: &Credentials) -> Self {
-        let [_, key] = credentials.pem();
+        let key = credentials.key_pem();
         let key_lines = key.lines().filter(|line| !line.is_empty() && !line.starts_with("-----"));
 
         let mut secrets = vec![credentials.token.clone()];
@@ -139,7 +139,7 @@ mod tests {
     #[test]
     fn the_private_key_is_masked_in_the_tail() {
         let credentials = Credentials::generate().unwrap();
-        let [_, key] = credentials.pem();
+        let key = credentials.key_pem();
         let folder = TempDir::new().unwrap();
         let log = log_in(&folder, &key, Secrets::of(&credentials));
 

@@ -36,10 +36,9 @@ impl Workspace {
             log_folder: log_folder.map(Path::to_owned),
         };
 
-        let [certificate, key] = workspace.credentials.pem();
         let tokens = format!("{},admin,admin,system:masters\n", workspace.credentials.token);
-        workspace.write(CERTIFICATE, &certificate)?;
-        workspace.write(KEY, &key)?;
+        workspace.write(CERTIFICATE, &workspace.credentials.certificate_pem())?;
+        workspace.write(KEY, &workspace.credentials.key_pem())?;
         workspace.write(TOKENS, &tokens)?;
         Ok(workspace)
     }

@@ -24,9 +24,12 @@ impl Activity {
         self.total.store(total as u64, Ordering::Relaxed);
     }
 
-    /// Returns `(done, total)`.
-    pub fn counts(&self) -> (u64, u64) {
-        (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
+    pub fn done(&self) -> u64 {
+        self.done.load(Ordering::Relaxed)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total.load(Ordering::Relaxed)
     }
 }
 

@@ -31,7 +31,7 @@ use crate::{
     api::{Api, Call, Failure, Key},
     context::Context,
     error::{Error, Result},
-    state::{State, TableId, Tracker},
+    state::{DirtyKey, State, TableId, Tracker},
 };
 
 /// How many status writes may be in flight. Leases have a budget of their own.
@@ -228,16 +228,14 @@ impl Driver {
                 return false;
             }
 
-            let write = if let Some((key, since)) = state.dirty(nodes).take() {
-                self.sync_node(state, &key, since).map(|call| Write { table: nodes, key, call })
-            } else if let Some((key, since)) = state.dirty(pods).take() {
-                self.sync_pod(state, &key, since).map(|call| Write { table: pods, key, call })
-            } else {
-                return false;
-            };
+            let table = if state.dirty(nodes).is_empty() { pods } else { nodes };
+            let changed = state.dirty(table).take();
+            let Some(DirtyKey { key, since }) = changed else { return false };
 
-            if let Some(write) = write {
-                self.start_write(write, now);
+            let call =
+                if table == nodes { self.sync_node(state, &key, since) } else { self.sync_pod(state, &key, since) };
+            if let Some(call) = call {
+                self.start_write(Write { table, key, call }, now);
             }
         }
         true

@@ -8,7 +8,7 @@ use crate::{
     error::{Error, Result},
     input::duration,
     state::{GroupKey, Lifecycle, NamedState, Shape, State, TableId, Tracker},
-    template::Jq,
+    template::StateDefinition,
     watch::Watches,
 };
 
@@ -36,7 +36,7 @@ impl Cache {
     pub async fn track(
         &self,
         kind: &str,
-        defined: &[(String, Jq)],
+        defined: &[StateDefinition],
         resource: Resource,
         group: GroupKey,
     ) -> Result<Target> {
@@ -45,7 +45,7 @@ impl Cache {
 
         let mut states = Shape::states(&resource);
         let mut of_a_generation = Shape::of(&resource).states_of_a_generation();
-        for ((name, predicate), bit) in defined.iter().zip(bits) {
+        for (StateDefinition { name, predicate }, bit) in defined.iter().zip(bits) {
             // A defined state replaces the built-in one of its name.
             states.retain(|state| state.name != name);
             states.push(NamedState { name, bit });

@@ -11,7 +11,6 @@ mod cleanup;
 mod collector;
 mod creations;
 mod edit;
-mod facade;
 mod find;
 mod namespaces;
 mod replicas;

@@ -92,9 +92,8 @@ impl NodeGroup {
         }
     }
 
-    pub async fn bounds(&self) -> Result<(u64, u64)> {
-        let Bounds { min, max } = self.bounds_of(&self.read().await?)?;
-        Ok((min, max))
+    pub async fn bounds(&self) -> Result<Bounds> {
+        self.bounds_of(&self.read().await?)
     }
 
     pub(super) fn bounds_of(&self, object: &Value) -> Result<Bounds> {

@@ -17,7 +17,7 @@ mod tasks;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-pub(crate) use group::NodeGroup;
+pub(crate) use group::{Bounds, NodeGroup};
 use history::History;
 use parking_lot::Mutex;
 pub(crate) use removal::NodeChoice;

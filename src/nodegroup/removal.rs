@@ -30,12 +30,19 @@ fn new_mark() -> Value {
 }
 
 impl NodeGroup {
-    pub async fn mark(&self, choice: &NodeChoice, is_marked: bool, scope: Scope) -> Result<()> {
+    pub async fn mark(&self, choice: &NodeChoice, scope: Scope) -> Result<()> {
+        self.set_marks(choice, new_mark, scope).await
+    }
+
+    pub async fn unmark(&self, choice: &NodeChoice, scope: Scope) -> Result<()> {
+        self.set_marks(choice, || Value::Null, scope).await
+    }
+
+    async fn set_marks(&self, choice: &NodeChoice, mark: fn() -> Value, scope: Scope) -> Result<()> {
         let machines = self.read_with_machines().await?.machines;
 
         for machine in self.chosen(choice, &machines).await? {
-            let mark = if is_marked { new_mark() } else { Value::Null };
-            self.set_mark(&machine, &mark, scope).await?;
+            self.set_mark(&machine, &mark(), scope).await?;
         }
         Ok(())
     }

@@ -75,8 +75,7 @@ impl Run {
     pub fn progress(&self) -> Vec<Progress> {
         let mut steps = Vec::new();
         for activity in self.context.board.activities() {
-            let (done, total) = activity.counts();
-            steps.push(Progress { label: activity.label.clone(), done, total });
+            steps.push(Progress { label: activity.label.clone(), done: activity.done(), total: activity.total() });
         }
         steps
     }

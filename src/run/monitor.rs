@@ -95,8 +95,9 @@ impl Sampler {
         contention.sample(meter.cpu_seconds());
 
         self.tracker.read(|state| {
-            for (resource, size) in state.sizes() {
-                objects.entry(resource.plural.to_string()).or_default().push((seconds, size));
+            for table in state.tables() {
+                let sizes = objects.entry(table.resource().plural.to_string()).or_default();
+                sizes.push((seconds, table.size()));
             }
         });
     }

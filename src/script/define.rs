@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     input::suggest,
-    template::Kind,
+    template::{Kind, StateDefinition},
 };
 
 impl Session {
@@ -56,7 +56,7 @@ impl Session {
             let Some(code) = code.as_str() else {
                 return Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string")));
             };
-            kind.states.push((name, self.jq(code)?));
+            kind.states.push(StateDefinition { name, predicate: self.jq(code)? });
         }
         Ok(())
     }

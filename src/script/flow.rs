@@ -34,7 +34,7 @@ impl Session {
 
     /// Runs `body` in a scope of its own, and returns the metrics of all phases called `name` so far.
     async fn run_phase(&self, name: &str, body: &Function) -> Result<Snapshot> {
-        let tracker = self.load().await?.tracker.clone();
+        let tracker = self.load().await?.shared.tracker.clone();
         let clock = self.setup.context.clock;
         let position = self.transcript().phases.len();
         if position == MAX_PHASES {
@@ -73,7 +73,7 @@ impl Session {
     pub(super) async fn parallel(self: Rc<Self>, _: Lua, given: Values) -> Result<()> {
         let bodies = given.all().iter().map(|body| value::function("a branch of parallel", body));
         let bodies: Vec<Function> = bodies.collect::<Result<_>>()?;
-        let tracker = self.load().await?.tracker.clone();
+        let tracker = self.load().await?.shared.tracker.clone();
 
         let parent = Branch::current();
         let step = parent.next_step();

@@ -52,7 +52,7 @@ impl Group {
     }
 
     fn size(&self) -> usize {
-        self.targets.iter().map(|target| self.load.size(target)).sum()
+        self.targets.iter().map(|target| self.load.finder.size(target)).sum()
     }
 }
 
@@ -106,7 +106,7 @@ impl Session {
         let state = value::text("a state", &state)?;
         let timeout = value::optional("a wait's timeout", &timeout, value::duration)?;
 
-        try_join_all(targets.iter().map(|target| load.wait(target, &state, timeout))).await?;
+        try_join_all(targets.iter().map(|target| load.waiter.wait(target, &state, timeout))).await?;
         Ok(this)
     }
 
@@ -114,7 +114,7 @@ impl Session {
         let [this] = given.at_most("names")?;
         let Group { targets, load, .. } = receiver(&this, "names")?;
 
-        let mut names: Vec<String> = targets.iter().flat_map(|target| load.names(target)).collect();
+        let mut names: Vec<String> = targets.iter().flat_map(|target| load.finder.names(target)).collect();
         names.sort();
         Ok(names)
     }
@@ -126,7 +126,7 @@ impl Session {
 
         self.note_call(&json!(["resize", group.to_string(), replicas, pace]));
         for target in &group.targets {
-            group.load.resize(target, replicas as u64, pace, self.scope()).await?;
+            group.load.updater.resize(target, replicas as u64, pace, self.scope()).await?;
         }
         Ok(this)
     }
@@ -135,7 +135,7 @@ impl Session {
         let [this] = given.at_most("replicas")?;
         let Group { targets, load, .. } = receiver(&this, "replicas")?;
 
-        let counts = try_join_all(targets.iter().map(|target| load.replicas(target))).await?;
+        let counts = try_join_all(targets.iter().map(|target| load.updater.replicas(target))).await?;
         Ok(counts.iter().sum())
     }
 
@@ -152,7 +152,7 @@ impl Session {
         self.note_call(&json!(["patch", group.to_string(), described, pace]));
 
         for target in &group.targets {
-            group.load.patch(target, &edit, pace, self.scope()).await?;
+            group.load.updater.patch(target, &edit, pace, self.scope()).await?;
         }
         Ok(this)
     }
@@ -171,7 +171,7 @@ impl Session {
             self.note_call(&json!(["pick", positions]));
             Ok(positions)
         };
-        let picked = load.pick(target, choose_positions).await?;
+        let picked = load.finder.pick(target, choose_positions).await?;
         Ok(Group::selection(&load, vec![picked]))
     }
 
@@ -179,7 +179,7 @@ impl Session {
         let [this] = given.at_most("pods")?;
         let Group { targets, load, .. } = receiver(&this, "pods")?;
 
-        let pods = try_join_all(targets.iter().map(|target| load.pods(target))).await?;
+        let pods = try_join_all(targets.iter().map(|target| load.finder.pods(target))).await?;
         Ok(Group::selection(&load, pods))
     }
 
@@ -201,7 +201,7 @@ impl Session {
 
         self.note_call(&json!([method, group.to_string(), format!("{outage:?}")]));
         for target in &group.targets {
-            group.load.set_outage(target, outage, self.scope()).await?;
+            group.load.updater.set_outage(target, outage, self.scope()).await?;
         }
         Ok(this)
     }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     load::Parameters,
-    nodegroup::{NodeChoice, NodeGroup, NodeGroupSpec},
+    nodegroup::{Bounds, NodeChoice, NodeGroup, NodeGroupSpec},
     template::{GroupName, MAX_REPLICAS},
 };
 
@@ -90,7 +90,7 @@ impl Session {
 
     pub(super) async fn node_group_bounds(self: Rc<Self>, _: Lua, given: Values) -> Result<Variadic<u64>> {
         let group = only_receiver(given, "bounds")?;
-        let (min, max) = group.bounds().await?;
+        let Bounds { min, max } = group.bounds().await?;
         Ok(Variadic::from_iter([min, max]))
     }
 
@@ -148,8 +148,8 @@ impl Session {
 
         self.note_call(&json!([method]));
         match action {
-            NodeAction::Mark => group.mark(&choice, true, self.scope()).await?,
-            NodeAction::Unmark => group.mark(&choice, false, self.scope()).await?,
+            NodeAction::Mark => group.mark(&choice, self.scope()).await?,
+            NodeAction::Unmark => group.unmark(&choice, self.scope()).await?,
             NodeAction::Remove => group.remove(choice, self.scope()).await?,
         }
         Ok(this)

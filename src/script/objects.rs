@@ -15,7 +15,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     input::yaml,
-    load::Search,
+    load::{KnownKind, Search},
     names::{is_label_value, is_qualified_name},
     template::GroupName,
 };
@@ -38,7 +38,7 @@ impl Session {
 
         let load = self.load().await?;
         self.note_call(&json!(["apply", objects]));
-        let targets = load.apply(objects, self.scope()).await?;
+        let targets = load.applier.apply(objects, self.scope()).await?;
         Ok(Group::selection(load, targets))
     }
 
@@ -64,12 +64,12 @@ impl Session {
         let mut known = None;
         if let Ok(kind) = self.catalog.borrow().kind(&kind_name) {
             let parameters = kind.parameters(&[])?;
-            known = Some((kind, parameters));
+            known = Some(KnownKind { kind, parameters });
         }
 
         let load = self.load().await?;
         self.note_call(&json!(["find", kind_name, search.namespace, search.name, search.labels]));
-        let found = load.find(&kind_name, known, search).await?;
+        let found = load.finder.find(&kind_name, known, search).await?;
         Ok(Group::selection(load, vec![found]))
     }
 

@@ -41,7 +41,7 @@ impl Session {
 
         let group = GroupName::parse(&name);
         let scaling = Scaling { kind: kind.clone(), group, replicas, pace, scope: self.scope() };
-        let target = load.scale(scaling, &mut parameters).await?;
+        let target = load.scaler.scale(scaling, &mut parameters).await?;
 
         let recipe = Recipe { kind, name, params };
         Ok(Group { targets: vec![target], load: load.clone(), recipe: Some(recipe) })
@@ -70,7 +70,7 @@ impl Session {
 
         let group = GroupName::parse(&name);
         let scaling = Scaling { kind: kind.clone(), group, replicas: replacements as usize, pace, scope: self.scope() };
-        load.churn(scaling, &mut parameters).await?;
+        load.scaler.churn(scaling, &mut parameters).await?;
         Ok(this)
     }
 }

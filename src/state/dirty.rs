@@ -30,15 +30,19 @@ impl Dirty {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
     /// When the key that has waited longest was queued.
     pub fn oldest(&self) -> Option<Duration> {
         self.order.front().map(|first| first.since)
     }
 
     /// Takes the key that has waited longest.
-    pub fn take(&mut self) -> Option<(Key, Duration)> {
+    pub fn take(&mut self) -> Option<DirtyKey> {
         let first = self.order.pop_front()?;
         self.queued.remove(&first.key);
-        Some((first.key, first.since))
+        Some(first)
     }
 }

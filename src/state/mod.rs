@@ -24,7 +24,7 @@ use std::{ops::Index, sync::Arc, time::Duration};
 pub(crate) use address::TableId;
 use claims::Claims;
 pub(crate) use claims::{Change, DeleteClaim, NewMember, OldMember, not_a_member};
-pub(crate) use dirty::Dirty;
+pub(crate) use dirty::{Dirty, DirtyKey};
 pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, Stored};
 pub(crate) use facts::Fact;
 pub(crate) use groups::{GroupHistory, GroupKey};
@@ -92,14 +92,6 @@ impl State {
 
     pub fn objects(&self, table: TableId) -> impl Iterator<Item = &Observed> {
         self[table].objects()
-    }
-
-    pub fn newest_version(&self, table: TableId) -> u64 {
-        self[table].newest_version()
-    }
-
-    pub fn sizes(&self) -> impl Iterator<Item = (&Resource, usize)> {
-        self.tables().map(|table| (table.resource(), table.size()))
     }
 
     /// The queue of keys that changed. The first call queues every known key.

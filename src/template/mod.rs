@@ -67,9 +67,16 @@ pub(crate) struct Kind {
     pub source: String,
     pub defaults: Value,
     pub is_builtin: bool,
-    /// The states that `define` gave: each one's name, and the expression that holds for an object in that state.
-    pub states: Vec<(String, Jq)>,
+    pub states: Vec<StateDefinition>,
     template: Engine,
+}
+
+/// A state that a script has given to a kind with `define`.
+#[derive(Clone)]
+pub(crate) struct StateDefinition {
+    pub name: String,
+    /// The expression that holds for an object in this state.
+    pub predicate: Jq,
 }
 
 impl Kind {

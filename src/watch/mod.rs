@@ -27,7 +27,7 @@ use crate::{
     context::Context,
     error::Error,
     state::{State, States, TableId, Tracker},
-    template::Jq,
+    template::StateDefinition,
 };
 
 /// How long a healthy watch may take to show what a list has shown.
@@ -60,12 +60,12 @@ impl Watches {
     }
 
     /// Returns the bit of each of these states. If one is new, objects that were seen before are judged again.
-    pub async fn define_states(&self, resource: &Resource, defined: &[(String, Jq)]) -> Result<Vec<States>, Error> {
+    pub async fn define_states(&self, resource: &Resource, defined: &[StateDefinition]) -> Result<Vec<States>, Error> {
         let predicates = self.predicates_of(resource);
         let mut states = Vec::new();
         let mut has_new = false;
 
-        for (_name, predicate) in defined {
+        for StateDefinition { predicate, .. } in defined {
             let mut known = predicates.write();
             if let Some(same) = known.iter().find(|other| other.predicate == *predicate) {
                 states.push(same.state);
@@ -171,7 +171,7 @@ impl Watches {
 
         let check = |state: &mut State| {
             stale.retain(|Known { key, uid }| state.object(table, key).is_some_and(|object| object.uid == *uid));
-            let is_current = stale.is_empty() && state.newest_version(table) >= newest_version;
+            let is_current = stale.is_empty() && state[table].newest_version() >= newest_version;
             is_current.then_some(())
         };
         self.tracker.until(CATCH_UP_TIME, check).await.is_some()

@@ -91,7 +91,7 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome
     model.freeze();
     tokio::time::sleep(Duration::from_millis(5)).await;
 
-    let reported = load.tracker.snapshot(context.clock.now()).summaries();
+    let reported = load.shared.tracker.snapshot(context.clock.now()).summaries();
     Outcome { reported, log: model.finish() }
 }
 

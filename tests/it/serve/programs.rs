@@ -46,8 +46,8 @@ fn a_local_cluster_fails_its_run_when_a_part_dies() {
 
     let programs = processes_mentioning(&path);
     assert_eq!(programs.len(), 4, "a local cluster has four programs: {programs:?}");
-    let (scheduler, _) = programs.iter().find(|(_, command)| command.contains("kube-scheduler")).unwrap();
-    kill_process(*scheduler, Signal::KILL).unwrap();
+    let scheduler = programs.iter().find(|program| program.command.contains("kube-scheduler")).unwrap();
+    kill_process(scheduler.id, Signal::KILL).unwrap();
 
     let done = running.finish().exits(3).says("kube-scheduler has died");
     let etcd_seconds = done.report["processes"]["etcd"]["cpu_seconds"].as_f64().unwrap();

@@ -70,10 +70,16 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
     }
 }
 
-/// The id and command line of each process whose command line has `text`.
+#[derive(Debug)]
+pub struct Process {
+    pub id: Pid,
+    pub command: String,
+}
+
+/// Each process whose command line has `text`.
 ///
 /// A test finds only its own processes by passing a path in its own folder.
-pub fn processes_mentioning(text: &str) -> Vec<(Pid, String)> {
+pub fn processes_mentioning(text: &str) -> Vec<Process> {
     let mut found = Vec::new();
     for entry in fs::read_dir("/proc").unwrap().flatten() {
         // Not every entry is a process, and a process may end before it is read.
@@ -83,7 +89,7 @@ pub fn processes_mentioning(text: &str) -> Vec<(Pid, String)> {
 
         let command = String::from_utf8_lossy(&command);
         if command.contains(text) {
-            found.push((pid, command.into_owned()));
+            found.push(Process { id: pid, command: command.into_owned() });
         }
     }
     found
