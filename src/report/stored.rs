@@ -18,7 +18,6 @@ use crate::error::{Error, Result};
 
 /// The search for reports goes this many folders deep, which also ends a loop of symbolic links.
 const DEEPEST_FOLDER: usize = 16;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// The one field that a report of any schema has.
 #[derive(Deserialize)]
@@ -28,17 +27,21 @@ struct Versioned {
 
 pub(super) fn read(file: &Path) -> Result<Data> {
     let bytes = fs::read(file).map_err(|error| unreadable(file, error))?;
-    let json = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
     let damaged = || format!("{} is damaged, or not a report", file.display());
 
+    let (json, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(Error::input(format!("{}: it is not {}", damaged(), encoding.name())));
+    }
+
     // The version is read first, so that a report of a later schema is not called damaged.
-    let Versioned { schema } = serde_json::from_slice(json).map_err(|error| Error::input(damaged()).because(error))?;
+    let Versioned { schema } = serde_json::from_str(&json).map_err(|error| Error::input(damaged()).because(error))?;
     if schema != SCHEMA {
         let message = format!("{} has schema {schema}, and this kwok-sim reads schema {SCHEMA}", file.display());
         return Err(Error::input(message).hint("if a newer kwok-sim wrote it, use that"));
     }
 
-    let data: Data = serde_json::from_slice(json).map_err(|error| Error::input(damaged()).because(error))?;
+    let data: Data = serde_json::from_str(&json).map_err(|error| Error::input(damaged()).because(error))?;
     for (name, summary) in &data.metrics {
         if chart::percentile_curve(summary).is_none() {
             return Err(Error::input(format!("{}: the histogram of {name} cannot be decoded", damaged())));

@@ -27,6 +27,19 @@ fn the_library_writes_schema_1_back_unchanged() {
     assert_eq!(written, read_json(stored_report().as_ref()));
 }
 
+#[test]
+fn a_report_that_was_saved_with_a_byte_order_mark_reads_the_same() {
+    let expected = Report::from_file(stored_report()).unwrap().to_json();
+    let marked = format!("\u{FEFF}{}", fs::read_to_string(stored_report()).unwrap());
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    let folder = Folder::new();
+    for (name, bytes) in [("utf-8.json", marked.as_bytes()), ("utf-16.json", &utf16)] {
+        let report = Report::from_file(folder.write(name, bytes)).unwrap();
+        assert_eq!(report.to_json(), expected, "{name}");
+    }
+}
+
 /// Opens a copy of the stored report whose text went through `edit`.
 fn open_edited(edit: impl Fn(&str) -> String) -> Finished {
     let text = fs::read_to_string(stored_report()).unwrap();
