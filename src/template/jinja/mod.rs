@@ -45,6 +45,8 @@ impl Template {
         environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
         environment.set_fuel(Some(FUEL));
         environment.set_recursion_limit(RECURSION_LIMIT);
+        // An error quotes its line only with this on, and by default it is off in a release build.
+        environment.set_debug(true);
 
         // With any auto-escaping on, minijinja marks a macro's output as safe, so it does not get a second marker.
         environment.set_auto_escape_callback(|_| AutoEscape::Custom("yaml".into()));
