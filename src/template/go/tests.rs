@@ -86,6 +86,11 @@ fn splitn_leaves_the_rest_in_its_last_part() {
 }
 
 #[test]
+fn splitn_keeps_its_limit_with_an_empty_separator() {
+    assert_prints(r#"splitn "" 2 "éab""#, "map[_0:é _1:ab]");
+}
+
+#[test]
 fn sequences_count_up_and_down() {
     assert_prints("seq 3", "1 2 3");
     assert_prints("seq 2 -2", "2 1 0 -1 -2");

@@ -227,10 +227,14 @@ fn join(separator: &str, list: &Val) -> Outcome {
 
 /// Splits into at most `limit` parts. An empty separator splits into all the characters, whatever the limit.
 fn split<'a>(text: &'a str, separator: &'a str, limit: usize) -> Vec<&'a str> {
-    match separator {
-        "" => text.split_inclusive(|_| true).collect(),
-        _ => text.splitn(limit, separator).collect(),
+    if !separator.is_empty() {
+        return text.splitn(limit, separator).collect();
     }
+
+    // Go cuts after each character, and the last part has all that the limit leaves over.
+    let mut cuts: Vec<usize> = text.char_indices().map(|(start, _)| start).take(limit).collect();
+    cuts.push(text.len());
+    cuts.windows(2).map(|part| &text[part[0]..part[1]]).collect()
 }
 
 /// A map with the keys `_0`, `_1` and so on, which is what sprig's `split` gives.
