@@ -6,11 +6,12 @@
 //! |---|---|
 //! | `http` | TLS, the token, routing, and reading a request's options |
 //! | `binder`, `crd_controller` | The server's own controllers |
-//! | `delete`, `eviction`, `binding`, `scale`, `ownership` | The verbs and subresources that build on the pipeline |
+//! | `delete`, `eviction`, `binding`, `scale` | The verbs and subresources that build on the pipeline |
 //! | `watch`, `view`, `table` | Reading objects, in the form that a client asks for |
 //! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
-//! | `rules`, `custom`, `patch`, `selector` | What is special to a kind; custom resources; patches; selectors |
+//! | `rules`, `custom` | What is special to a built-in kind; custom resources |
+//! | `patch`, `ownership`, `selector` | Patches; managed fields; selectors |
 //! | `status`, `registry` | Refusals; the served types |
 //! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
 //!

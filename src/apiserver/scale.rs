@@ -51,8 +51,8 @@ impl<'a> Write<'a> {
         let mut config = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind});
         copy_replicas(paths, &scale, &mut config);
 
-        let (stored, _) = self.apply(Part::Main, config, force)?;
-        Ok(scale_of_stored(paths, &stored))
+        let written = self.apply(Part::Main, config, force)?;
+        Ok(scale_of_stored(paths, &written.json))
     }
 
     /// Gives the object the replicas of the Scale that `make` makes of its current one.

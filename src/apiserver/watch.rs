@@ -11,7 +11,7 @@ use super::{
     registry::ResourceType,
     selector::Selector,
     status::Status,
-    store::{Event, Listing, Object},
+    store::{Changes, Event, Listing, Object},
     view::View,
 };
 
@@ -84,7 +84,7 @@ impl Watch {
 
             // Listening starts before the history is read, so that a change between the two is not missed.
             let changed = collection.changed();
-            let Ok((events, reached)) = collection.events_after(self.version, EVENTS_PER_CHUNK) else {
+            let Ok(Changes { events, reached }) = collection.events_after(self.version, EVENTS_PER_CHUNK) else {
                 self.end_as_expired(&mut lines);
                 break;
             };

@@ -96,12 +96,15 @@ impl Binder {
         let nodes = self.server.registry.builtin("v1", "nodes").collection.clone();
         let pods = self.pod_type.collection.clone();
 
-        let (listed_nodes, mut node_version) = nodes.all("", |_| true);
-        let (listed_pods, mut pod_version) = pods.all("", |_| true);
-        for node in listed_nodes {
+        let listed_nodes = nodes.select("", |_| true);
+        let listed_pods = pods.select("", |_| true);
+        let mut node_version = listed_nodes.version;
+        let mut pod_version = listed_pods.version;
+
+        for node in listed_nodes.objects {
             self.on_node(&node, false);
         }
-        for pod in listed_pods {
+        for pod in listed_pods.objects {
             self.on_pod(&pod, false);
         }
 
@@ -110,15 +113,15 @@ impl Binder {
             let node_changed = nodes.changed();
             let pod_changed = pods.changed();
 
-            let (node_events, new_node_version) = nodes.events_after(node_version, usize::MAX)?;
-            let (pod_events, new_pod_version) = pods.events_after(pod_version, usize::MAX)?;
-            node_version = new_node_version;
-            pod_version = new_pod_version;
+            let node_changes = nodes.events_after(node_version, usize::MAX)?;
+            let pod_changes = pods.events_after(pod_version, usize::MAX)?;
+            node_version = node_changes.reached;
+            pod_version = pod_changes.reached;
 
-            for event in node_events {
+            for event in node_changes.events {
                 self.on_node(&event.object, event.is_deletion);
             }
-            for event in pod_events {
+            for event in pod_changes.events {
                 self.on_pod(&event.object, event.is_deletion);
             }
 

@@ -119,7 +119,8 @@ fn parse_yaml(body: &[u8]) -> Outcome<Value> {
         return Ok(object);
     }
 
-    let documents = yaml::documents(&String::from_utf8_lossy(body)).map_err(unreadable)?;
+    let text = str::from_utf8(body).map_err(unreadable)?;
+    let documents = yaml::documents(text).map_err(unreadable)?;
     let first = documents.into_iter().next().ok_or_else(|| unreadable("it is empty"))?;
     Ok(first.value)
 }

@@ -99,9 +99,9 @@ fn apply(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>, part:
     let config = request.object()?;
     let warning = limitation(server, &config);
 
-    let (json, is_new) = write.apply(part, config, request.flag("force"))?;
+    let written = write.apply(part, config, request.flag("force"))?;
     write.warnings.extend(warning);
-    Ok(Written { json, is_new })
+    Ok(written)
 }
 
 fn patch(request: &Request<'_>, write: &mut Write<'_>, part: Part) -> Outcome<Written> {

@@ -25,7 +25,7 @@ const UNOWNED_METADATA: [&str; 9] = [
 ];
 
 /// A field manager, with the resource that it writes to.
-pub(super) struct Manager<'a> {
+pub(in crate::apiserver) struct Manager<'a> {
     pub name: &'a str,
     pub subresource: &'a str,
     pub api_version: &'a str,
@@ -70,7 +70,7 @@ impl Manager<'_> {
         entries_of(old)
     }
 
-    pub fn ownable_difference(&self, old: &Value, new: &Value) -> Difference {
+    pub(super) fn ownable_difference(&self, old: &Value, new: &Value) -> Difference {
         let Difference { changed, removed } = fields::difference(self.schema, old, new);
         Difference { changed: self.ownable(changed), removed: self.ownable(removed) }
     }

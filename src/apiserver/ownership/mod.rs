@@ -1,7 +1,6 @@
 //! Who owns which field: `metadata.managedFields`, and server-side apply.
 //!
-//! This file joins ownership to a write request. The files below it are pure: they change only the JSON that they are
-//! given, and touch neither the store nor a lock.
+//! This module is pure. It changes only the JSON that it is given, and touches neither the store nor a lock.
 
 mod apply;
 mod fields;
@@ -11,70 +10,4 @@ mod set;
 #[cfg(test)]
 mod tests;
 
-use bytes::Bytes;
-use manager::Manager;
-use serde_json::Value;
-
-use super::{
-    json::Lenient,
-    status::{Outcome, Status},
-    write::{OnUnknownField, Part, Write},
-};
-
-impl<'a> Write<'a> {
-    /// Gives the fields that an update changes to its manager. `old` is null on a create.
-    pub fn record_update(&self, old: &Value, new: &mut Value) {
-        // An apply has recorded its fields already, and the server itself owns none.
-        if self.is_apply || self.manager.is_empty() {
-            return;
-        }
-        self.field_manager().record_update(old, new);
-    }
-
-    /// Carries out a server-side apply. Returns the stored object, and whether the apply created it.
-    pub fn apply(&mut self, part: Part, mut config: Value, force: bool) -> Outcome<(Bytes, bool)> {
-        self.check_apply_config(&config)?;
-        config.child("metadata").set_default("name", self.name);
-        self.is_apply = true;
-        self.on_unknown_field = OnUnknownField::Fail;
-
-        let manager = self.field_manager();
-        let applied = |write: &mut Self, old: &Value| manager.apply(old, &config, force, |merged| write.decode(merged));
-
-        if self.subresource.is_empty() && self.current().is_err() {
-            let object = applied(self, &Value::Null)?;
-            match self.create(object) {
-                // Another request has just created the object, so this one becomes an update.
-                Err(status) if status.code == 409 => {}
-                created => return Ok((created?, true)),
-            }
-        }
-
-        let updated = self.update(part, applied)?;
-        Ok((updated, false))
-    }
-
-    fn check_apply_config(&self, config: &Value) -> Outcome<()> {
-        let api_version = self.resource.api_version.as_str();
-        let kind = self.resource.kind.as_str();
-        if config["apiVersion"] != api_version || config["kind"] != kind {
-            let why = format!("an apply must have the apiVersion {api_version} and the kind {kind}");
-            return Err(Status::bad_request(why));
-        }
-
-        if !config["metadata"]["managedFields"].is_null() {
-            return Err(Status::bad_request("metadata.managedFields must be nil"));
-        }
-        Ok(())
-    }
-
-    fn field_manager(&self) -> Manager<'a> {
-        Manager {
-            name: self.manager,
-            subresource: self.subresource,
-            api_version: &self.resource.api_version,
-            schema: &self.resource.schema,
-            has_status: self.resource.has_status,
-        }
-    }
-}
+pub(super) use manager::Manager;

@@ -212,7 +212,7 @@ fn validate_taints(taints: &[Value], faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::metadata::fixtures::{assert_creates, assert_updates, created, defaulted};
+    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted};
 
     #[test]
     fn a_lease_needs_a_positive_duration() {

@@ -6,6 +6,8 @@
 mod core;
 mod definition;
 mod event;
+#[cfg(test)]
+mod fixtures;
 mod metadata;
 mod pod;
 mod pod_spec;

@@ -260,7 +260,7 @@ fn immutable_part(spec: &Value, is_gated: bool) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::metadata::fixtures::{assert_creates, assert_updates, created, defaulted, patched};
+    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted, patched};
 
     /// A valid pod, with `spec` merged into its own.
     fn pod(spec: Value) -> Value {

@@ -225,7 +225,7 @@ fn validate_spread(constraint: &Value, path: Path<'_>, faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::metadata::fixtures::assert_cases;
+    use crate::apiserver::rules::fixtures::assert_cases;
 
     fn container() -> Value {
         json!({"name": "a", "image": "x"})

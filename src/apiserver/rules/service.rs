@@ -162,7 +162,7 @@ fn validate_ports(spec: &Value, faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::metadata::fixtures::{assert_creates, assert_updates, created, defaulted};
+    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted};
 
     fn service() -> Value {
         json!({"spec": {"type": "ClusterIP", "ports": [{"port": 80}]}})

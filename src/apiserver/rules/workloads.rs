@@ -265,7 +265,7 @@ fn validate_cron_job(cron_job: &Value, _: Option<&Value>, faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::metadata::fixtures::{
+    use crate::apiserver::rules::fixtures::{
         assert_creates, assert_updates, created, defaulted, faulty_fields, patched,
     };
 

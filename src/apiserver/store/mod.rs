@@ -161,6 +161,13 @@ pub(super) struct Listing {
     pub version: u64,
 }
 
+/// A stretch of a collection's history.
+pub(super) struct Changes {
+    pub events: Vec<Event>,
+    /// The version up to which the events are complete.
+    pub reached: u64,
+}
+
 #[derive(Default)]
 struct Contents {
     objects: BTreeMap<Arc<str>, Arc<Object>>,
@@ -280,14 +287,8 @@ impl Collection {
         self.list(&everything, keep).expect("the present cannot have expired")
     }
 
-    /// The objects and the version that [`Self::select`] gives.
-    pub fn all(&self, prefix: &str, keep: impl Fn(&Object) -> bool) -> (Vec<Arc<Object>>, u64) {
-        let listing = self.select(prefix, keep);
-        (listing.objects, listing.version)
-    }
-
-    /// Up to `limit` events after `version`, and the version up to which they are complete.
-    pub fn events_after(&self, version: u64, limit: usize) -> Result<(Vec<Event>, u64), Expired> {
+    /// Up to `limit` events after `version`.
+    pub fn events_after(&self, version: u64, limit: usize) -> Result<Changes, Expired> {
         let contents = self.contents.lock();
         let events: Vec<Event> = contents.events_after(version)?.take(limit).cloned().collect();
         if events.is_empty() && contents.is_closed {
@@ -298,7 +299,7 @@ impl Collection {
             Some(last) if events.len() == limit => last.object.version,
             _ => self.revision.load(Ordering::Relaxed).max(version),
         };
-        Ok((events, reached))
+        Ok(Changes { events, reached })
     }
 
     /// Completes at the first change after this call.

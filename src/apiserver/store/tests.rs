@@ -67,7 +67,7 @@ fn a_page_of_the_past_has_the_first_keys_whether_they_changed_or_not() {
 
 #[test]
 fn a_full_batch_of_events_reaches_only_its_last_version() {
-    let (events, reached) = collection_of(&["/a", "/b", "/c"]).events_after(0, 2).unwrap();
+    let Changes { events, reached } = collection_of(&["/a", "/b", "/c"]).events_after(0, 2).unwrap();
     assert_eq!(events.len(), 2);
     assert_eq!(reached, 2);
 }
@@ -77,7 +77,7 @@ fn a_quiet_collection_reaches_the_version_of_a_busy_one() {
     let busy = collection_of(&["/a", "/b"]);
     let quiet = Collection::new(busy.revision.clone(), Vec::new());
 
-    let (events, reached) = quiet.events_after(0, 9).unwrap();
+    let Changes { events, reached } = quiet.events_after(0, 9).unwrap();
     assert!(events.is_empty());
     assert_eq!(reached, 2);
 }
@@ -106,7 +106,7 @@ async fn history_is_bounded_in_age() {
     let collection = collection_of(&["/a"]);
     delete(&collection, "/a");
     collection.forget_old_events();
-    let (events, _) = collection.events_after(0, 9).unwrap();
+    let Changes { events, .. } = collection.events_after(0, 9).unwrap();
     assert_eq!(events.len(), 2);
 
     tokio::time::advance(HISTORY_AGE * 2).await;

@@ -7,6 +7,7 @@
 //! an update starts again if its object has changed meanwhile.
 
 mod admit;
+mod apply;
 mod commit;
 mod decode;
 mod defaults;

@@ -17,7 +17,7 @@ pub type ModulePath = Vec<String>;
 pub type Graph = BTreeMap<ModulePath, BTreeSet<ModulePath>>;
 
 /// These stand above all layers or are tests, so they may import anything.
-const EXEMPT: [&str; 5] = ["lib", "main", "benchmarks", "tests", "model_tests"];
+const EXEMPT: [&str; 6] = ["lib", "main", "benchmarks", "tests", "model_tests", "fixtures"];
 
 #[derive(Default)]
 pub struct Sources(BTreeMap<ModulePath, File>);
