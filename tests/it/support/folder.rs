@@ -52,6 +52,9 @@ impl Folder {
         for variable in HIDDEN_VARIABLES {
             command.env_remove(variable);
         }
+
+        // A log that the developer has asked for would get into the output that tests compare.
+        command.env_remove("RUST_LOG");
         command
     }
 
