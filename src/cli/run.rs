@@ -157,7 +157,7 @@ impl Runner<'_> {
         let wanted = Wanted { log_folder: Some(&logs), ..Wanted::EMBEDDED };
         let cluster = flags.cluster.open(wanted, self.signals).inspect_err(|_| self.point_to_logs(&logs))?;
         for (number, command) in (1..).zip(&flags.exec) {
-            simulation = simulation.exec(command, folders::prepare_exec_log(folder, number)?);
+            simulation = simulation.exec(command, folders::exec_log(folder, number));
         }
 
         let run = simulation.start(&cluster)?;

@@ -34,8 +34,8 @@ impl ClusterBuilder {
 
     /// Attaches a scheduler, as `--with scheduler=PROGRAM` does. On the embedded cluster it replaces the binder.
     ///
-    /// A bare name, such as `"kube-scheduler"`, is looked up in `KUBEBUILDER_ASSETS` and then on `PATH`.
-    /// The program must take kube-scheduler's flags.
+    /// A bare name, such as `"kube-scheduler"`, is looked up in `KUBEBUILDER_ASSETS`, on `PATH` and in the
+    /// current folder. The program must take kube-scheduler's flags.
     pub fn scheduler(mut self, program: impl AsRef<Path>) -> Self {
         self.launch.programs.scheduler = Some(program.as_ref().to_owned());
         self

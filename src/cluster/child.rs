@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tracing::{debug, info};
+use tracing::{info, warn};
 
 use super::log::Log;
 use crate::error::{Error, Result};
@@ -106,7 +106,7 @@ impl Drop for Child {
             _ => info!(program = %self.name, "stopped a program"),
         }
         if let Err(error) = self.log.mask_secrets() {
-            debug!(program = %self.name, %error, "cannot mask credentials in a program's log");
+            warn!(program = %self.name, %error, "cannot mask credentials in a program's log");
         }
     }
 }

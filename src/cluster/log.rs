@@ -6,7 +6,7 @@
 use std::{
     fs::{self, File, OpenOptions},
     io::{self, Read, Seek, SeekFrom},
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -53,6 +53,8 @@ pub(crate) struct Log {
 
 impl Log {
     pub fn new(path: PathBuf, secrets: Secrets) -> Self {
+        // The library's caller may change folders before the log is masked.
+        let path = std::path::absolute(&path).unwrap_or(path);
         Self { path, secrets }
     }
 
@@ -60,9 +62,9 @@ impl Log {
         &self.path
     }
 
-    /// Opens the file for the program to write. A new file gets mode 0600, and an existing one is emptied.
+    /// Opens the file for the program to write. An existing one is emptied, and keeps its mode.
     pub(super) fn create(&self) -> io::Result<File> {
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&self.path)
+        File::create(&self.path)
     }
 
     /// The last lines, with secrets masked.

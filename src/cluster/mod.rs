@@ -26,7 +26,6 @@ pub(crate) use launch::Server;
 pub(crate) use log::Log;
 pub(crate) use programs::{API_SERVER, CONTROLLERS, ETCD, Programs, SCHEDULER};
 use workspace::Workspace;
-pub(crate) use workspace::prepare_log;
 
 use crate::{api::Access, apiserver::NO_PROTOBUF, context::Audit, error::Result};
 

@@ -90,6 +90,9 @@ impl Workspace {
             Some(folder) => prepare_log(folder, &file_name)?,
             None => self.path(&file_name),
         };
+
+        write_private(&path, "")
+            .map_err(|error| Error::input(format!("cannot write {}", path.display())).because(error))?;
         Ok(Log::new(path, self.secrets()))
     }
 }
@@ -97,7 +100,7 @@ impl Workspace {
 /// Makes the folder, and returns the absolute path of a log that does not exist yet.
 ///
 /// An earlier file of that name is removed, since it would pass on its mode, and a link would be written through.
-pub(crate) fn prepare_log(folder: &Path, file_name: &str) -> Result<PathBuf> {
+fn prepare_log(folder: &Path, file_name: &str) -> Result<PathBuf> {
     let failed = |error| Error::input(format!("cannot keep logs in {}", folder.display())).because(error);
     fs::create_dir_all(folder).map_err(failed)?;
 

@@ -219,9 +219,9 @@ fn serve_logs_its_steps() {
 fn the_log_of_a_program_that_fails_to_start_is_kept_without_credentials() {
     let folder = Folder::new();
     let with = format!("scheduler={}", write_program(&folder, "leaky", LEAKY_PROGRAM));
-    let done = folder.start(SMALL, &["--with", &with]).finish().exits(3).says("logs: out/logs");
+    let done = folder.start(SMALL, &["--with", &with]).finish().exits(3).says("logs: out/kwok-sim-logs");
 
-    let log = read_private(&folder.path("out/logs/kube-scheduler.log"));
+    let log = read_private(&folder.path("out/kwok-sim-logs/kube-scheduler.log"));
     assert!(log.contains("BEGIN PRIVATE KEY") && log.contains("current-context"), "{log}");
     for secret in credentials_in(&fs::read_to_string(folder.path("copy")).unwrap()) {
         assert!(!log.contains(&secret), "{log}");
@@ -233,13 +233,12 @@ fn the_log_of_a_program_that_fails_to_start_is_kept_without_credentials() {
 fn the_log_of_an_exec_command_is_kept_without_the_token_when_the_run_fails() {
     let folder = Folder::new();
     let flags = ["--exec", r#"tee copy < "$KUBECONFIG"; exit 7"#];
-    folder.start("scale('configmap', 'c', 1) sleep '1h'", &flags).finish().exits(3).says("logs: out/logs");
+    folder.start("scale('configmap', 'c', 1) sleep '1h'", &flags).finish().exits(3);
 
     let copy = fs::read_to_string(folder.path("copy")).unwrap();
     let token = &credentials_in(&copy)[0];
     let masked = copy.replace(token, &"*".repeat(token.len()));
-    assert_eq!(read_private(&folder.path("out/logs/exec-1.log")), masked);
-    assert_eq!(read_private(&folder.path("out/exec-1.log")), masked);
+    assert_eq!(fs::read_to_string(folder.path("out/exec-1.log")).unwrap(), masked);
 }
 
 #[test]
@@ -251,30 +250,48 @@ fn each_run_of_ab_keeps_its_own_logs() {
 
     for side in ["base", "new"] {
         for run in [format!("warm-up/{side}"), format!("{side}/run-001")] {
-            let log = read_private(&folder.path(&format!("out/{run}/logs/exec-1.log")));
+            let log = fs::read_to_string(folder.path(&format!("out/{run}/exec-1.log"))).unwrap();
             assert!(log.starts_with(side), "{run}: {log}\n{}", done.stderr);
         }
     }
 }
 
+/// Runs with a scheduler that only writes a line to its log and fails.
+fn run_with_dying_scheduler(folder: &Folder) {
+    let with = format!("scheduler={}", write_program(folder, "dying", "#!/bin/sh\necho theirs\nexit 1\n"));
+    folder.start(SMALL, &["--with", &with]).finish().exits(3).says("theirs");
+}
+
 #[test]
-fn the_logs_of_an_earlier_run_are_removed_and_other_files_stay() {
+fn the_logs_of_an_earlier_run_are_removed() {
     let folder = Folder::new();
-    folder.start(SMALL, &["--exec", "sleep 999"]).finish().exits(0);
-    folder.write("out/logs/notes.log", "mine");
+    run_with_dying_scheduler(&folder);
+    assert!(folder.path("out/kwok-sim-logs/kube-scheduler.log").exists());
+
+    folder.start(SMALL, &[]).finish().exits(0);
+    assert!(!folder.path("out/kwok-sim-logs").exists());
+}
+
+#[test]
+fn the_users_own_files_beside_the_report_stay() {
+    let folder = Folder::new();
+    let own = ["out/logs/kube-scheduler.log", "out/kube-scheduler.log", "out/kwok-sim-logs/notes.log"];
+    let paths = own.map(|path| folder.write(path, "mine"));
+
+    run_with_dying_scheduler(&folder);
     folder.start(SMALL, &[]).finish().exits(0);
 
-    assert!(!folder.path("out/logs/exec-1.log").exists());
-    assert!(!folder.path("out/exec-1.log").is_symlink());
-    assert!(folder.path("out/logs/notes.log").exists());
+    for path in paths {
+        assert_eq!(fs::read_to_string(&path).unwrap(), "mine", "{path}");
+    }
 }
 
 #[test]
 fn a_link_in_place_of_a_log_is_not_written_through() {
     let folder = Folder::new();
-    let precious = folder.write("out/logs/precious", "mine");
-    std::os::unix::fs::symlink(&precious, folder.path("out/logs/exec-1.log")).unwrap();
-    folder.start(SMALL, &["--exec", "echo theirs; sleep 999"]).finish().exits(0);
+    let precious = folder.write("out/kwok-sim-logs/precious", "mine");
+    std::os::unix::fs::symlink(&precious, folder.path("out/kwok-sim-logs/kube-scheduler.log")).unwrap();
+    run_with_dying_scheduler(&folder);
 
     assert_eq!(fs::read_to_string(precious).unwrap(), "mine");
 }
@@ -288,7 +305,7 @@ fn the_logs_of_the_local_cluster_are_kept_without_credentials() {
 
     let secrets = credentials_in(&fs::read_to_string(folder.path("copy")).unwrap());
     for program in ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"] {
-        let log = read_private(&folder.path(&format!("out/logs/{program}.log")));
+        let log = read_private(&folder.path(&format!("out/kwok-sim-logs/{program}.log")));
         assert!(!log.is_empty(), "{program}");
         assert!(secrets.iter().all(|secret| !log.contains(secret)), "{program}");
     }
