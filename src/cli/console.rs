@@ -72,12 +72,13 @@ impl Console {
 
     /// Writes to stdout. `text` brings its own line ends.
     pub fn result(&self, text: &str) {
-        let written = if io::stdout().is_terminal() {
-            self.bars.suspend(|| io::stdout().write_all(escape_controls(text).as_bytes()))
-        } else {
-            // The bars' lock is not taken, since whoever holds it may be waiting for a slow stderr.
-            io::stdout().write_all(text.as_bytes())
-        };
+        let is_terminal = io::stdout().is_terminal();
+        let text = if is_terminal { &escape_controls(text) } else { text };
+        let write = || io::stdout().write_all(text.as_bytes());
+
+        // The bars' lock is taken only where they share the screen, since its holder may be waiting for a slow stderr.
+        let shares_screen_with_bars = is_terminal && io::stderr().is_terminal();
+        let written = if shares_screen_with_bars { self.bars.suspend(write) } else { write() };
 
         if let Err(error) = written {
             self.stdout_failure.get_or_init(|| error);
@@ -92,6 +93,14 @@ impl Console {
             // With stderr gone there is nowhere left to complain.
             None => _ = self.bars.suspend(|| writeln!(io::stderr(), "{line}")),
         }
+    }
+
+    /// Writes a line to stderr just before the process exits. What is left of the log is dropped in its favour.
+    pub fn last_message(&self, line: &str) {
+        if let Some(queue) = &self.queue {
+            queue.drop_waiting_lines();
+        }
+        self.message(line);
     }
 
     pub fn warn(&self, warning: &str) {
@@ -122,7 +131,7 @@ impl Console {
         self.flush_within(Duration::MAX);
     }
 
-    /// The same, but gives up if stderr is stalled.
+    /// Waits for the same, but for no more than a second.
     pub fn flush_briefly(&self) {
         self.flush_within(BRIEF_FLUSH);
     }

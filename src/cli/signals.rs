@@ -88,7 +88,9 @@ impl Signals {
 }
 
 impl Drop for Signals {
-    /// Waits for the log to be written while signals can still end that wait. Afterwards they are ignored.
+    /// Waits for the log to be written while a signal can still end that wait.
+    ///
+    /// tokio never removes its handlers, so once this is dropped, SIGINT and SIGTERM no longer end the process.
     fn drop(&mut self) {
         self.console.flush();
     }
@@ -109,7 +111,7 @@ async fn respond(
 
     streams.next().await;
     if let Some(words) = &*last_words.lock() {
-        console.message(words);
+        console.last_message(words);
     }
     console.flush_briefly();
     std::process::exit(Exit::Interrupted.code().into());

@@ -17,7 +17,7 @@ use crate::{context::spawn_thread, error::Result};
 /// While this many bytes wait, further lines of the log are left out and counted.
 const MOST_WAITING_BYTES: usize = 4 << 20;
 /// The bars are cleared and drawn again once for this many lines.
-const LINES_A_REDRAW: usize = 256;
+const LINES_PER_REDRAW: usize = 256;
 
 #[derive(Default)]
 pub(super) struct StderrQueue {
@@ -34,6 +34,8 @@ struct Backlog {
     left_out: u64,
     /// The writer has taken lines that it has not written yet.
     is_writing: bool,
+    /// The writer is to drop those lines, since the process is about to exit.
+    is_batch_dropped: bool,
 }
 
 impl StderrQueue {
@@ -49,6 +51,12 @@ impl StderrQueue {
     pub fn push_message(&self, line: String) {
         self.backlog.lock().push(line);
         self.changed.notify_all();
+    }
+
+    /// Drops every line that is still waiting, so that the next one is written at once.
+    pub fn drop_waiting_lines(&self) {
+        let mut backlog = self.backlog.lock();
+        *backlog = Backlog { is_writing: backlog.is_writing, is_batch_dropped: true, ..Backlog::default() };
     }
 
     /// Adds a line of the log, unless the queue is full.
@@ -71,7 +79,10 @@ impl StderrQueue {
 
     fn write_for_ever(&self, bars: &MultiProgress) {
         loop {
-            for lines in self.next_batch().chunks(LINES_A_REDRAW) {
+            for lines in self.next_batch().chunks(LINES_PER_REDRAW) {
+                if self.backlog.lock().is_batch_dropped {
+                    break;
+                }
                 bars.suspend(|| write_lines(lines));
             }
 
@@ -129,6 +140,15 @@ mod tests {
 
         let warning = "warning: the log lacks 2 lines here, since stderr was read too slowly\n";
         assert_eq!(queue.next_batch()[1..], [warning]);
+    }
+
+    #[test]
+    fn last_words_do_not_wait_behind_the_log() {
+        let queue = full_queue();
+        queue.drop_waiting_lines();
+        queue.push_message("to clean up\n".into());
+
+        assert_eq!(queue.next_batch(), ["to clean up\n"]);
     }
 
     #[test]
