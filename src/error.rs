@@ -27,7 +27,8 @@ pub enum ErrorKind {
 
 /// A failure, with its place and cause in the message.
 ///
-/// Where another error caused it, such as an [`std::io::Error`], [`std::error::Error::source`] gives that one.
+/// Where another error caused it, such as an [`std::io::Error`], [`std::error::Error::source`] gives that one. The
+/// message holds its text already. Any other type of source may change between releases.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,

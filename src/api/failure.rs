@@ -14,6 +14,28 @@ use crate::{
 
 /// A 500 whose message has one of these parts would be the same on any retry.
 const LASTING_FAULTS: [&str; 4] = ["too large", "larger than max", "does not exist", "denied the request"];
+/// The values of apimachinery's `StatusReason`.
+const STATUS_REASONS: [&str; 19] = [
+    "Unauthorized",
+    "Forbidden",
+    "NotFound",
+    "AlreadyExists",
+    "Conflict",
+    "Gone",
+    "Invalid",
+    "ServerTimeout",
+    "StorageReadError",
+    "Timeout",
+    "TooManyRequests",
+    "BadRequest",
+    "MethodNotAllowed",
+    "NotAcceptable",
+    "RequestEntityTooLarge",
+    "UnsupportedMediaType",
+    "InternalError",
+    "Expired",
+    "ServiceUnavailable",
+];
 const MAX_MESSAGE_CHARACTERS: usize = 600;
 
 /// At which step an attempt failed.
@@ -147,9 +169,8 @@ impl Failure {
     fn write_code_and_reason(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.code.unwrap_or_default())?;
 
-        // Kubernetes' own reasons are single words, but a webhook may put its whole message there.
-        let is_one_word = !self.reason.is_empty() && self.reason.bytes().all(|byte| byte.is_ascii_alphabetic());
-        if is_one_word {
+        // A webhook may put any text into the reason, so only Kubernetes' own are shown.
+        if STATUS_REASONS.contains(&self.reason.as_str()) {
             write!(f, " {}", self.reason)?;
         }
         Ok(())
@@ -342,6 +363,11 @@ mod tests {
         assert_eq!(refusal(422, "Invalid", "bad value: hunter2").class().to_string(), "422 Invalid");
         assert_eq!(broken("hunter2").class().to_string(), "connection failed");
         assert_eq!(Failure::unreadable(&create(), "hunter2").class().to_string(), "unreadable");
+    }
+
+    #[test]
+    fn the_class_leaves_out_a_reason_that_is_not_one_of_kubernetes() {
+        assert_eq!(refusal(403, "swordfish", "denied").class().to_string(), "403");
     }
 
     #[test]
