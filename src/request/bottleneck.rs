@@ -66,14 +66,14 @@ impl Observations {
         }
     }
 
-    fn explain_delay(&self, label: &str, Plan { turn, ready, slot_wait }: Plan, limits: &Limits, audit: &Audit) {
+    fn explain_delay(&self, label: &str, Plan { place, ready, slot_wait }: Plan, limits: &Limits, audit: &Audit) {
         if self.has_own_pace
-            && let Some(delay) = self.notable_delay(turn.due, turn.wanted)
+            && let Some(delay) = self.notable_delay(place.due, place.wanted)
         {
             audit.warn(format!("{label}: the cap of qps stretched its pace by {}", duration::show(delay)));
         }
 
-        let Some(delay) = self.notable_delay(ready, turn.due) else { return };
+        let Some(delay) = self.notable_delay(ready, place.due) else { return };
         let culprit = if slot_wait > delay / 2 {
             format!("a concurrency of {} was too low for the offered rate", limits.concurrency)
         } else {

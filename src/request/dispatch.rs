@@ -84,7 +84,7 @@ impl Dispatcher {
         let has_own_pace = !matches!(self.operation.pace.speed, Speed::Unpaced | Speed::Burst);
         let mut observations = Observations::new(context.clock.now(), has_own_pace);
 
-        // All calls without a pace share the default rate, so they continue each other under one empty name.
+        // Calls without a pace use one empty name, so each continues the pace of the last one that ended.
         let pace_name = if has_own_pace { self.operation.label.clone() } else { String::new() };
         let mut lane = pacer.open(ramp, pace_name);
 

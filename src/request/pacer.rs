@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::Limits;
 use crate::{
     context::Clock,
-    schedule::{Backlog, CatchUp, LaneId, Planner, Slot, Turn, UsualSpeed, Wanted},
+    schedule::{Backlog, CatchUp, LaneId, Place, Planner, Turn, UsualSpeed, Wanted},
 };
 
 /// Timers are late by this much at most in a healthy run. A longer lapse is not made up in one burst.
@@ -31,8 +31,8 @@ struct Shared {
     /// The catch-up of all lanes together, under the cap.
     overall: CatchUp,
     last_freed: Freed,
-    /// The last turn of each pace that has just ended, so that many small calls go no faster than one large one.
-    recent: HashMap<String, Slot>,
+    /// The last place of each pace that has just ended, so that many small calls go no faster than one large one.
+    recent: HashMap<String, Place>,
 }
 
 /// The moment at which a request gave up its slot.
@@ -52,7 +52,7 @@ struct TakenSlot {
 /// A request's place in its schedule.
 #[derive(Clone, Copy)]
 pub(super) struct Plan {
-    pub turn: Slot,
+    pub place: Place,
     /// When the request could have gone, had the generator been on time.
     pub ready: Duration,
     /// How much of the time from due to ready is owed to the limit on requests in flight, and not to the server.
@@ -75,7 +75,7 @@ pub(super) struct Lane {
     id: Option<LaneId>,
     state: Arc<LaneState>,
     name: String,
-    previous: Option<Slot>,
+    previous: Option<Place>,
     backlog: Backlog,
 }
 
@@ -128,11 +128,11 @@ impl Pacer {
     }
 
     /// Waits until the lane's next request is due. `None` means that its schedule is over.
-    async fn next_turn(&self, id: LaneId) -> Option<Slot> {
+    async fn next_place(&self, id: LaneId) -> Option<Place> {
         loop {
             let turn = self.shared.lock().planner.take(id, self.clock.now());
             match turn {
-                Turn::Due(turn) => return Some(turn),
+                Turn::Due(place) => return Some(place),
                 Turn::NotBefore(at) => self.clock.sleep_until(at).await,
                 Turn::Finished => return None,
             }
@@ -224,11 +224,11 @@ impl Lane {
             return Some(self.permit(None, slot));
         };
 
-        let turn = pacer.next_turn(id).await?;
-        let distance = self.previous.map_or(Duration::ZERO, |previous| turn.due - previous.due);
-        self.previous = Some(turn);
+        let place = pacer.next_place(id).await?;
+        let distance = self.previous.map_or(Duration::ZERO, |previous| place.due - previous.due);
+        self.previous = Some(place);
 
-        let mut admission = self.state.catch_up.lock().admit(turn.due, distance, pacer.clock.now());
+        let mut admission = self.state.catch_up.lock().admit(place.due, distance, pacer.clock.now());
         pacer.clock.sleep_until(admission.allowed).await;
 
         let slot = pacer.take_slot().await?;
@@ -237,15 +237,15 @@ impl Lane {
 
         // The cap holds a backlog back for the server's sake, so that wait is latency and not lag.
         let held_by_cap = pacer.pass_cap(admission.allowed).await;
-        let is_in_backlog = admission.ready > turn.due;
+        let is_in_backlog = admission.ready > place.due;
         if is_in_backlog {
             admission.ready += held_by_cap;
         }
         self.state.catch_up.lock().held_until(&admission);
 
-        let delay = admission.ready.saturating_sub(turn.due);
+        let delay = admission.ready.saturating_sub(place.due);
         let slot_wait = self.backlog.advance(delay, slot.freed.was_usual);
-        Some(self.permit(Some(Plan { turn, ready: admission.ready, slot_wait }), slot))
+        Some(self.permit(Some(Plan { place, ready: admission.ready, slot_wait }), slot))
     }
 
     fn permit(&self, plan: Option<Plan>, slot: TakenSlot) -> Permit {
@@ -273,7 +273,7 @@ impl Permit {
         let Some(plan) = self.plan else { return };
         let pacer = &self.lane.pacer;
 
-        let allowed = self.lane.catch_up.lock().admit_retry(plan.turn.gap, pacer.clock.now());
+        let allowed = self.lane.catch_up.lock().admit_retry(plan.place.gap, pacer.clock.now());
         pacer.clock.sleep_until(allowed).await;
         pacer.pass_cap(allowed).await;
     }

@@ -131,7 +131,7 @@ impl Sender<'_> {
 
         let lag = could_go.saturating_sub(plan.ready);
         context.audit.evidence().lag.record(lag);
-        Cause { scope, start: plan.turn.due + lag, gap: plan.turn.gap, object: None }
+        Cause { scope, start: plan.place.due + lag, gap: plan.place.gap, object: None }
     }
 }
 
@@ -149,7 +149,7 @@ struct Attempts<'a> {
 }
 
 impl Retryable for Attempts<'_> {
-    /// An error in this result is kwok-sim's own verdict, and is never retried. The server's refusals are `Failure`s.
+    /// An error in this result is final and is never retried, whereas a `Failure` may be.
     type Output = Result<Outcome>;
 
     async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {

@@ -15,4 +15,4 @@ pub(crate) use blame::{Backlog, UsualSpeed};
 pub(crate) use catch_up::CatchUp;
 pub(crate) use delay::{Delay, fractions};
 pub(crate) use pace::{Arrivals, Pace, Speed, Wanted, check_rate};
-pub(crate) use planner::{LaneId, Planner, Slot, Turn};
+pub(crate) use planner::{LaneId, Place, Planner, Turn};

@@ -12,7 +12,7 @@ pub(crate) struct LaneId(u64);
 
 /// One request's place in the plan.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Slot {
+pub(crate) struct Place {
     /// When the call's own pace wants the request.
     pub wanted: Duration,
     /// When the cap allows it. This is never before `wanted`.
@@ -24,7 +24,7 @@ pub(crate) struct Slot {
 /// What a lane gets when it asks for its next request.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Turn {
-    Due(Slot),
+    Due(Place),
     /// Nothing of this lane is due before this time.
     NotBefore(Duration),
     Finished,
@@ -34,19 +34,19 @@ pub(crate) enum Turn {
 struct Lane {
     start: Duration,
     ramp: Wanted,
-    /// The first request that has no slot yet.
+    /// The first request that has no place yet.
     upcoming: Option<Arrival>,
-    /// Slots that are due and not yet taken. Planning goes on while a stalled server holds these back, so
+    /// Places that are due and not yet taken. Planning goes on while a stalled server holds these back, so
     /// that a call which starts meanwhile cannot move them later and hide the stall.
-    backlog: VecDeque<Slot>,
-    /// The planner's serial when this lane last got a slot. Of two lanes that tie, the lower goes first.
+    backlog: VecDeque<Place>,
+    /// The planner's serial when this lane last got a place. Of two lanes that tie, the lower goes first.
     last_turn: u64,
 }
 
-/// Hands out slots to all lanes, at least one interval apart.
+/// Hands out places to all lanes, at least one interval apart.
 pub(crate) struct Planner {
     interval: Duration,
-    /// The earliest due time that the cap allows for the next slot.
+    /// The earliest due time that the cap allows for the next place.
     next_free: Duration,
     lanes: BTreeMap<LaneId, Lane>,
     /// A counter that numbers both lanes and turns.
@@ -84,8 +84,8 @@ impl Planner {
     pub fn take(&mut self, id: LaneId, now: Duration) -> Turn {
         loop {
             let Some(lane) = self.lanes.get_mut(&id) else { return Turn::Finished };
-            if let Some(slot) = lane.backlog.pop_front() {
-                return Turn::Due(slot);
+            if let Some(place) = lane.backlog.pop_front() {
+                return Turn::Due(place);
             }
 
             let Some(upcoming) = lane.upcoming else { return Turn::Finished };
@@ -94,29 +94,29 @@ impl Planner {
                 return Turn::NotBefore(earliest);
             }
 
-            // The slot may go to another lane, in which case this one asks again.
+            // The place may go to another lane, in which case this one asks again.
             self.plan_one();
         }
     }
 
-    /// Gives the next slot to the lane that can use it first. Lanes that tie take turns.
+    /// Gives the next place to the lane that can use it first. Lanes that tie take turns.
     fn plan_one(&mut self) {
         let candidates = self.lanes.values_mut().filter_map(|lane| {
             let upcoming = lane.upcoming?;
             let wanted = lane.start + upcoming.offset;
-            let slot = Slot { wanted, due: wanted.max(self.next_free), gap: upcoming.gap.max(self.interval) };
-            Some((slot, lane))
+            let place = Place { wanted, due: wanted.max(self.next_free), gap: upcoming.gap.max(self.interval) };
+            Some((place, lane))
         });
-        let Some((slot, lane)) = candidates.min_by_key(|(slot, lane)| (slot.due, lane.last_turn)) else { return };
+        let Some((place, lane)) = candidates.min_by_key(|(place, lane)| (place.due, lane.last_turn)) else { return };
 
         self.serial += 1;
         lane.last_turn = self.serial;
         lane.upcoming = lane.ramp.next();
-        lane.backlog.push_back(slot);
+        lane.backlog.push_back(place);
 
         // Without a cap, lanes never hold each other back.
         if !self.interval.is_zero() {
-            self.next_free = slot.due + self.interval;
+            self.next_free = place.due + self.interval;
         }
     }
 }
@@ -135,14 +135,14 @@ mod tests {
         start: Duration,
     }
 
-    /// The slots of each call, when the planner is asked every `step`.
-    fn plan(cap: f64, calls: &[Call], step: Duration) -> Vec<Vec<Slot>> {
+    /// The places of each call, when the planner is asked every `step`.
+    fn plan(cap: f64, calls: &[Call], step: Duration) -> Vec<Vec<Place>> {
         let mut planner = Planner::new(Some(cap));
         let mut lanes = vec![None; calls.len()];
-        let mut slots = vec![Vec::new(); calls.len()];
+        let mut places = vec![Vec::new(); calls.len()];
         let mut now = Duration::ZERO;
 
-        while slots.iter().zip(calls).any(|(taken, call)| taken.len() < call.count) {
+        while places.iter().zip(calls).any(|(taken, call)| taken.len() < call.count) {
             for (lane, call) in lanes.iter_mut().zip(calls) {
                 if lane.is_none() && call.start <= now {
                     let ramp = call.pace.wanted(call.count, Some(cap)).unwrap();
@@ -150,15 +150,15 @@ mod tests {
                 }
             }
 
-            for (lane, taken) in lanes.iter().zip(&mut slots) {
+            for (lane, taken) in lanes.iter().zip(&mut places) {
                 let Some(lane) = *lane else { continue };
-                while let Turn::Due(slot) = planner.take(lane, now) {
-                    taken.push(slot);
+                while let Turn::Due(place) = planner.take(lane, now) {
+                    taken.push(place);
                 }
             }
             now += step;
         }
-        slots
+        places
     }
 
     fn even(speed: Speed) -> Pace {
@@ -187,17 +187,17 @@ mod tests {
 
         #[test]
         fn the_schedule_never_exceeds_its_rate(cap in 10.0..400.0, calls in prop::collection::vec(any_call(), 1..5)) {
-            let mut slots = plan(cap, &calls, Duration::from_millis(20)).concat();
-            slots.sort_by_key(|slot| slot.due);
-            prop_assert_eq!(slots.len(), calls.iter().map(|call| call.count).sum::<usize>());
-            prop_assert!(slots.iter().all(|slot| slot.due >= slot.wanted));
-            prop_assert!(slots.windows(2).all(|pair| (pair[1].due - pair[0].due).as_secs_f64() >= 1.0 / cap));
+            let mut places = plan(cap, &calls, Duration::from_millis(20)).concat();
+            places.sort_by_key(|place| place.due);
+            prop_assert_eq!(places.len(), calls.iter().map(|call| call.count).sum::<usize>());
+            prop_assert!(places.iter().all(|place| place.due >= place.wanted));
+            prop_assert!(places.windows(2).all(|pair| (pair[1].due - pair[0].due).as_secs_f64() >= 1.0 / cap));
         }
 
         #[test]
         fn due_times_do_not_depend_on_when_they_are_asked_for(calls in prop::collection::vec(any_call(), 1..5)) {
             let dues = |step| {
-                let mut dues: Vec<_> = plan(50.0, &calls, step).concat().iter().map(|slot| slot.due).collect();
+                let mut dues: Vec<_> = plan(50.0, &calls, step).concat().iter().map(|place| place.due).collect();
                 dues.sort();
                 dues
             };
@@ -210,7 +210,7 @@ mod tests {
         let burst = Call { pace: even(Speed::Burst), count: 1000, start: Duration::ZERO };
         let ramp = Call { pace: even(Speed::Rate(10.0)), count: 20, start: Duration::from_secs(1) };
 
-        let slots = plan(100.0, &[burst, ramp], Duration::from_millis(1));
-        assert!(slots[1].iter().all(|slot| slot.due - slot.wanted <= Duration::from_millis(10)));
+        let places = plan(100.0, &[burst, ramp], Duration::from_millis(1));
+        assert!(places[1].iter().all(|place| place.due - place.wanted <= Duration::from_millis(10)));
     }
 }
