@@ -20,7 +20,7 @@ use crate::{
     report,
 };
 
-const RUNS_A_SIDE: usize = 10;
+const RUNS_PER_SIDE: usize = 10;
 /// The number of the round whose runs are not compared.
 const WARM_UP: usize = 0;
 /// The flags of `ab` that `run` does not have. Each takes a value.
@@ -75,7 +75,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         base,
         new,
         folder: flags.common.folder(&scenario.name)?,
-        rounds: flags.common.repeat.unwrap_or(RUNS_A_SIDE),
+        rounds: flags.common.repeat.unwrap_or(RUNS_PER_SIDE),
     };
     experiment.remove_earlier()?;
 

@@ -96,7 +96,7 @@ struct LoadFlags {
     kubelet_start: Option<Duration>,
 }
 
-/// One `--set`. It has no `Debug`, since its value may be a credential.
+/// One `--set`. It has no `Debug`, so that its value cannot reach the log.
 #[derive(Clone)]
 struct Assignment {
     name: String,

@@ -134,9 +134,10 @@ impl Leases {
         let mut switches = 0;
 
         loop {
-            let call = match exists {
-                true => Call::patch(&self.resource, key, Patch::Merge, &lease),
-                false => create(&self.resource, key, &lease),
+            let call = if exists {
+                Call::patch(&self.resource, key, Patch::Merge, &lease)
+            } else {
+                create(&self.resource, key, &lease)
             };
             let failure = match self.api.read::<WithMetadata>(&call).await {
                 Ok(written) => return Ok(written.metadata.uid),

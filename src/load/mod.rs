@@ -2,7 +2,7 @@
 //!
 //! [`Load`] only wires two kinds of parts together. A command, such as [`Scaler`], does what one Lua call asks for.
 //! The parts in [`Shared`] keep what lasts between calls, each behind its own methods. Measured writes go through the
-//! request layer, and all other requests through the control connection.
+//! request layer, watches through `watch`, and all other requests through the control connection.
 
 mod apply;
 mod borrowed;

@@ -1,7 +1,7 @@
 //! Latencies, counts and rates, by metric and phase.
 //!
-//! A *clock* is one measurement in progress. It starts when its request is due, and stops when the answer or the
-//! awaited state arrives. A clock that stops well gives a *sample*.
+//! A *clock* is one measurement in progress. It starts at its [`Cause`], and stops when the answer or the awaited
+//! state arrives. A clock that stops well gives a *sample*.
 //!
 //! This module imports only `input` and `error`. It does no I/O, takes no lock and never reads the time: callers pass
 //! each instant as a `Duration` since the run's start.
@@ -39,7 +39,8 @@ pub(crate) use timings::Timing;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Cause {
     pub scope: Scope,
-    /// When the request was due.
+    /// When the clock starts. For a paced request, that is its due time plus the generator's own lag. In a closed loop
+    /// and for `service.*` it is the time of sending, and for a pod that a controller made it is the pod's first sight.
     pub start: Duration,
     /// The planned time until the next request is due. It is zero without a schedule.
     pub gap: Duration,

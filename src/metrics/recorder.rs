@@ -16,7 +16,7 @@ struct Metric {
     key: MetricKey,
     /// The samples, by the names of the phases around them. Runs of one phase share a histogram, to save memory.
     series: BTreeMap<StackId, Series>,
-    /// The time that rates are taken over, which is kept for each run of a phase.
+    /// The time that rates are taken over, which is kept for each scope.
     windows: BTreeMap<Scope, Window>,
     timeline: Timeline,
 }

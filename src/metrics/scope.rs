@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, time::Duration};
 
-/// One run of a phase, or one stretch between phases. The default is the stretch with which a script begins.
+/// One run of a phase, all runs of a scheduled phase, or one stretch between phases.
+///
+/// The default is the stretch with which a script begins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Scope(u32);
 

@@ -27,9 +27,9 @@ impl Interval {
 /// The window of one metric in one scope.
 #[derive(Clone, Copy)]
 pub(super) struct Window {
-    /// From when the first request was due until the last clock finished.
+    /// From the first clock's start until the last clock finished.
     pub active: Interval,
-    /// From when the first request was due until the last one's gap ended.
+    /// From the first clock's start until the last one's gap ended.
     pub offered: Interval,
     /// When the latest clock started.
     last_start: Duration,
@@ -118,7 +118,7 @@ impl Intervals {
 
     /// The rate of `count` samples, per second. One sample has no rate.
     pub fn rate(&self, count: u64) -> Option<f64> {
-        // With fewer than two samples an interval, the intervals have no rate of their own, so the time between counts.
+        // If the intervals average fewer than two samples, they have no rate, so the time between them counts too.
         let are_single_samples = count < 2 * self.0.len() as u64;
         let length = if are_single_samples { self.span() } else { self.length() };
         if count < 2 || length.is_zero() {

@@ -1,7 +1,7 @@
 //! Cluster API node groups, scaled by the rules of cluster-autoscaler.
 //!
 //! This module owns what the run has asked of each group, and the background tasks that play a machine controller
-//! or time a change. It reaches the cluster and the state only through the parts that `load` shares.
+//! or time a change. It reaches the cluster and the state only through `load`.
 
 mod controller;
 mod create;

@@ -58,7 +58,10 @@ impl NodeGroup {
             let history = &mut *self.history.lock();
             history.nodes.extend(machines.iter().filter_map(Machine::node));
             history.changes.push(Change { goal, metric, cause, answered, controller_wait: Duration::ZERO });
-            std::mem::replace(&mut history.is_followed, true)
+
+            let was_followed = history.is_followed;
+            history.is_followed = true;
+            was_followed
         });
 
         if !was_followed {
@@ -103,8 +106,9 @@ impl NodeGroup {
     /// Ends the clocks of the changes that are complete, and returns the group's Machines.
     pub(super) fn end_clocks(&self, state: &mut State, ownership: &Ownership) -> Vec<Machine> {
         let machines = ownership.machines_in(&state[self.machines.table]);
+        let ready = self.count_ready(state, &machines);
 
-        let is_reached = |change: &mut Change| self.is_reached(&change.goal, state, &machines);
+        let is_reached = |change: &mut Change| self.is_reached(&change.goal, state, &machines, ready);
         let reached: Vec<Change> = self.history.lock().changes.extract_if(.., is_reached).collect();
 
         // The watch's own stamp ends a clock, so that the time until this look is no part of a sample.
@@ -116,9 +120,9 @@ impl NodeGroup {
         machines
     }
 
-    fn is_reached(&self, goal: &Goal, state: &State, machines: &[Machine]) -> bool {
+    fn is_reached(&self, goal: &Goal, state: &State, machines: &[Machine], ready: u64) -> bool {
         match goal {
-            Goal::Grown(size) => self.count_ready(state, machines) >= *size,
+            Goal::Grown(size) => ready >= *size,
             Goal::Shrunk { size, nodes } => {
                 let nodes_left = nodes.iter().filter(|node| self.node_exists(state, node)).count();
                 machines.len().max(nodes_left) as u64 <= *size

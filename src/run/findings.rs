@@ -15,7 +15,7 @@ use crate::{
     cluster::{Cluster, Programs},
     context::Context,
     error::{Error, ErrorKind},
-    metrics::{Second, Summaries, Timing},
+    metrics::{Second, Snapshot, Summaries, Timing},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -47,6 +47,14 @@ struct Figures {
     samples: Samples,
 }
 
+/// What the state holds when the run ends.
+struct Measured {
+    series: BTreeMap<String, Vec<Second>>,
+    timings: Option<Vec<Timing>>,
+    snapshot: Snapshot,
+    lost_members: u64,
+}
+
 impl<'a> Findings<'a> {
     /// The run counts as started at this call.
     pub fn new(settings: &'a Settings, cluster: &'a Cluster, run_id: &'a str) -> Self {
@@ -60,13 +68,15 @@ impl<'a> Findings<'a> {
         figures.ended = context.clock.now();
         figures.samples = samples;
 
-        let mut lost_members = 0;
-        let snapshot = connection.tracker.read(|state| {
-            figures.series = state.metrics.timelines();
-            figures.timings = state.metrics.timings();
-            lost_members = state.lost_members();
-            state.metrics.snapshot(figures.ended)
+        // All is read under one lock, so that the series, the timings and the summaries agree.
+        let Measured { series, timings, snapshot, lost_members } = connection.tracker.read(|state| Measured {
+            series: state.metrics.timelines(),
+            timings: state.metrics.timings(),
+            snapshot: state.metrics.snapshot(figures.ended),
+            lost_members: state.lost_members(),
         });
+        figures.series = series;
+        figures.timings = timings;
         figures.metrics = snapshot.summaries();
 
         let audit = &context.audit;

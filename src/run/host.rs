@@ -35,7 +35,7 @@ fn ticks(text: &str) -> f64 {
     text.parse().unwrap_or(0.0)
 }
 
-fn ticks_a_second() -> f64 {
+fn ticks_per_second() -> f64 {
     rustix::param::clock_ticks_per_second() as f64
 }
 
@@ -72,7 +72,7 @@ pub(super) fn cpu_time() -> Option<CpuTime> {
 
         // The fourth and fifth times are idle time and waits for I/O. Those after the eighth repeat parts of the
         // first two.
-        let seconds: Vec<f64> = fields.take(8).map(|text| ticks(text) / ticks_a_second()).collect();
+        let seconds: Vec<f64> = fields.take(8).map(|text| ticks(text) / ticks_per_second()).collect();
         time.cores += 1;
         time.total_seconds += seconds.iter().sum::<f64>();
         time.idle_seconds += seconds.iter().skip(3).take(2).sum::<f64>();
@@ -146,6 +146,6 @@ impl Stat {
 
         let group = fields.clone().nth(2)?.parse().ok()?;
         let cpu_ticks: f64 = fields.skip(11).take(4).map(ticks).sum();
-        Some(Self { group, cpu_seconds: cpu_ticks / ticks_a_second() })
+        Some(Self { group, cpu_seconds: cpu_ticks / ticks_per_second() })
     }
 }

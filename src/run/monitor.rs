@@ -43,9 +43,9 @@ impl Monitor {
         });
         sampler.sample();
 
-        let spawn = |runtime: &Handle| runtime.spawn(context.halt.on_panic(measure_pauses(context.clone())));
+        let spawn_heartbeat = |runtime: &Handle| runtime.spawn(context.halt.on_panic(measure_pauses(context.clone())));
         let sampling = context.background.spawn(context.halt.on_panic(sampler.clone().run()));
-        let tasks = [spawn(&context.io), spawn(&context.background), sampling];
+        let tasks = [spawn_heartbeat(&context.io), spawn_heartbeat(&context.background), sampling];
         Self { sampler, tasks: tasks.map(AbortOnDropHandle::new).into() }
     }
 
@@ -89,17 +89,17 @@ impl Sampler {
 
     fn sample(&self) {
         let seconds = self.context.clock.now().as_millis() as f64 / 1e3;
-        let Samples { meter, contention, objects } = &mut *self.samples.lock();
+        let sizes: Vec<_> = self.tracker.read(|state| {
+            let tables = state.tables();
+            tables.map(|table| (table.resource().plural.to_string(), table.size())).collect()
+        });
 
+        let Samples { meter, contention, objects } = &mut *self.samples.lock();
         meter.sample(seconds, self.cluster.children().iter().chain(&self.execs.children));
         contention.sample(meter.cpu_seconds());
-
-        self.tracker.read(|state| {
-            for table in state.tables() {
-                let sizes = objects.entry(table.resource().plural.to_string()).or_default();
-                sizes.push((seconds, table.size()));
-            }
-        });
+        for (plural, size) in sizes {
+            objects.entry(plural).or_default().push((seconds, size));
+        }
     }
 }
 

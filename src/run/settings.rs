@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Settings {
     pub scenario: Scenario,
-    /// Overrides of the scenario's `args`. A value may be a credential.
+    /// Overrides of the scenario's `args`. The report stores them, but they are never logged.
     pub arguments: BTreeMap<String, String>,
     pub seed: u64,
     /// These win over the scenario's own `options`.

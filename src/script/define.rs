@@ -35,19 +35,19 @@ impl Session {
             let defaults = kind.parameters(&[edit])?;
             kind.defaults = serde_json::Value::clone(&defaults);
         }
-        kind.states.clear();
-        fields.optional("states", |what, given| self.add_states(&mut kind, what, given))?;
+        kind.states = fields.optional("states", |what, given| self.states(what, given))?.unwrap_or_default();
         kind.name = name;
 
         self.catalog.borrow_mut().add([kind]);
         Ok(())
     }
 
-    fn add_states(&self, kind: &mut Kind, what: &str, given: &Value) -> Result<()> {
+    fn states(&self, what: &str, given: &Value) -> Result<Vec<StateDefinition>> {
         let serde_json::Value::Object(states) = json::from_lua(what, given)? else {
             return Err(value::wrong(what, "a table from names to jq predicates", given));
         };
 
+        let mut definitions = Vec::new();
         for (name, code) in states {
             let is_reserved = matches!(name.as_str(), "gone" | "terminating");
             if is_reserved || name.contains(['/', '.']) {
@@ -56,9 +56,9 @@ impl Session {
             let Some(code) = code.as_str() else {
                 return Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string")));
             };
-            kind.states.push(StateDefinition { name, predicate: self.jq(code)? });
+            definitions.push(StateDefinition { name, predicate: self.jq(code)? });
         }
-        Ok(())
+        Ok(definitions)
     }
 
     /// Reads a minijinja template, or else the file's only KwokctlResource or its last one called `name`.

@@ -105,8 +105,8 @@ impl Session {
 
         // Another branch may have kept the script's thread busy meanwhile.
         let overslept = context.clock.now().saturating_sub(due);
-        let longest = &mut context.audit.evidence().longest_oversleep;
-        *longest = overslept.max(*longest);
+        let mut evidence = context.audit.evidence();
+        evidence.longest_oversleep = evidence.longest_oversleep.max(overslept);
         Ok(())
     }
 

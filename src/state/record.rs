@@ -48,7 +48,7 @@ pub(super) enum Deleter {
 }
 
 impl Deleter {
-    /// How the clock of a state ends that the object had yet to reach.
+    /// How a running clock ends if the object is deleted first.
     fn ends_clocks(self, at: Duration) -> End {
         match self {
             Self::Run => End::Abandoned(at),

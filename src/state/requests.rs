@@ -78,7 +78,7 @@ fn start_clocks(record: &mut Record, sent: &Sent, lifecycle: &Arc<Lifecycle>, me
                 record.updates.sent(sent.id, seen, lifecycle, sent.cause);
             }
         }
-        // The claim has lapsed, since another object has taken the name.
+        // A delete's claim lapses if another object takes the name before it is sent.
         Verb::Create | Verb::Delete => {}
     }
 }

@@ -60,6 +60,17 @@ pub(crate) struct Table {
     unseen_updates: usize,
 }
 
+/// Sorts members from the oldest to the youngest, by each field in turn.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Seniority<'a> {
+    call: u32,
+    /// Timestamps have whole seconds, so they order only the objects that no call of this run made.
+    created: i64,
+    /// Shorter names come first, so that serials which outgrow their digits still sort as numbers.
+    name_length: usize,
+    key: &'a Key,
+}
+
 /// What other modules may read.
 impl Table {
     pub fn resource(&self) -> &Resource {
@@ -100,14 +111,12 @@ impl Table {
             let record = self.record(key)?;
             let seen = record.settled()?;
 
-            // Timestamps have whole seconds, so they order only the objects that no call of this run made.
             let created = if record.call > 0 { 0 } else { seen.created };
-            // Shorter names come first, so that serials which outgrow their digits still sort as numbers.
-            members.push(((record.call, created, key.name().len()), key));
+            members.push(Seniority { call: record.call, created, name_length: key.name().len(), key });
         }
 
         members.sort_unstable();
-        Some(members.into_iter().map(|(_, key)| key.clone()).collect())
+        Some(members.into_iter().map(|member| member.key.clone()).collect())
     }
 
     /// The members that the run removed and that are not gone yet.

@@ -69,7 +69,7 @@ impl Update {
                 return 0;
             }
             Stage::AwaitingReaction { .. } if sight.version == self.previous.version => {}
-            // Another write of the run is no reaction, and what it ends is its own to time.
+            // This version is another write of the run, which times the states that it made the object leave.
             Stage::AwaitingReaction { .. } if self.other_writes.contains(&sight.version) && !is_new_generation => {
                 self.clocks.rule_out(left);
                 self.other_writes.retain(|version| *version > sight.version);

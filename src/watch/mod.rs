@@ -1,7 +1,7 @@
 //! One reflector for each resource that a run touches, which keeps that resource's table in the state current.
 //!
-//! This module only reads from the cluster, through `api`. Bytes are stamped on the `io` thread and decoded on the
-//! `background` one. It takes the state's lock to apply what it has decoded, and never decodes under that lock.
+//! This module only reads from the cluster, through `api`. A watch's bytes are stamped on the `io` thread and decoded on
+//! the `background` one. A first list is decoded on its caller's thread. Nothing is decoded under the state's lock.
 
 mod decode;
 mod event;
@@ -127,8 +127,13 @@ impl Watches {
         for (resource, watch) in running.iter() {
             let known = self.known_objects(watch.table);
             let fault = match api.list_metadata(Query::all(resource)).await {
-                Ok(listed) if self.catches_up(watch.table, known, &listed).await => continue,
-                Ok(_) => "was behind the cluster",
+                Ok(listed) => {
+                    let has_caught_up = self.catches_up(watch.table, known, &listed).await;
+                    if has_caught_up {
+                        continue;
+                    }
+                    "was behind the cluster"
+                }
                 Err(_) => "could not be checked",
             };
 

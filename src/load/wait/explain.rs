@@ -11,7 +11,7 @@ use crate::{
 
 const REASONS_SHOWN: usize = 3;
 
-/// Each hint follows the words of a reason that call for it.
+/// Pairs of words to look for in a reason, and the hint to give.
 const HINTS: [(&str, &str); 5] = [
     ("Insufficient", "add nodes, or lower the pods' requests"),
     ("Too many pods", "add nodes, or raise their allocatable.pods"),

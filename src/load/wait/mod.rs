@@ -130,7 +130,7 @@ struct Wait<'a> {
     activity: Arc<Activity>,
     /// The most subjects that any count has found.
     total: usize,
-    /// The subjects that were pending at the last count, with the first one last.
+    /// The subjects that were pending at the last count. They are in reverse order, so that `pop` takes the first.
     pending: Vec<Key>,
     next_count: Duration,
 }
