@@ -33,8 +33,16 @@ fn a_burst_that_never_loads_the_server_names_concurrency() {
 
 #[test]
 fn nodes_that_queue_in_the_kubelet_name_the_kubelet() {
-    run_far_away(r#"options { concurrency = 200 } scale("node", "n", { to = 400, rate = 400 }):wait "ready""#)
-        .says("nodes waited for the fake kubelet");
+    let served = Served::start(&["--kubelet", "off"]);
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, _| {
+        let is_node_status = line.starts_with("PATCH /api/v1/nodes/") && line.contains("/status");
+        is_node_status.then_some(Fault::Delay(Duration::from_millis(700)))
+    });
+
+    // The kubelet has 64 writes in flight, so these nodes take five rounds. The last nodes queue for four of them,
+    // which is far more than the half of their latency that spoils the trust.
+    let script = r#"scale("node", "n", { to = 320, rate = 800 }):wait "ready""#;
+    run(script, &proxy.flags(&["--keep", "--strict"])).exits(4).says("nodes waited for the fake kubelet");
 }
 
 #[test]

@@ -122,7 +122,6 @@ fn a_server_without_a_scheme_is_reached_over_https() {
 #[test]
 fn empty_fields_count_as_missing_as_they_do_for_kubectl() {
     let mut target = Target::new();
-    target.cluster["server"] = json!(target.address());
     target.cluster["tls-server-name"] = json!("");
     target.cluster["certificate-authority"] = json!("");
     let user = json!({

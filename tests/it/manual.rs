@@ -103,6 +103,14 @@ fn every_example_of_the_reference_runs() {
 }
 
 #[test]
+fn the_example_of_needs_exits_2_once_its_argument_is_set() {
+    let examples = examples_in(REFERENCE);
+    let example = examples.iter().find(|example| example.heading == "needs").unwrap();
+
+    run(&example.script, &["--set", "wait_for_rollout=true"]).exits(2).says("this scenario needs the real controllers");
+}
+
+#[test]
 fn every_example_of_the_scenarios_page_runs() {
     assert_examples_run("docs/scenarios.md");
 }

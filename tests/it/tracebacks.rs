@@ -16,14 +16,14 @@ fn error_of(done: Finished) -> String {
 
 #[track_caller]
 fn fails(lines: &[&str]) -> String {
-    error_of(run(&lines.join("\n"), &[]))
+    error_of(run(&lines.join("\n"), &[]).exits(2))
 }
 
 #[track_caller]
 fn fails_with_module(module: &[&str], lines: &[&str]) -> String {
     let folder = Folder::new();
     folder.write("lib/sizes.lua", module.join("\n"));
-    error_of(folder.start(&lines.join("\n"), &[]).finish())
+    error_of(folder.start(&lines.join("\n"), &[]).finish().exits(2))
 }
 
 fn traced(message: &str, frames: &[&str]) -> String {

@@ -12,6 +12,13 @@ fn assert_scales(folder: &Folder, definition: &str, kind: &str, flags: &[&str]) 
     done.assert_count(&format!("{kind}.gone"), 1);
 }
 
+/// Does what `assert_scales` does, and checks that both ConfigMaps are in the state `rendered` of `definition`.
+#[track_caller]
+fn assert_renders_and_scales(folder: &Folder, definition: &str, kind: &str) {
+    let start = format!("{definition}\nscale('{kind}', '{kind}', 2):wait('rendered', '30s')");
+    assert_scales(folder, &start, kind, &[]);
+}
+
 #[test]
 fn a_kind_is_picked_from_a_resource_file_and_gets_the_scripts_parameters() {
     let template =
@@ -29,14 +36,22 @@ fn a_kind_is_defined_from_a_jinja_file() {
     let folder = Folder::new();
     folder.write("kinds/new.j2", template);
 
-    assert_scales(&folder, r#"define("new", { file = "kinds/new.j2", parameters = { x = "yes" } })"#, "new", &[]);
+    let definition = r#"
+        local rendered = '.data.k == .metadata.name + "-yes" and .metadata.namespace == "own"'
+        define("new", { file = "kinds/new.j2", parameters = { x = "yes" }, states = { rendered = rendered } })
+    "#;
+    assert_renders_and_scales(&folder, definition, "new");
 }
 
 #[test]
 fn a_kind_is_defined_from_text() {
-    let definition =
-        r#"define("inline", { template = "apiVersion: v1\nkind: ConfigMap\ndata: { i: '{{ index }}' }" })"#;
-    assert_scales(&Folder::new(), definition, "inline", &[]);
+    let definition = r#"
+        define("inline", {
+          template = "apiVersion: v1\nkind: ConfigMap\ndata: { i: '{{ index }}' }",
+          states = { rendered = '.metadata.name == "inline-00000" + .data.i' },
+        })
+    "#;
+    assert_renders_and_scales(&Folder::new(), definition, "inline");
 }
 
 #[test]

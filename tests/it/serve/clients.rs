@@ -154,4 +154,5 @@ fn a_kubeconfig_of_someone_else_is_not_overwritten() {
 
     let done = folder.kwok_sim(&["serve", "--write-kubeconfig", "precious"]);
     done.exits(2).says("not a kubeconfig that kwok-sim wrote");
+    assert_eq!(folder.read("precious"), "current-context: production");
 }

@@ -61,10 +61,15 @@ fn a_local_cluster_fails_its_run_when_a_part_dies() {
 #[ignore = "needs Kubernetes"]
 fn a_local_cluster_does_not_outlive_a_run_that_is_killed() {
     let folder = Folder::new();
+    let path = path_of_programs(&folder);
     let mut running = folder.start("print 'go' sleep '1h'", &["--cluster", "local", "--with", "none"]);
+    running.until_it_says("go\n");
 
-    running.until_it_says("go\n").signal(Signal::KILL).finish();
-    eventually("the run's programs are gone", || processes_mentioning(&path_of_programs(&folder)).is_empty());
+    let programs = processes_mentioning(&path);
+    assert_eq!(programs.len(), 2, "etcd and kube-apiserver must be running: {programs:?}");
+
+    running.signal(Signal::KILL).finish();
+    eventually("the run's programs are gone", || processes_mentioning(&path).is_empty());
 }
 
 #[test]
@@ -105,8 +110,15 @@ fn an_exec_program_gets_a_kubeconfig_and_its_children_end_with_the_run() {
 
     // Without a kubeconfig the command ends at once, which fails the run.
     let command = format!("test -s \"$KUBECONFIG\" && (tail -f {watched} & wait)");
-    folder.start("sleep(0.3)", &["--exec", &command]).finish().exits(0);
+    let script = "repeat sleep '20ms' until pcall(require, 'stop')";
+    let mut running = folder.start(script, &["--exec", &command]);
 
+    // The path is also on the command lines of the run and of the shell.
+    let is_tail_running = || processes_mentioning(&watched).iter().any(|process| process.command.starts_with("tail"));
+    eventually("tail is running", is_tail_running);
+
+    folder.write("stop.lua", "");
+    running.finish().exits(0);
     eventually("the program's process group is gone", || processes_mentioning(&watched).is_empty());
 }
 
