@@ -1,84 +1,13 @@
 //! Cluster API node groups, on the embedded server and on a real one.
 
+mod rules;
+
 use serde_json::{Value, json};
 
 use crate::support::{ControlPlane, Folder, Kubectl, Served, eventually, run};
 
-/// Drives a node group as cluster-autoscaler would, and asserts each of its rules on the way.
-const AUTOSCALER_RULES: &str = r#"
-    local function refused(cause, ...)
-      local ok, err = pcall(...)
-      assert(not ok and err:find(cause, 1, true), "not refused with '" .. cause .. "': " .. tostring(err))
-    end
-
-    local pool = nodegroup("machineset", "pool", { min = 0, max = 8, replicas = 6, boot = "200ms" })
-    assert(pool:wait "gone" and pool:size() == 6, "a new group must have its replicas")
-    local other = nodegroup("machinedeployment", "team/other", { min = 1, max = 2 }):wait "ready"
-    local before = table.concat(pool:wait("ready"):provider_ids(), " ")
-
-    refused("its bounds are 0 and 8", pool.resize, pool, 9)
-    refused("there is no MachineSet default/none", nodegroup, "machineset", "none")
-    refused("is not in MachineSet default/pool", pool.remove, pool, other:nodes())
-    refused("below its min size, 1", other.remove, other, other:nodes())
-    refused("drives only what it makes", nodegroup, "machineset", "pool", { max = 1 })
-
-    local set = find("machineset", "pool")
-    local MIN = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
-    local wrong_mins = { x = "not a whole number", ["-1"] = "not a whole number", ["9"] = "is below its min size" }
-    for text, cause in pairs(wrong_mins) do
-      set:patch { metadata = { annotations = { [MIN] = text } } }
-      refused(cause, pool.resize, pool, 5)
-    end
-    set:patch { metadata = { annotations = { [MIN] = null } } }
-
-    assert(pool:size() == 6 and other:size() == 1, "a refused call changed a size")
-    assert(table.concat(pool:provider_ids(), " ") == before, "a refused call changed the nodes")
-
-    local ids = pool:provider_ids()
-    pool:mark({ ids[1] }):unmark { ids[1] }
-
-    -- Two removals and another writer go at the same time, and none of them may be lost.
-    parallel(
-      function() pool:remove { ids[2] } end,
-      function() pool:remove { ids[4] } end,
-      function() set:patch ".metadata.labels.theirs = \"kept\"" end)
-    assert(#find("machineset", { labels = { theirs = "kept" } }) == 1, "the other writer's label was lost")
-    print(table.concat(pool:wait("gone"):nodes():names(), " "), #find("machine", {}), #find("node", {}))
-
-    assert(#pool:resize(0):wait("gone"):nodes() == 0, "the group did not shrink to 0")
-    assert(#pool:resize(2):wait("ready"):nodes() == 2, "the group did not grow from 0")
-
-    sleep(0.2)
-    set:patch { spec = { replicas = null } }
-    assert(pool:size() == 2, "without spec.replicas the size must come from the status")
-"#;
-
-#[test]
-#[ignore = "needs Kubernetes"]
-fn the_rules_of_cluster_autoscaler_hold_on_the_embedded_server() {
-    follows_the_rules_of_cluster_autoscaler(&Served::start(&["--bare"]).kubectl);
-}
-
-#[test]
-#[ignore = "needs Kubernetes"]
-fn the_rules_of_cluster_autoscaler_hold_on_a_real_server() {
-    follows_the_rules_of_cluster_autoscaler(&ControlPlane::start(&[]).kubectl);
-}
-
 fn flags(kubectl: &Kubectl) -> [&str; 4] {
     ["--kubeconfig", &kubectl.kubeconfig, "--wait-timeout", "30s"]
-}
-
-fn follows_the_rules_of_cluster_autoscaler(kubectl: &Kubectl) {
-    let done = run(AUTOSCALER_RULES, &flags(kubectl)).exits(0).says("its size is taken from status.replicas");
-
-    let left = "pool-000000 pool-000002 pool-000004 pool-000005\t4\t5";
-    assert_eq!(done.printed(), left, "the removals left the wrong nodes, or too many Machines or Nodes");
-    done.assert_figure_in("machineset.ready", "min_ms", 200.0..);
-    done.assert_count("machineset.gone", 3);
-
-    kubectl.assert_clean();
-    kubectl.assert_none("crd");
 }
 
 #[test]
@@ -167,17 +96,27 @@ fn in_the_shipped_scenario_pods_wait_for_the_nodes_to_boot() {
 fn a_removal_takes_the_chosen_node_and_only_once() {
     let script = r#"
         local pool = nodegroup("machineset", "pool", { max = 4, replicas = 4 }):wait "ready"
-        local namesake = nodegroup("machineset", "team/pool", { max = 1, replicas = 1 }):wait "ready"
         local ids = pool:provider_ids()
         pool:mark { ids[4] }
 
         local function remove() pcall(pool.remove, pool, { ids[2] }) end
         local metrics = phase("shrink", function() parallel(remove, remove) remove() pool:wait "gone" end)
-        print(table.concat(pool:nodes():names(), " "), namesake:nodes():names()[1], metrics["machineset.gone"].count)
+        print(table.concat(pool:nodes():names(), " "), metrics["machineset.gone"].count)
     "#;
     let done = run(script, &[]).exits(0);
 
-    assert_eq!(done.printed(), "pool-000000 pool-000002 pool-000003\tteam-pool-000000\t1");
+    assert_eq!(done.printed(), "pool-000000 pool-000002 pool-000003\t1");
+}
+
+#[test]
+fn groups_of_one_name_in_two_namespaces_have_their_own_nodes() {
+    let script = r#"
+        local pool = nodegroup("machineset", "pool", { max = 2, replicas = 2 }):wait "ready"
+        local namesake = nodegroup("machineset", "team/pool", { max = 1, replicas = 1 }):wait "ready"
+        pool:remove({ pool:provider_ids()[1] }):wait "gone"
+        print(table.concat(pool:nodes():names(), " "), table.concat(namesake:nodes():names(), " "))
+    "#;
+    assert_eq!(run(script, &[]).exits(0).printed(), "pool-000001\tteam-pool-000000");
 }
 
 #[test]
