@@ -2,8 +2,7 @@
 
 use crate::support::{ControlPlane, run};
 
-/// Resizes three custom resources to 4 and patches each up by 2, so it prints 18 replicas. Then it prints the error
-/// from resizing a ConfigMap.
+/// Resizes three custom resources to 4 and patches each up by 2, so it prints 18 replicas.
 const FLEETS: &str = r#"
     local scaling = { specReplicasPath = ".spec.size", statusReplicasPath = ".status.size" }
     local schema = { openAPIV3Schema = { type = "object", ["x-kubernetes-preserve-unknown-fields"] = true } }
@@ -14,13 +13,14 @@ const FLEETS: &str = r#"
       states = { big = ".spec.size > 2", tidy = ".spec.old == null" } })
     local fleets = scale("fleet", "f", 3):resize(4):wait "big"
     parallel(function() fleets:patch ".spec.size += 1" end, function() fleets:patch ".spec.size += 1" end)
-    print(fleets:patch({ spec = { old = null } }):wait("tidy"):replicas(), select(2, pcall(function() scale("configmap", "c", 1):resize(2) end)))
+    print(fleets:patch({ spec = { old = null } }):wait("tidy"):replicas())
 "#;
 
 #[test]
 fn custom_resources_are_resized_patched_and_timed_by_their_own_states() {
-    let done = run(FLEETS, &[]).exits(0).prints("18\t");
+    let done = run(FLEETS, &[]).exits(0);
 
+    assert_eq!(done.printed(), "18");
     done.assert_count("api.scale.fleets", 3);
     done.assert_count("api.patch.fleets", 9);
     done.assert_figure("fleet.tidy", "unfinished", 0.0);
@@ -28,43 +28,56 @@ fn custom_resources_are_resized_patched_and_timed_by_their_own_states() {
 
 #[test]
 fn a_kind_without_a_scale_subresource_cannot_be_resized() {
-    run(FLEETS, &[]).exits(0).prints("18\ttest.lua:11: a ConfigMap has no scale subresource");
+    run("scale('configmap', 'c', 1):resize(2)", &[]).exits(2).says("test.lua:1: a ConfigMap has no scale subresource");
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn groups_work_on_a_real_cluster() {
+fn custom_resources_are_resized_and_patched_on_a_real_server() {
+    let plane = ControlPlane::start(&[]);
+
+    assert_eq!(run(FLEETS, &plane.flags(&[])).exits(0).printed(), "18");
+    plane.kubectl.assert_none("crd");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_found_deployment_gets_its_replicas_back_and_stays() {
     let plane = ControlPlane::start(&["scheduler", "controllers"]);
-
-    custom_resources_are_resized_and_patched(&plane);
-    found_objects_get_their_replicas_back_and_stay(&plane);
-    plane.kubectl.assert_none("crd,statefulsets,controllerrevisions,nodes");
-}
-
-fn custom_resources_are_resized_and_patched(plane: &ControlPlane) {
-    run(FLEETS, &plane.flags(&[])).exits(0).prints("18\t");
-}
-
-fn found_objects_get_their_replicas_back_and_stay(plane: &ControlPlane) {
     plane.kubectl.run("create deployment theirs --image a --replicas 0");
     let script = r#"
         scale("node", "n", 2):wait "ready"
         local theirs = find("deployment", "default/theirs"):resize(3):wait "ready"
-        local own = scale("statefulset", "own", 2, { replicas = 2 }):wait "ready"
-        print(#theirs:pods(), #own:pods(), #find("deployments", { labels = { app = "theirs" } }))
-
-        scale("statefulset", "own", 0):wait "gone"
-        print(#find("pod", { labels = "app.kubernetes.io/component=statefulset" }))
+        print(#theirs:pods(), #find("deployments", { labels = { app = "theirs" } }))
 
         theirs:resize(0):wait("gone"):resize(2)
         theirs:patch { spec = { paused = true, template = { spec = { nodeSelector = { no = "such" } } } } }
     "#;
 
     let done = run(script, &plane.flags(&[])).exits(0);
-    assert_eq!(done.printed(), "3\t4\t1\n0", "the script found the wrong number of objects");
+    assert_eq!(done.printed(), "3\t1", "the script found the wrong number of objects");
 
     let theirs = &plane.kubectl.items("deployments")[0];
     assert_eq!(theirs["spec"]["replicas"], 0, "the found deployment must get its replicas back");
+    plane.kubectl.assert_none("nodes");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn statefulsets_have_only_their_own_pods_and_take_them_along_when_they_go() {
+    let plane = ControlPlane::start(&["scheduler", "controllers"]);
+    let script = r#"
+        scale("node", "n", 2):wait "ready"
+        scale("deployment", "other", 1, { replicas = 3 }):wait "ready"
+        print(#scale("statefulset", "own", 2, { replicas = 2 }):wait("ready"):pods())
+
+        scale("statefulset", "own", 0):wait "gone"
+        print(#find("pod", { labels = "app.kubernetes.io/component=statefulset" }))
+    "#;
+
+    let done = run(script, &plane.flags(&[])).exits(0);
+    assert_eq!(done.printed(), "4\n0", "the script found the wrong number of pods");
+    plane.kubectl.assert_none("statefulsets,controllerrevisions,nodes");
 }
 
 #[test]

@@ -1,35 +1,46 @@
-//! `kwok-sim scale` on a real kube-apiserver.
+//! `kwok-sim scale`: the commands of kwokctl, and the cases that kwokctl gets wrong.
 //!
-//! A control plane takes seconds to start, so each test takes its cluster through several named steps.
+//! A control plane takes seconds to start, so a test uses one only if it depends on how a real server behaves.
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{
-    ControlPlane, Finished, Folder, config_map_resource, eventually, name_of, read_json, repository, resource_file,
-    words,
+    ControlPlane, Finished, Folder, Kubectl, Served, config_map_resource, eventually, name_of, read_json, repository,
+    resource_file, words,
 };
 
-/// A control plane, and a folder to run `kwok-sim scale` in.
-struct Bench {
-    plane: ControlPlane,
+/// A cluster, and a folder to run `kwok-sim scale` in.
+struct Bench<Cluster> {
+    cluster: Cluster,
+    kubectl: Kubectl,
     folder: Folder,
 }
 
-impl Bench {
-    fn new() -> Self {
-        Self { plane: ControlPlane::start(&[]), folder: Folder::new() }
+impl Bench<ControlPlane> {
+    fn real() -> Self {
+        let cluster = ControlPlane::start(&[]);
+        Self { kubectl: Kubectl::new(cluster.kubectl.kubeconfig.as_ref()), cluster, folder: Folder::new() }
     }
+}
 
+impl Bench<Served> {
+    fn embedded() -> Self {
+        let cluster = Served::start(&["--bare"]);
+        Self { kubectl: Kubectl::new(cluster.kubectl.kubeconfig.as_ref()), cluster, folder: Folder::new() }
+    }
+}
+
+impl<Cluster> Bench<Cluster> {
     /// `line` is split at its spaces.
     fn scale(&self, line: &str) -> Finished {
-        let line = format!("scale {line}");
-        self.folder.kwok_sim(&self.plane.flags(&words(&line)))
+        let arguments = [&["scale"], &words(line)[..], &["--kubeconfig", &self.kubectl.kubeconfig]].concat();
+        self.folder.kwok_sim(&arguments)
     }
 
     fn members(&self, resource: &str, group: &str) -> Vec<Value> {
-        self.plane.kubectl.items(&format!("{resource} -l kwok.x-k8s.io/kwokctl-scale={group}"))
+        self.kubectl.items(&format!("{resource} -l kwok.x-k8s.io/kwokctl-scale={group}"))
     }
 
     fn serials(&self, resource: &str, group: &str) -> Vec<u32> {
@@ -44,25 +55,14 @@ fn serial_of(member: &Value) -> u32 {
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn the_commands_of_kwokctl_work() {
-    let bench = Bench::new();
-
-    nodes_get_their_params_and_ranges_but_no_kubelet(&bench);
-
-    let pods = pods_get_their_params(&bench);
-    a_repeat_or_a_dry_run_changes_nothing(&bench, &pods);
-    scaling_down_deletes_the_newest(&bench, &pods);
-
-    a_cluster_is_found_by_its_kwokctl_name(&bench);
-}
-
-fn nodes_get_their_params_and_ranges_but_no_kubelet(bench: &Bench) {
+fn nodes_get_their_params_and_ranges_but_no_kubelet() {
+    let bench = Bench::real();
     let done = bench.scale("node --param .nodeInfo.architecture=\"arm64\"");
     done.exits(0).prints("node \"node\" has 1 members: 1 created, 0 failed");
     bench.scale("node more --replicas 2").exits(0);
 
     // The list is sorted by name, so the node that was made first comes last.
-    let nodes = bench.plane.kubectl.items("nodes");
+    let nodes = bench.kubectl.items("nodes");
     let arm_node = &nodes[2];
     assert_eq!(arm_node["status"]["nodeInfo"]["architecture"], "arm64", "the param must reach the status");
     assert_eq!(arm_node["metadata"]["labels"]["kubernetes.io/arch"], "arm64", "the param must reach the label");
@@ -79,8 +79,10 @@ const TEN_PODS: &str = concat!(
     r#" --param .containers+=[{name:"name",image:"image"}]"#,
 );
 
-/// Returns the pods that it made.
-fn pods_get_their_params(bench: &Bench) -> Vec<Value> {
+#[test]
+#[ignore = "needs kubectl"]
+fn pods_get_their_params() {
+    let bench = Bench::embedded();
     bench.scale(TEN_PODS).exits(0).prints("api.create.pods").prints("10 created");
 
     let pods = bench.members("pods", "web");
@@ -89,10 +91,15 @@ fn pods_get_their_params(bench: &Bench) -> Vec<Value> {
     let containers = &pods[9]["spec"]["containers"];
     assert_eq!(containers[0]["image"], "nginx", "the first param must set the image");
     assert_eq!(containers[1]["name"], "name", "the second param must add a container");
-    pods
 }
 
-fn a_repeat_or_a_dry_run_changes_nothing(bench: &Bench, pods: &[Value]) {
+#[test]
+#[ignore = "needs kubectl"]
+fn a_repeat_or_a_dry_run_changes_nothing() {
+    let bench = Bench::embedded();
+    bench.scale(TEN_PODS).exits(0);
+    let pods = bench.members("pods", "web");
+
     bench.scale(TEN_PODS).exits(0).prints("nothing to do");
     bench.scale("pod web --replicas 8 --dry-run").exits(0).prints("would delete Pod default/web-000009\n");
     bench.scale("pod web --replicas 11 --dry-run").exits(0).prints("would create Pod default/web-000010\n");
@@ -100,38 +107,37 @@ fn a_repeat_or_a_dry_run_changes_nothing(bench: &Bench, pods: &[Value]) {
     assert_eq!(bench.members("pods", "web"), pods, "a repeat or a dry run changed the pods");
 }
 
-fn scaling_down_deletes_the_newest(bench: &Bench, pods: &[Value]) {
+#[test]
+#[ignore = "needs Kubernetes"]
+fn scaling_down_deletes_the_newest() {
+    let bench = Bench::real();
+    bench.scale(TEN_PODS).exits(0);
+    let pods = bench.members("pods", "web");
+
     bench.scale("pod web --replicas 5").exits(0).prints("5 deleted");
 
     assert_eq!(bench.members("pods", "web"), pods[..5], "the five oldest pods must stay as they were");
 }
 
-fn a_cluster_is_found_by_its_kwokctl_name(bench: &Bench) {
-    let kubeconfig = std::fs::read(&bench.plane.kubectl.kubeconfig).unwrap();
+#[test]
+#[ignore = "needs kubectl"]
+fn a_cluster_is_found_by_its_kwokctl_name() {
+    let bench = Bench::embedded();
+    let kubeconfig = std::fs::read(&bench.kubectl.kubeconfig).unwrap();
     bench.folder.write(".kwok/clusters/blue/kubeconfig.yaml", kubeconfig);
 
     bench.folder.kwok_sim(&words("scale pod --name blue -n fresh --serial-length 0")).exits(0);
 
-    let pods = bench.plane.kubectl.run("get pods -n fresh -o name");
+    let pods = bench.kubectl.run("get pods -n fresh -o name");
     assert_eq!(pods, "pod/pod\n", "the new namespace must have one pod, without a serial");
 }
 
 #[test]
-#[ignore = "needs Kubernetes"]
-fn it_is_right_where_kwokctl_is_wrong() {
-    let bench = Bench::new();
-
-    the_oldest_members_stay_whatever_their_serials(&bench);
-    an_object_that_has_a_members_name_is_left_alone(&bench);
-    a_refused_create_exits_3(&bench);
-    a_refused_delete_exits_3(&bench);
-    a_template_that_fails_at_a_late_index_creates_nothing(&bench);
-    members_that_have_an_owner_are_scaled(&bench);
-}
-
-fn the_oldest_members_stay_whatever_their_serials(bench: &Bench) {
+#[ignore = "needs kubectl"]
+fn the_oldest_members_stay_whatever_their_serials() {
+    let bench = Bench::embedded();
     bench.scale("configmap c --replicas 6").exits(0);
-    bench.plane.kubectl.run("delete configmap c-000000 c-000001 c-000002");
+    bench.kubectl.run("delete configmap c-000000 c-000001 c-000002");
 
     // Creation timestamps have whole seconds.
     std::thread::sleep(Duration::from_millis(1100));
@@ -141,9 +147,13 @@ fn the_oldest_members_stay_whatever_their_serials(bench: &Bench) {
     assert_eq!(bench.serials("configmaps", "c"), [3, 4, 5], "the three oldest members must stay");
 }
 
-fn an_object_that_has_a_members_name_is_left_alone(bench: &Bench) {
-    let kubectl = &bench.plane.kubectl;
-    kubectl.run("create configmap taken-000001 --from-literal mine=yes");
+#[test]
+#[ignore = "needs kubectl"]
+fn an_object_that_has_a_members_name_is_left_alone() {
+    let bench = Bench::embedded();
+    let kubectl = &bench.kubectl;
+    let metadata = json!({"name": "taken-000001"});
+    kubectl.create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"mine": "yes"}}));
     let before = kubectl.run("get configmap taken-000001 -o json");
 
     for line in ["configmap taken --replicas 3 --dry-run", "configmap taken --replicas 3"] {
@@ -154,23 +164,33 @@ fn an_object_that_has_a_members_name_is_left_alone(bench: &Bench) {
     assert_eq!(kubectl.run("get configmap taken-000001 -o json"), before, "an object of someone else was changed");
 }
 
-fn a_refused_create_exits_3(bench: &Bench) {
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_refused_create_exits_3() {
+    let bench = Bench::real();
     bench.scale("pod bad --replicas 2 --param del(.containers[0].image)").exits(3).says("422").says("0 created");
 }
 
-/// This needs the members of the group `c`, which an earlier step made.
-fn a_refused_delete_exits_3(bench: &Bench) {
-    let kubectl = &bench.plane.kubectl;
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_refused_delete_exits_3() {
+    let bench = Bench::real();
+    bench.scale("configmap c --replicas 3").exits(0);
+
+    let kubectl = &bench.kubectl;
     kubectl.run("create clusterrole reader --verb get,list --resource configmaps,nodes");
     kubectl.run("create clusterrolebinding reader --clusterrole reader --user limited");
     eventually("the role is in force", || kubectl.succeeds("auth can-i list configmaps --as limited"));
 
-    let limited = bench.plane.limited_kubeconfig();
+    let limited = bench.cluster.limited_kubeconfig();
     let done = bench.folder.kwok_sim(&["scale", "configmap", "c", "--replicas", "0", "--kubeconfig", &limited]);
     done.exits(3).says("cannot delete configmaps").says("403");
 }
 
-fn a_template_that_fails_at_a_late_index_creates_nothing(bench: &Bench) {
+#[test]
+#[ignore = "needs kubectl"]
+fn a_template_that_fails_at_a_late_index_creates_nothing() {
+    let bench = Bench::embedded();
     bench.folder.write("late.yaml", config_map_resource("data: {k: \"{{ index (until 150) Index }}\"}"));
     bench.scale("thing -c late.yaml --replicas 2").exits(0);
 
@@ -178,7 +198,10 @@ fn a_template_that_fails_at_a_late_index_creates_nothing(bench: &Bench) {
     assert_eq!(bench.serials("configmaps", "thing"), [0, 1], "the failed command must create nothing");
 }
 
-fn members_that_have_an_owner_are_scaled(bench: &Bench) {
+#[test]
+#[ignore = "needs kubectl"]
+fn members_that_have_an_owner_are_scaled() {
+    let bench = Bench::embedded();
     let owner = "metadata:\n  ownerReferences: [{apiVersion: v1, kind: Node, name: x, uid: u}]";
     bench.folder.write("owned.yaml", config_map_resource(owner));
 
@@ -191,8 +214,8 @@ fn members_that_have_an_owner_are_scaled(bench: &Bench) {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn every_builtin_kind_passes_strict_validation_and_is_scaled() {
-    let bench = Bench::new();
-    bench.plane.kubectl.run("create serviceaccount default");
+    let bench = Bench::real();
+    bench.kubectl.run("create serviceaccount default");
 
     let pod = concat!(
         r#".requests.cpu="1m"|.limits.memory="1Gi""#,
@@ -213,11 +236,11 @@ fn every_builtin_kind_passes_strict_validation_and_is_scaled() {
 
 /// The server must accept the kind both with its defaults and with `params`.
 #[track_caller]
-fn assert_valid_and_scaled(bench: &Bench, kind: &str, params: &str) {
+fn assert_valid_and_scaled(bench: &Bench<ControlPlane>, kind: &str, params: &str) {
     let with_metadata = format!(r#"{params}|.labels.a="yes"|.annotations.b="0644""#);
     for param in [".", &with_metadata] {
         let rendered = bench.folder.kwok_sim(&["render", kind, "--param", param]).exits(0).stdout;
-        let output = bench.plane.kubectl.try_with_input("create --validate=strict --dry-run=server -f -", &rendered);
+        let output = bench.kubectl.try_with_input("create --validate=strict --dry-run=server -f -", &rendered);
 
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "the server refuses {kind} with {param}: {stderr}");
@@ -230,8 +253,8 @@ fn assert_valid_and_scaled(bench: &Bench, kind: &str, params: &str) {
 #[test]
 #[ignore = "needs Kubernetes"]
 fn a_custom_kind_is_scaled_once_its_crd_is_served() {
-    let bench = Bench::new();
-    let kubectl = &bench.plane.kubectl;
+    let bench = Bench::real();
+    let kubectl = &bench.kubectl;
     let template = "apiVersion: golden.example.com/v1\nkind: Gadget\nspec: {seen: \"{{ Namespace }}\"}";
     bench.folder.write("gadget.yaml", resource_file("gadget", "", template));
 

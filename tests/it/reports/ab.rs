@@ -4,9 +4,8 @@ use serde_json::Value;
 
 use crate::support::{Folder, assert_contains, read_json, words};
 
-/// Twenty runs take a while, so the steps of this test share them.
-#[test]
-fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
+/// A new folder whose `s.lua` starts a few pods.
+fn folder_with_script() -> Folder {
     let script = r#"
         local a = args { pods = 5 }
         scale("node", "n", 1):wait "ready"
@@ -14,61 +13,78 @@ fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
     "#;
     let folder = Folder::new();
     folder.write("s.lua", script);
+    folder
+}
 
-    ab_catches_the_slower_kubelet(&folder);
-    ab_writes_its_comparison_in_every_format(&folder);
+/// Runs `s.lua` once into the folder `base` and once into `new`. Only the second run gets `new_flags`.
+#[track_caller]
+fn run_each_side(new_flags: &[&str]) -> Folder {
+    let folder = folder_with_script();
+    folder.kwok_sim(&words("run s.lua --out base")).exits(0);
+    folder.kwok_sim(&[&words("run s.lua --out new"), new_flags].concat()).exits(0);
+    folder
+}
+
+/// The unchanged kubelet is the control: it is judged against the same base runs.
+#[test]
+fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
+    let folder = folder_with_script();
+
+    let mut ab = words("ab s.lua --repeat 6 --out ab --metric pod.ready:p50");
+    ab.extend(["--base", "--kubelet-start 400ms", "--new=--kubelet-start '520ms'"]);
+    folder.kwok_sim(&ab).exits(1).prints("s: regressed").prints("kubelet differs").says("base: warm-up");
 
     folder.kwok_sim(&words("run s.lua --repeat 6 --out same --kubelet-start 400ms")).exits(0);
-    an_unchanged_kubelet_is_no_regression(&folder);
-    the_plan_does_not_depend_on_the_run_or_the_kubelet(&folder);
-    one_run_a_side_is_too_few(&folder);
-    runs_with_different_arguments_are_refused(&folder);
-    a_run_that_lacks_a_figure_fails_the_gate(&folder);
+    folder.kwok_sim(&words("compare ab/base same --metric pod.ready:p50")).exits(0);
 }
 
-fn ab_catches_the_slower_kubelet(folder: &Folder) {
-    let mut arguments = words("ab s.lua --repeat 6 --out ab --metric pod.ready:p50");
-    arguments.extend(["--base", "--kubelet-start 400ms", "--new=--kubelet-start '520ms'"]);
+#[test]
+fn ab_writes_its_comparison_in_every_format() {
+    let folder = folder_with_script();
+    folder.kwok_sim(&words("ab s.lua --repeat 2 --out ab --metric pod.ready:p50 --base= --new=")).exits(0);
 
-    folder.kwok_sim(&arguments).exits(1).prints("s: regressed").prints("kubelet differs").says("base: warm-up");
-}
-
-fn ab_writes_its_comparison_in_every_format(folder: &Folder) {
     let comparison = read_json(&folder.path("ab/compare.json"));
     let new_figures = comparison["rows"][0]["new"].as_array().unwrap();
-    assert_eq!(new_figures.len(), 6, "compare.json must have a figure for each measured run");
+    assert_eq!(new_figures.len(), 2, "compare.json must have a figure for each measured run");
 
     assert_contains(&folder.read("ab/compare.html"), "<svg");
     assert!(folder.path("ab/compare.md").exists(), "compare.md is missing");
 }
 
-fn an_unchanged_kubelet_is_no_regression(folder: &Folder) {
-    folder.kwok_sim(&words("compare ab/base same --metric pod.ready:p50")).exits(0);
+#[test]
+fn the_plan_does_not_depend_on_the_run_or_the_kubelet() {
+    let folder = folder_with_script();
+    folder.kwok_sim(&words("run s.lua --repeat 2 --out repeated")).exits(0);
+    folder.kwok_sim(&words("run s.lua --kubelet-start 50ms --out slower")).exits(0);
+
+    let repeated = &read_json(&folder.path("repeated/run-002/report.json"))["plan_sha256"];
+    let slower = &read_json(&folder.path("slower/report.json"))["plan_sha256"];
+    assert!(repeated.is_string(), "the report has no plan_sha256");
+    assert_eq!(repeated, slower, "the same script and seed must give the same plan");
 }
 
-fn the_plan_does_not_depend_on_the_run_or_the_kubelet(folder: &Folder) {
-    let repeated = read_json(&folder.path("same/run-006/report.json"));
-    let slower = read_json(&folder.path("ab/new/run-001/report.json"));
+#[test]
+fn one_run_a_side_is_too_few() {
+    let done = run_each_side(&[]).kwok_sim(&words("compare base new --strict"));
 
-    assert_eq!(repeated["plan_sha256"], slower["plan_sha256"], "the same script and seed must give the same plan");
-}
-
-fn one_run_a_side_is_too_few(folder: &Folder) {
-    let done = folder.kwok_sim(&words("compare ab/base/run-001 ab/new/run-001 --strict"));
     done.exits(4).prints("too few runs to judge").prints("pod.ready:p50");
 }
 
-fn runs_with_different_arguments_are_refused(folder: &Folder) {
-    folder.kwok_sim(&words("run s.lua --set pods=1 --out other")).exits(0);
-    folder.kwok_sim(&words("compare same other")).exits(2).says("different arguments");
+#[test]
+fn runs_with_different_arguments_are_refused() {
+    let folder = run_each_side(&["--set", "pods=1"]);
+
+    folder.kwok_sim(&words("compare base new")).exits(2).says("different arguments");
 }
 
-fn a_run_that_lacks_a_figure_fails_the_gate(folder: &Folder) {
-    let mut report = read_json(&folder.path("same/run-001/report.json"));
+#[test]
+fn a_run_that_lacks_a_figure_fails_the_gate() {
+    let folder = run_each_side(&["--repeat", "2"]);
+    let mut report = read_json(&folder.path("new/run-001/report.json"));
     report["metrics"]["pod.ready"]["p50_ms"] = Value::Null;
-    folder.write("same/run-001/report.json", report.to_string());
+    folder.write("new/run-001/report.json", report.to_string());
 
-    folder.kwok_sim(&words("compare ab/base same")).exits(1).prints("data is missing");
+    folder.kwok_sim(&words("compare base new")).exits(1).prints("data is missing");
 }
 
 /// With these flags the script of `assert_ab_and_compare_exit` meets its expectation.

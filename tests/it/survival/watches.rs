@@ -84,7 +84,7 @@ fn a_list_whose_continue_has_expired_starts_again() {
 
 #[test]
 #[ignore = "needs kubectl"]
-fn members_that_others_delete_or_hold_are_reported() {
+fn members_that_others_delete_are_reported_and_made_again() {
     let served = Served::start(&["--kubelet", "off"]);
     let folder = Folder::new();
     let script = r#"
@@ -93,20 +93,29 @@ fn members_that_others_delete_or_hold_are_reported() {
         print "go"
         while #pods > 3 do sleep "20ms" end
         print(#scale("pod", "p", 5):wait "ready")
-        scale("pod", "p", 0):wait("gone", "3s")
     "#;
     let mut running = folder.start(script, &served.flags(&["--keep"]));
     running.until_it_says("go\n");
 
-    served.kubectl.run(r#"patch pod p-000004 -p {"metadata":{"finalizers":["example.com/hold"]}}"#);
-    served.kubectl.run("delete pod p-000000 p-000001");
-    let done = running.finish().exits(3);
+    // The script makes the pods again under the same names, so kubectl could wait for ever to see them gone.
+    served.kubectl.run("delete pod p-000000 p-000001 --wait=false");
 
-    // The two deleted members are reported, and the next `scale` makes them again.
-    let done = done.says("2 members of the run's groups were deleted by someone").prints("go\n5\n");
-    done.assert_count("pod.ready", 7);
+    let done = running.finish().exits(0).says("2 members of the run's groups were deleted by someone");
+    done.prints("go\n5\n").assert_count("pod.ready", 7);
+}
 
-    // The held member makes the last wait time out.
+#[test]
+#[ignore = "needs kubectl"]
+fn a_wait_for_a_member_that_a_finalizer_holds_names_the_finalizer() {
+    let served = Served::start(&["--kubelet", "off"]);
+    let script = r#"
+        scale("node", "n", 1):wait "ready"
+        scale("pod", "p", 5):wait "ready"
+        find("pod", "p-000004"):patch { metadata = { finalizers = { "example.com/hold" } } }
+        scale("pod", "p", 0):wait("gone", "3s")
+    "#;
+    let done = run(script, &served.flags(&["--keep"])).exits(3);
+
     let done = done.says("were not gone after 3s").says("1 x held by the finalizer example.com/hold");
     done.assert_count("pod.gone", 4);
     done.assert_figure("pod.gone", "unfinished", 1.0);
