@@ -5,6 +5,7 @@ use std::{task::Poll, time::Duration};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use tracing::debug;
 
 use super::{Claimed, Operation, Requests, Revision, Write, pacer::Permit, revision::Step, write::Content};
 use crate::{
@@ -82,7 +83,10 @@ impl Sender<'_> {
             Attempts { sender: self, permit, id, verb, key: &key, payload: &payload, unanswered: None, last_answer };
         let result = match retry(&mut attempts, limits.retry_for).await {
             Ok(settled) => settled,
-            Err(failure) => Err(failure.into()),
+            Err(failure) => {
+                debug!("{} has failed for good ({})", failure.call(), failure.class());
+                Err(failure.into())
+            }
         };
 
         let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
