@@ -152,6 +152,12 @@ impl Call {
         self.method != Method::GET
     }
 
+    /// Whether the call sends a Secret's content, or has the server combine it with a patch.
+    pub(super) fn writes_secret(&self) -> bool {
+        let is_secret = matches!(&self.subject, Subject::Object { plural, .. } if &**plural == "secrets");
+        is_secret && self.is_write() && !self.is_delete()
+    }
+
     pub(super) fn is_delete(&self) -> bool {
         self.method == Method::DELETE
     }

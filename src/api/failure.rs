@@ -6,7 +6,7 @@ use http::{HeaderMap, StatusCode, header};
 use kube::client::AuthError;
 use tower::BoxError;
 
-use super::{call::Call, kubeconfig};
+use super::{call::Call, kubeconfig, redact};
 use crate::{
     error::Error,
     input::{duration, excerpt},
@@ -100,7 +100,8 @@ impl Failure {
     pub fn from_status(call: &Call, code: u16, body: &[u8]) -> Self {
         let status: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
         let text = String::from_utf8_lossy(body);
-        let message = excerpt(status["message"].as_str().unwrap_or(text.trim()), MAX_MESSAGE_CHARACTERS);
+        let whole_message = status["message"].as_str().unwrap_or(text.trim());
+        let message = excerpt(whole_message, MAX_MESSAGE_CHARACTERS);
         let reason = status["reason"].as_str().unwrap_or_default().to_owned();
 
         let is_transient = match code {
@@ -108,6 +109,12 @@ impl Failure {
             500 => !LASTING_FAULTS.iter().any(|fault| message.contains(fault)),
             403 => message.contains("not yet ready to handle request"),
             _ => false,
+        };
+
+        let redacted = if call.writes_secret() { redact::secret_refusal(code, whole_message, &status) } else { None };
+        let message = match redacted {
+            Some(redacted) => excerpt(&redacted, MAX_MESSAGE_CHARACTERS),
+            None => message,
         };
         Self { code: Some(code), reason, is_transient, ..Self::new(call, Kind::Refused, message) }
     }

@@ -18,6 +18,7 @@ mod discovery;
 mod failure;
 mod kubeconfig;
 mod list;
+mod redact;
 mod request_log;
 mod resource;
 mod retry;

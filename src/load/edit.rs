@@ -9,7 +9,11 @@ use crate::{
 
 /// The patch holds only for the object with this uid, and not for a later one of its name.
 pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value> {
-    let new = expression.transform(old)?;
+    let new = match expression.transform(old) {
+        Ok(new) => new,
+        Err(_) if old["kind"] == "Secret" => return Err(Jq::failure_on_secret()),
+        Err(error) => return Err(error),
+    };
     if new["kind"] != old["kind"] {
         return Err(Error::input("a patch's jq expression must give the whole object"));
     }

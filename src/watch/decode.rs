@@ -81,6 +81,9 @@ impl Decoder {
         for DefinedState { state, predicate } in defined.iter() {
             match predicate.holds_for(&whole) {
                 Ok(holds) => object.holds = object.holds | state.when(holds),
+                Err(_) if &*self.resource.kind == "Secret" => {
+                    object.reason = Some(Jq::failure_on_secret().to_string().into());
+                }
                 // A predicate often fails only because a field is not there yet. A wait that times out shows the error.
                 Err(error) => object.reason = Some(error.to_string().into()),
             }

@@ -19,6 +19,7 @@ mod run;
 mod scale;
 mod scenarios;
 mod script;
+mod secrets;
 mod serve;
 mod support;
 mod survival;

@@ -45,6 +45,11 @@ impl Jq {
         Ok(Self { code: code.into(), filter: Arc::new(filter) })
     }
 
+    /// The error to show when an expression fails on a Secret. jq's own message quotes the values involved.
+    pub fn failure_on_secret() -> Error {
+        Error::input("a jq expression failed on a Secret, and its message is left out, since it may quote the content")
+    }
+
     pub fn source(&self) -> &str {
         &self.code
     }
