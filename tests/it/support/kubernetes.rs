@@ -29,13 +29,15 @@ impl Kubectl {
 
     /// Runs a command that may fail.
     pub fn try_with_input(&self, line: &str, input: &str) -> Output {
-        let mut command = Command::new("kubectl");
+        // kubectl has no deadline of its own when it waits for a deletion.
+        let mut command = Command::new("timeout");
+        command.args(["120", "kubectl"]);
         command.arg("--kubeconfig").arg(&self.kubeconfig);
         command.arg("--cache-dir").arg(self.cache.path());
         command.args(words(line));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
 
-        let mut child = command.spawn().expect("kubectl is on PATH");
+        let mut child = command.spawn().expect("timeout is on PATH");
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         child.wait_with_output().unwrap()
     }
