@@ -50,14 +50,17 @@ pub(super) fn exec_log(report_folder: &Path, number: usize) -> PathBuf {
 
 /// Removes the reports and logs of an earlier command, single or a series, so that none passes for this one's.
 pub(super) fn remove_earlier(folder: &Path) -> Result<()> {
-    report::remove_earlier(folder)?;
+    let mut runs: Vec<PathBuf> = entries(folder).filter(|run| is_numbered(run)).collect();
+    runs.push(folder.to_owned());
 
-    for run in entries(folder) {
-        if is_numbered(&run) {
-            remove_logs(&run)?;
-        }
+    // Reports go first, so that a log which cannot be removed leaves no old report behind.
+    for run in &runs {
+        report::remove_report(run)?;
     }
-    remove_logs(folder)
+    for run in &runs {
+        remove_logs(run)?;
+    }
+    Ok(())
 }
 
 /// Removes the logs of one run's cluster.

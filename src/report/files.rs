@@ -30,27 +30,8 @@ pub(crate) fn prepare_folder(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Removes an earlier command's reports from the folder and its numbered runs, so that none is taken for a new one.
-pub(crate) fn remove_earlier(folder: &Path) -> Result<()> {
-    // A folder that cannot be read, usually because it does not exist yet, has no runs to remove.
-    if let Ok(entries) = fs::read_dir(folder) {
-        for entry in entries.flatten() {
-            let path = entry.path();
-            if is_numbered_run(&path) {
-                remove_report(&path)?;
-            }
-        }
-    }
-    remove_report(folder)
-}
-
-/// Whether the path is named like `run-001`, as the folders of `--repeat` are.
-fn is_numbered_run(path: &Path) -> bool {
-    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    name.strip_prefix("run-").is_some_and(|number| number.parse::<u32>().is_ok())
-}
-
-fn remove_report(folder: &Path) -> Result<()> {
+/// Removes the files of one run's report.
+pub(crate) fn remove_report(folder: &Path) -> Result<()> {
     remove_with_rendered(folder, REPORT_JSON, &[REPORT_HTML, REPORT_MARKDOWN, JUNIT, TIMINGS])
 }
 

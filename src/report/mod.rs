@@ -20,7 +20,7 @@ use std::{fmt, path::Path};
 pub(crate) use check::Expectation;
 pub(crate) use compare::{Comparison, MOST_RUNS, Verdict, compare};
 use files::write_atomically;
-pub(crate) use files::{prepare_folder, remove_comparison, remove_earlier};
+pub(crate) use files::{prepare_folder, remove_comparison, remove_report};
 use schema::{Data, Status};
 pub(crate) use stored::read_all;
 
