@@ -1,6 +1,6 @@
 //! A Machine as the watch showed it, and the rule for which group it is in.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
@@ -11,7 +11,7 @@ use crate::{
     api::Key,
     error::{Error, Result},
     names::RUN_LABEL,
-    state::{Detail, Table},
+    state::{Detail, Table, WholeObject},
 };
 
 /// A controller that has to shrink a group takes the Machines with this annotation first.
@@ -22,30 +22,30 @@ pub(super) const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 #[derive(Clone)]
 pub(super) struct Machine {
     pub key: Key,
-    object: Arc<Value>,
+    object: Arc<WholeObject>,
 }
 
 impl Machine {
     pub fn uid(&self) -> &str {
-        self.object["metadata"]["uid"].as_str().unwrap_or_default()
+        self.object.json["metadata"]["uid"].as_str().unwrap_or_default()
     }
 
     /// The id of the run that made it.
     pub fn run(&self) -> Option<&str> {
-        self.object["metadata"]["labels"][RUN_LABEL].as_str()
+        self.object.json["metadata"]["labels"][RUN_LABEL].as_str()
     }
 
     /// The value of its delete mark, or null if it has none.
     pub fn mark(&self) -> &Value {
-        &self.object["metadata"]["annotations"][DELETE_MARK]
+        &self.object.json["metadata"]["annotations"][DELETE_MARK]
     }
 
     pub fn is_deleting(&self) -> bool {
-        self.object["metadata"]["deletionTimestamp"].is_string()
+        self.object.json["metadata"]["deletionTimestamp"].is_string()
     }
 
     pub fn node(&self) -> Option<Key> {
-        let name = self.object["status"]["nodeRef"]["name"].as_str()?;
+        let name = self.object.json["status"]["nodeRef"]["name"].as_str()?;
         (!name.is_empty()).then(|| Key::new("", name))
     }
 
@@ -55,7 +55,7 @@ impl Machine {
             return Some(format!("{stage}-machine-{}_{}", self.key.namespace(), self.key.name()));
         }
 
-        let id = self.object["spec"]["providerID"].as_str()?;
+        let id = self.object.json["spec"]["providerID"].as_str()?;
         (!id.is_empty()).then(|| id.to_owned())
     }
 
@@ -73,7 +73,7 @@ impl Machine {
     }
 
     fn has_failed(&self) -> bool {
-        let status = &self.object["status"];
+        let status = &self.object.json["status"];
         status["failureMessage"].is_string()
             || status["deprecated"]["v1beta1"]["failureMessage"].is_string()
             || status["phase"] == "Failed"
@@ -107,7 +107,7 @@ impl Ownership {
         let mut machines = Vec::new();
         for seen in all.objects().filter(|seen| seen.key.namespace() == self.namespace) {
             if let Detail::Whole(object) = &seen.detail
-                && self.includes(&object["metadata"])
+                && self.includes(object)
             {
                 machines.push(Machine { key: seen.key.clone(), object: object.clone() });
             }
@@ -117,13 +117,13 @@ impl Ownership {
         machines
     }
 
-    fn includes(&self, metadata: &Value) -> bool {
+    fn includes(&self, machine: &WholeObject) -> bool {
         if !self.selector.selects_all() {
-            let labels = BTreeMap::deserialize(&metadata["labels"]).unwrap_or_default();
-            return self.selector.matches(&labels);
+            return self.selector.matches(&machine.labels);
         }
 
         // An empty selector would claim the Machines of every other group, so owners decide in its place.
+        let metadata = &machine.json["metadata"];
         let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
         let is_owned = owners.any(|owner| owner["uid"] == self.uid);
         let names_deployment = self.deployment.as_ref() == Some(&metadata["labels"][DEPLOYMENT_LABEL]);
@@ -142,30 +142,36 @@ mod tests {
         Ownership::of(&object, "default")
     }
 
+    fn machine(metadata: Value) -> WholeObject {
+        WholeObject::new(json!({"metadata": metadata}))
+    }
+
     #[test]
     fn a_selector_needs_all_its_labels_and_expressions() {
         let expressions = json!([{"key": "zone", "operator": "NotIn", "values": ["b"]}]);
         let pool = group("MachineSet", json!({"matchLabels": {"pool": "a"}, "matchExpressions": expressions})).unwrap();
 
-        assert!(pool.includes(&json!({"labels": {"pool": "a"}})));
-        assert!(!pool.includes(&json!({"labels": {"pool": "a", "zone": "b"}})));
-        assert!(!pool.includes(&json!({"ownerReferences": [{"uid": "u1"}]})));
+        assert!(pool.includes(&machine(json!({"labels": {"pool": "a"}}))));
+        assert!(!pool.includes(&machine(json!({"labels": {"pool": "a", "zone": "b"}}))));
+        assert!(!pool.includes(&machine(json!({"ownerReferences": [{"uid": "u1"}]}))));
     }
 
     #[test]
     fn without_a_selector_a_set_has_only_the_machines_that_it_owns() {
         let pool = group("MachineSet", Value::Null).unwrap();
 
-        assert!(pool.includes(&json!({"ownerReferences": [{"uid": "u1"}]})));
-        assert!(!pool.includes(&json!({"ownerReferences": [{"uid": "u2"}], "labels": {DEPLOYMENT_LABEL: "pool"}})));
+        assert!(pool.includes(&machine(json!({"ownerReferences": [{"uid": "u1"}]}))));
+        assert!(
+            !pool.includes(&machine(json!({"ownerReferences": [{"uid": "u2"}], "labels": {DEPLOYMENT_LABEL: "pool"}})))
+        );
     }
 
     #[test]
     fn without_a_selector_a_deployment_has_the_machines_that_name_it() {
         let pool = group("MachineDeployment", json!({})).unwrap();
 
-        assert!(pool.includes(&json!({"labels": {DEPLOYMENT_LABEL: "pool"}})));
-        assert!(!pool.includes(&json!({})));
+        assert!(pool.includes(&machine(json!({"labels": {DEPLOYMENT_LABEL: "pool"}}))));
+        assert!(!pool.includes(&machine(json!({}))));
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub(crate) use facts::Fact;
 pub(crate) use groups::{GroupHistory, GroupKey};
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use observed::{
-    Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States,
+    Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject,
 };
 pub(crate) use outage::Outage;
 use owners::Owners;

@@ -1,8 +1,9 @@
 //! The little that a run keeps of each object that it sees.
 
-use std::{net::IpAddr, ops, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, ops, sync::Arc};
 
 use ipnet::IpNet;
+use serde::Deserialize;
 
 use crate::api::{Key, Resource};
 
@@ -160,8 +161,22 @@ pub(crate) enum Detail {
         wanted_pods: u32,
     },
     /// Cluster API's objects are few, and node groups read much of them.
-    Whole(Arc<serde_json::Value>),
+    Whole(Arc<WholeObject>),
     None,
+}
+
+#[derive(Debug)]
+pub(crate) struct WholeObject {
+    pub json: serde_json::Value,
+    /// The labels in the form that a selector takes, so that matching them allocates nothing under the state's lock.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl WholeObject {
+    pub fn new(json: serde_json::Value) -> Self {
+        let labels = BTreeMap::deserialize(&json["metadata"]["labels"]).unwrap_or_default();
+        Self { json, labels }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -192,7 +207,7 @@ pub(crate) struct PodSpec {
     pub controller_kind: Option<String>,
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Container {
     pub name: String,

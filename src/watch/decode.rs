@@ -12,7 +12,7 @@ use crate::{
     api::{Key, Resource},
     input::excerpt,
     names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
-    state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States},
+    state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject},
     template::Jq,
 };
 
@@ -57,7 +57,8 @@ impl Decoder {
             Shape::Other => self.common(&serde_json::from_str::<AnyObject<'_>>(json)?.metadata, None),
         };
         if self.resource.api_version.starts_with(CLUSTER_API) {
-            object.detail = Detail::Whole(serde_json::from_str(json)?);
+            let whole = WholeObject::new(serde_json::from_str(json)?);
+            object.detail = Detail::Whole(Arc::new(whole));
         }
 
         self.judge_defined_states(json, &mut object)?;

@@ -156,7 +156,7 @@ impl Controller {
             instance.was_seen |= seen.is_some();
         }
 
-        let wanted = group["spec"]["replicas"].as_u64().map_or(self.instances.len(), |wanted| wanted as usize);
+        let wanted = group.json["spec"]["replicas"].as_u64().map_or(self.instances.len(), |wanted| wanted as usize);
         Some(Sight { wanted, lost })
     }
 
