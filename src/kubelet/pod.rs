@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
-    Alarm, Driver,
+    Alarm, Driver, Setup,
     addresses::Pool,
     behaviour::Fate,
     node::DrivenNode,
@@ -48,6 +48,26 @@ impl HostedPod {
     fn enter(&mut self, phase: PodPhase) {
         self.phase = phase;
         self.due = None;
+    }
+
+    /// Takes over an address and a phase that another kubelet, or an earlier one, has given the pod.
+    fn adopt_reported_status(&mut self, pod: BoundPod<'_>, node: &mut DrivenNode, spare: &mut Pool, setup: &Setup) {
+        if self.addresses.is_empty()
+            && let Some(address) = pod.detail.address
+        {
+            self.keep_address(address, node, spare);
+        }
+
+        let was_started_by_other = self.phase == PodPhase::Pending && pod.detail.phase == PodPhase::Running;
+        if was_started_by_other && setup.run_id.is_some() {
+            setup.context.audit.doubt_once("another kubelet starts pods on this run's nodes", || {
+                format!("it started {}; stop it, or use --kubelet off", pod.object.key)
+            });
+        }
+
+        if pod.detail.phase > self.phase {
+            self.enter(pod.detail.phase);
+        }
     }
 
     /// Reserves the address that the pod had before this kubelet saw it.
@@ -199,10 +219,11 @@ impl Driver {
     fn advance(&mut self, pod: BoundPod<'_>, since: Duration) -> Option<Step> {
         let fate = self.fate(pod);
         let now = self.setup.context.clock.now();
-        self.adopt_reported_status(pod);
 
         let hosted = self.pods.get_mut(&pod.object.key)?;
         let node = self.nodes.get_mut(&hosted.node)?;
+        hosted.adopt_reported_status(pod, node, &mut self.spare_addresses, &self.setup);
+
         if hosted.needs_healing(pod) {
             hosted.healed_version = pod.object.version;
             return Some(Step { call: pod.report(Outcome::Running, None), due: since, is_start: false });
@@ -235,29 +256,6 @@ impl Driver {
 
         let start = is_start.then_some(Start { pod_addresses: &hosted.addresses, host_address: node.address });
         Some(Step { call: pod.report(outcome, start), due, is_start })
-    }
-
-    /// Takes over an address and a phase that another kubelet, or an earlier one, has given the pod.
-    fn adopt_reported_status(&mut self, pod: BoundPod<'_>) {
-        let Some(hosted) = self.pods.get_mut(&pod.object.key) else { return };
-        let Some(node) = self.nodes.get_mut(&hosted.node) else { return };
-
-        if hosted.addresses.is_empty()
-            && let Some(address) = pod.detail.address
-        {
-            hosted.keep_address(address, node, &mut self.spare_addresses);
-        }
-
-        let was_started_by_other = hosted.phase == PodPhase::Pending && pod.detail.phase == PodPhase::Running;
-        if was_started_by_other && self.setup.run_id.is_some() {
-            self.setup.context.audit.doubt_once("another kubelet starts pods on this run's nodes", || {
-                format!("it started {}; stop it, or use --kubelet off", pod.object.key)
-            });
-        }
-
-        if pod.detail.phase > hosted.phase {
-            hosted.enter(pod.detail.phase);
-        }
     }
 
     fn fate(&self, pod: BoundPod<'_>) -> Fate {
