@@ -11,13 +11,14 @@ use super::{
     namespaces::Namespaces,
     shared::Shared,
     target::{Chosen, Target},
+    writer::Writer,
 };
 use crate::{
     api::{Api, Call, Discovery, Key, Patch, Resource, WithMetadata},
     context::Context,
     error::{Error, Result},
     input::duration,
-    metrics::{Cause, Scope},
+    metrics::Scope,
     state::{State, Tracker},
 };
 
@@ -31,6 +32,7 @@ pub(crate) struct Applier {
     tracker: Arc<Tracker>,
     discovery: Arc<Discovery>,
     cache: Arc<Cache>,
+    writer: Arc<Writer>,
     creations: Arc<Creations>,
     namespaces: Arc<Namespaces>,
     wait_timeout: Duration,
@@ -46,6 +48,7 @@ impl Applier {
             tracker: shared.tracker.clone(),
             discovery: shared.discovery.clone(),
             cache: shared.cache.clone(),
+            writer: shared.writer.clone(),
             creations: shared.creations.clone(),
             namespaces: shared.namespaces.clone(),
             wait_timeout: shared.wait_timeout,
@@ -82,7 +85,7 @@ impl Applier {
         info!("apply {target}");
 
         self.namespaces.prepare(key.namespace()).await?;
-        let cause = Cause { scope, start: self.context.clock.now(), ..Cause::default() };
+        let cause = self.writer.cause_now(scope);
         let uid = match self.creations.create(&resource, &key, &object).await? {
             Some(created) => created.uid,
             None => self.reapply(&resource, &key, &object).await?,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Addresses, GroupName, Kind, Member, Rendering, Stamp,
-    object::{Object, check_depth, has_type, map_at, namespace_of},
+    object::{Object, check_depth, has_type, map_at, namespace_of, set_label},
 };
 use crate::{
     error::{Error, Result},
@@ -149,7 +149,7 @@ impl Blueprint {
             Some(namespace) => metadata.insert("namespace".into(), namespace.as_str().into()),
             None => metadata.remove("namespace"),
         };
-        map_at(metadata, "labels")?.insert(GROUP_LABEL.into(), self.group.name.as_str().into());
+        set_label(object, GROUP_LABEL, &self.group.name)?;
 
         self.stamp.apply(object)
     }

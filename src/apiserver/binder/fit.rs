@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::input::quantity::Quantity;
+use crate::apiserver::rules::nanos;
 
 /// Billionths of a unit, by resource name.
 pub(super) type Amounts = BTreeMap<String, i128>;
@@ -15,10 +15,6 @@ const ONE_POD: i128 = 1_000_000_000;
 
 /// Quantities as objects hold them, by resource name.
 type ResourceList = BTreeMap<String, Value>;
-
-fn nanos(quantity: &Value) -> i128 {
-    Quantity::from_json(quantity).map_or(0, |quantity| quantity.nanos)
-}
 
 /// Replaces each amount of `total` that `list` names with `operation` of the two.
 fn combine(total: &mut Amounts, list: &ResourceList, operation: fn(i128, i128) -> i128) {

@@ -19,6 +19,7 @@ pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, definition_warning, i
 pub(super) use event::{EVENT, convert_event, stored_event_field};
 pub(super) use metadata::validate_metadata;
 pub(super) use pod::{POD, set_condition};
+pub(super) use pod_spec::nanos;
 use serde_json::Value;
 pub(super) use service::SERVICE;
 pub(super) use workloads::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET};

@@ -52,7 +52,7 @@ fn default_pull_policy(image: &str) -> &'static str {
 }
 
 /// A quantity in billionths of its unit, or 0 if it is missing.
-pub(super) fn nanos(quantity: &Value) -> i128 {
+pub(in crate::apiserver) fn nanos(quantity: &Value) -> i128 {
     Quantity::from_json(quantity).map_or(0, |quantity| quantity.nanos)
 }
 

@@ -6,7 +6,6 @@ use super::{Operation, Write};
 use crate::apiserver::{
     json::Lenient,
     status::{Outcome, Status},
-    store::key_of,
 };
 
 /// An admission step may refuse a decoded object, or change it before it is validated.
@@ -48,9 +47,7 @@ fn namespace_lifecycle(write: &Write<'_>, operation: Operation<'_>, object: &mut
 
     let namespace = write.namespace;
     let namespaces = write.registry.builtin("v1", "namespaces");
-    let Some(stored) = namespaces.collection.get(&key_of("", namespace)) else {
-        return Err(Status::not_found(&namespaces, namespace));
-    };
+    let stored = Write::new(write.registry, &namespaces, "", namespace).current()?;
     if !stored.is_terminating {
         return Ok(());
     }
