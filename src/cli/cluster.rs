@@ -102,10 +102,8 @@ impl ClusterFlags {
     /// A builder with what `--with` and `--scheduler-config` ask for.
     fn attach_programs(&self, has_both_by_default: bool) -> Result<ClusterBuilder> {
         let mut builder = Cluster::builder();
-        let mut has_scheduler = false;
         if has_both_by_default && self.with.is_empty() {
             builder = builder.scheduler(SCHEDULER).controllers(CONTROLLERS);
-            has_scheduler = true;
         }
 
         for given in &self.with {
@@ -119,12 +117,11 @@ impl ClusterFlags {
                 "none" => builder,
                 _ => return Err(suggest::unknown("program", role, ["scheduler", "controllers", "none"]).at("--with")),
             };
-            has_scheduler |= role == "scheduler";
         }
 
         match &self.scheduler_config {
             None => Ok(builder),
-            Some(file) if has_scheduler => Ok(builder.scheduler_config(file)),
+            Some(file) if builder.has_scheduler() => Ok(builder.scheduler_config(file)),
             Some(_) => Err(Error::input("--scheduler-config needs a scheduler").hint("add --with scheduler")),
         }
     }

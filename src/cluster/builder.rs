@@ -80,6 +80,10 @@ impl ClusterBuilder {
         self.start(Server::Local)
     }
 
+    pub(crate) fn has_scheduler(&self) -> bool {
+        self.launch.programs.scheduler.is_some()
+    }
+
     /// Lets `interrupted` cancel the wait for the programs.
     pub(crate) fn interrupted_by(mut self, interrupted: CancellationToken) -> Self {
         self.launch.interrupted = interrupted;
