@@ -108,7 +108,7 @@ impl Simulation {
 
     /// Runs a shell command beside the scenario, with `KUBECONFIG` set and its output in `log`.
     ///
-    /// The run fails if the command ends. Its whole process group is stopped after clean-up. A new log gets mode 0600.
+    /// The run fails if the command ends. Its whole process group is stopped after clean-up.
     /// Should the command print the token or key of a cluster that kwok-sim started, that is masked at the end.
     pub fn exec(mut self, command: &str, log: impl AsRef<Path>) -> Self {
         self.settings.execs.push(Exec { command: command.to_owned(), log: log.as_ref().to_owned() });
