@@ -234,10 +234,9 @@ fn a_socks5_proxy_carries_every_connection() {
 fn run_with_kubeconfig_variable(flags: &[&str]) -> Finished {
     let target = Target::new();
     let kubeconfig = write_kubeconfig(&target.folder, target.cluster.clone(), json!({"token": target.token}));
-    target.folder.write("test.lua", SCRIPT);
 
-    let mut command = target.folder.command(&["run", "test.lua", "--out", "out"]);
-    command.args(flags).env("KUBECONFIG", &kubeconfig);
+    let mut command = target.folder.run_command(SCRIPT, flags);
+    command.env("KUBECONFIG", &kubeconfig);
     target.folder.spawn(command).finish()
 }
 

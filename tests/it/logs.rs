@@ -1,12 +1,6 @@
 //! The log that `-v`, `-vv` and `RUST_LOG` ask for, and the logs of the programs that a run starts.
 
-use std::{
-    fs,
-    io::Read,
-    os::unix::fs::PermissionsExt,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{fs, io::Read, os::unix::fs::PermissionsExt, path::Path, process::Stdio};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
@@ -16,15 +10,8 @@ const SMALL: &str = "scale('configmap', 'c', 2)";
 /// Prints all that a program can learn from the cluster's private folder, which is in the test's own, and fails.
 const LEAKY_PROGRAM: &str = "#!/bin/sh\ncat kwok-sim-*/kubeconfig kwok-sim-*/tls.key | tee copy\nexit 1\n";
 
-fn run_command(folder: &Folder, script: &str, flags: &[&str]) -> Command {
-    folder.write("test.lua", script);
-    let mut command = folder.command(&[&["run", "test.lua", "--out", "out"], flags].concat());
-    command.env_remove("RUST_LOG");
-    command
-}
-
 fn run_with_rust_log(folder: &Folder, rust_log: &str, script: &str, flags: &[&str]) -> Finished {
-    let mut command = run_command(folder, script, flags);
+    let mut command = folder.run_command(script, flags);
     command.env("RUST_LOG", rust_log);
     folder.spawn(command).finish()
 }
@@ -37,12 +24,6 @@ fn log_lines(done: &Finished) -> Vec<&str> {
 
 fn has_level(done: &Finished, level: &str) -> bool {
     log_lines(done).iter().any(|line| line.split_whitespace().nth(1) == Some(level))
-}
-
-fn write_program(folder: &Folder, name: &str, script: &str) -> String {
-    let path = folder.write(name, script);
-    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    path
 }
 
 /// The token of a kubeconfig that kwok-sim wrote, and the lines of a private key, as far as `text` has them.
@@ -157,7 +138,7 @@ fn the_fullest_log_holds_no_credential_secret_or_argument() {
         let done = run_with_rust_log(&folder, rust_log, script, &[&flags, verbosity].concat()).exits(0);
         assert_eq!(done.count("api.create.secrets"), 2);
 
-        let mut hidden = credentials_in(&fs::read_to_string(folder.path("copy")).unwrap());
+        let mut hidden = credentials_in(&folder.read("copy"));
         assert!(hidden.len() > 1, "the copy has the key too");
         for text in ["content-of-secret", "value-of-set", "word-in-exec"] {
             hidden.extend([text.to_owned(), BASE64_STANDARD.encode(text)]);
@@ -188,7 +169,7 @@ fn a_closed_stderr_does_not_fail_the_run() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
 
-    let status = run_command(&folder, SMALL, &["-vv"]).stdout(Stdio::null()).stderr(writer).status().unwrap();
+    let status = folder.run_command(SMALL, &["-vv"]).stdout(Stdio::null()).stderr(writer).status().unwrap();
     assert_eq!(status.code(), Some(0));
 }
 
@@ -196,7 +177,7 @@ fn a_closed_stderr_does_not_fail_the_run() {
 fn a_stderr_that_nobody_reads_does_not_hold_up_the_run() {
     let folder = Folder::new();
     let script = "scale('configmap', 'c', 1500) print 'done' scale('configmap', 'c', 0)";
-    let mut command = run_command(&folder, script, &["-vv", "--qps", "0"]);
+    let mut command = folder.run_command(script, &["-vv", "--qps", "0"]);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
 
     eventually("the report is written", || folder.path("out/report.html").exists());
@@ -218,12 +199,12 @@ fn serve_logs_its_steps() {
 #[test]
 fn the_log_of_a_program_that_fails_to_start_is_kept_without_credentials() {
     let folder = Folder::new();
-    let with = format!("scheduler={}", write_program(&folder, "leaky", LEAKY_PROGRAM));
+    let with = format!("scheduler={}", folder.write_program("leaky", LEAKY_PROGRAM));
     let done = folder.start(SMALL, &["--with", &with]).finish().exits(3).says("logs: out/kwok-sim-logs");
 
     let log = read_private(&folder.path("out/kwok-sim-logs/kube-scheduler.log"));
     assert!(log.contains("BEGIN PRIVATE KEY") && log.contains("current-context"), "{log}");
-    for secret in credentials_in(&fs::read_to_string(folder.path("copy")).unwrap()) {
+    for secret in credentials_in(&folder.read("copy")) {
         assert!(!log.contains(&secret), "{log}");
         assert!(!done.stderr.contains(&secret), "{}", done.stderr);
     }
@@ -235,10 +216,10 @@ fn the_log_of_an_exec_command_is_kept_without_the_token_when_the_run_fails() {
     let flags = ["--exec", r#"tee copy < "$KUBECONFIG"; exit 7"#];
     folder.start("scale('configmap', 'c', 1) sleep '1h'", &flags).finish().exits(3);
 
-    let copy = fs::read_to_string(folder.path("copy")).unwrap();
+    let copy = folder.read("copy");
     let token = &credentials_in(&copy)[0];
     let masked = copy.replace(token, &"*".repeat(token.len()));
-    assert_eq!(fs::read_to_string(folder.path("out/exec-1.log")).unwrap(), masked);
+    assert_eq!(folder.read("out/exec-1.log"), masked);
 }
 
 #[test]
@@ -250,7 +231,7 @@ fn each_run_of_ab_keeps_its_own_logs() {
 
     for side in ["base", "new"] {
         for run in [format!("warm-up/{side}"), format!("{side}/run-001")] {
-            let log = fs::read_to_string(folder.path(&format!("out/{run}/exec-1.log"))).unwrap();
+            let log = folder.read(&format!("out/{run}/exec-1.log"));
             assert!(log.starts_with(side), "{run}: {log}\n{}", done.stderr);
         }
     }
@@ -258,7 +239,7 @@ fn each_run_of_ab_keeps_its_own_logs() {
 
 /// Runs with a scheduler that only writes a line to its log and fails.
 fn run_with_dying_scheduler(folder: &Folder) {
-    let with = format!("scheduler={}", write_program(folder, "dying", "#!/bin/sh\necho theirs\nexit 1\n"));
+    let with = format!("scheduler={}", folder.write_program("dying", "#!/bin/sh\necho theirs\nexit 1\n"));
     folder.start(SMALL, &["--with", &with]).finish().exits(3).says("theirs");
 }
 
@@ -303,7 +284,7 @@ fn the_logs_of_the_local_cluster_are_kept_without_credentials() {
     let flags = ["--cluster", "local", "--exec", "cat kwok-sim-*/kubeconfig kwok-sim-*/tls.key > copy; sleep 999"];
     folder.start("scale('configmap', 'c', 1) sleep '1s'", &flags).finish().exits(0);
 
-    let secrets = credentials_in(&fs::read_to_string(folder.path("copy")).unwrap());
+    let secrets = credentials_in(&folder.read("copy"));
     for program in ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"] {
         let log = read_private(&folder.path(&format!("out/kwok-sim-logs/{program}.log")));
         assert!(!log.is_empty(), "{program}");

@@ -1,7 +1,5 @@
 //! No error, log or report quotes a Secret, not even when a request or an expression fails on one.
 
-use std::fs;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::support::{ControlPlane, Finished, Folder};
@@ -21,7 +19,7 @@ fn fails_without_content(action: &str, flags: &[&str]) -> Finished {
 
     let mut outputs = vec![done.stdout.clone(), done.stderr.clone()];
     for file in ["report.json", "report.md", "report.html", "junit.xml"] {
-        outputs.push(fs::read_to_string(folder.path("out").join(file)).unwrap());
+        outputs.push(folder.read(&format!("out/{file}")));
     }
     for output in outputs {
         assert!(!output.contains(CONTENT), "{output}");

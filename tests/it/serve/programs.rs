@@ -1,7 +1,5 @@
 //! The programs that a run starts: those of Kubernetes, and those of `--exec`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
-
 use rustix::process::{Signal, kill_process};
 
 use crate::support::{Folder, assert_lacks, eventually, processes_mentioning, run};
@@ -18,8 +16,7 @@ fn a_missing_program_says_how_to_install_it() {
 #[test]
 fn a_scheduler_that_dies_at_its_start_has_its_log_shown() {
     let folder = Folder::new();
-    let program = folder.write("mine", "#!/bin/sh\necho bad plugin; exit 7\n");
-    fs::set_permissions(&program, fs::Permissions::from_mode(0o755)).unwrap();
+    folder.write_program("mine", "#!/bin/sh\necho bad plugin; exit 7\n");
 
     let done = folder.kwok_sim(&["run", "ramp", "--with", "scheduler=./mine"]);
     done.exits(3).says("kube-scheduler has died (exit status: 7); its log ends:\n  bad plugin");

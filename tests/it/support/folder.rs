@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Command, Stdio},
 };
@@ -70,9 +71,19 @@ impl Folder {
 
     /// Starts `script` as `test.lua`, with its report in `out`.
     pub fn start(&self, script: &str, flags: &[&str]) -> Running {
-        self.write("test.lua", script);
+        self.spawn(self.run_command(script, flags)).of_script(script)
+    }
 
-        let arguments = [&["run", "test.lua", "--out", "out"], flags].concat();
-        self.spawn(self.command(&arguments)).of_script(script)
+    /// The command that [`Self::start`] starts, for a test that has to change it first.
+    pub fn run_command(&self, script: &str, flags: &[&str]) -> Command {
+        self.write("test.lua", script);
+        self.command(&[&["run", "test.lua", "--out", "out"], flags].concat())
+    }
+
+    /// Writes an executable script, and returns its path.
+    pub fn write_program(&self, name: &str, script: &str) -> String {
+        let path = self.write(name, script);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        path
     }
 }
