@@ -20,6 +20,7 @@ use super::{
 use crate::{
     credentials::CONTEXT_NAME,
     error::{Error, Result},
+    input::text,
     kubelet::Behaviour,
     request::Limits,
     run::{Connection, Stage, first_death},
@@ -129,7 +130,7 @@ fn is_replaceable(path: &Path) -> bool {
     if !path.is_file() {
         return false;
     }
-    let Ok(bytes) = fs::read(path) else { return false };
+    let Ok(bytes) = text::read_bytes(path, text::MAX_FILE_BYTES) else { return false };
 
     let config: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
     let is_ours = config["current-context"] == CONTEXT_NAME && config["contexts"][1].is_null();

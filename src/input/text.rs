@@ -1,28 +1,49 @@
 //! Reading a text file that a user names.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
 
 use crate::error::{Error, Result};
 
-const MAX_FILE_BYTES: usize = 16 << 20;
+/// The limit on a scenario, a manifest, a kubeconfig and their like.
+pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
+/// A pipe or a device does not say how long it is, so it is given up after this much whatever the caller allows.
+const MAX_STREAM_BYTES: u64 = 64 << 20;
 
 /// Reads UTF-8, or the UTF-16 that a byte-order mark announces. Every line of the result ends in `\n`, not `\r`.
 pub(crate) fn read(path: &Path) -> Result<String> {
     let unreadable = |error| Error::input(format!("cannot read {}", path.display())).because(error);
-    let file = File::open(path).map_err(unreadable)?;
-
-    // One byte more than the limit shows that a file is too large, even if it never ends.
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    let bytes = read_bytes(path, MAX_FILE_BYTES).map_err(unreadable)?;
 
     decode(&bytes).map_err(|error| error.at(path.display()))
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(Error::input("the file is larger than the limit of 16 MiB"));
+/// Reads a file or a pipe to its end. Beyond `most_bytes` it fails with [`io::ErrorKind::FileTooLarge`].
+pub(crate) fn read_bytes(path: &Path, most_bytes: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let stated_length = file.metadata()?.len();
+    if stated_length > most_bytes {
+        return Err(too_large(most_bytes));
     }
 
+    // One byte more than the limit shows that a file is too large, even if it never ends.
+    let limit = most_bytes.min(MAX_STREAM_BYTES).max(stated_length);
+    let mut bytes = Vec::with_capacity(stated_length as usize);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large(limit));
+    }
+    Ok(bytes)
+}
+
+fn too_large(limit: u64) -> io::Error {
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("the file is larger than the limit of {} MiB", limit >> 20))
+}
+
+fn decode(bytes: &[u8]) -> Result<String> {
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
 
@@ -106,6 +127,28 @@ mod tests {
 
     #[test]
     fn a_file_over_the_limit_is_refused() {
-        assert!(refusal(&vec![b'a'; MAX_FILE_BYTES + 1]).contains("16 MiB"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
+
+        let error = read(file.path()).unwrap_err().to_string();
+        assert!(error.ends_with("the file is larger than the limit of 16 MiB"), "{error}");
+    }
+
+    #[test]
+    fn an_endless_file_is_refused_long_before_a_high_limit() {
+        let error = read_bytes(Path::new("/dev/zero"), 1 << 40).unwrap_err();
+        assert_eq!(error.to_string(), "the file is larger than the limit of 64 MiB");
+    }
+
+    #[test]
+    fn a_pipe_is_read_to_its_end() {
+        use std::{io::Write, os::fd::AsRawFd};
+
+        let (reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(b"a: 1").unwrap();
+        drop(writer);
+
+        let path = format!("/dev/fd/{}", reader.as_raw_fd());
+        assert_eq!(read(Path::new(&path)).unwrap(), "a: 1");
     }
 }
