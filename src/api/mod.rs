@@ -27,7 +27,7 @@ mod tunnel;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use call::{Call, Patch};
-pub(crate) use client::{Api, Patience};
+pub(crate) use client::{Answer, Api, Patience};
 #[cfg(test)]
 pub(crate) use client::{Body, Transport};
 pub(crate) use connect::Connector;

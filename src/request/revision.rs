@@ -2,50 +2,107 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Call, Key, Patch, Resource},
+    api::{Answer, Call, Failure, Key, Patch, Resource},
+    context::{Context, joined},
     error::{Error, Result},
 };
 
 /// Gives the JSON merge patch for an object. It runs off the thread that times requests.
 type Revise = Arc<dyn Fn(&Value) -> Result<Value> + Send + Sync>;
 
+/// Hears of each patch before it is sent, with the object that it was made from. It runs off that thread too.
+pub(crate) type Journal = Arc<dyn Fn(&Value, &Value) -> Option<Receipt> + Send + Sync>;
+
+/// Takes the server's verdict on one patch. It is dropped if nobody knows whether the patch was stored.
+pub(crate) type Receipt = Box<dyn FnOnce(Verdict) + Send + Sync>;
+
+pub(crate) enum Verdict {
+    /// With the server's answer.
+    Stored(Value),
+    Refused,
+}
+
+/// An object that was read before its write is due, so that the first attempt is one request.
+#[derive(Clone)]
+pub(crate) struct ReadAhead {
+    pub object: Bytes,
+    /// The object's version as the watch has last shown it. This takes the state's lock.
+    pub newest_version: Arc<dyn Fn() -> Option<u64> + Send + Sync>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Revision {
     resource: Resource,
-    subresource: Option<&'static str>,
+    read_from: Option<&'static str>,
+    write_to: Option<&'static str>,
     revise: Revise,
+    journal: Option<Journal>,
+    read_ahead: Option<ReadAhead>,
+}
+
+/// A merge patch that holds only for the version which was read.
+pub(super) struct Plan {
+    pub patch: Value,
+    pub receipt: Option<Receipt>,
 }
 
 pub(super) enum Step {
-    /// A merge patch that holds only for the version which was read.
-    Send(Value),
+    Send(Plan),
     /// The object shows that an attempt whose answer was lost was stored.
     AlreadyStored,
 }
 
 impl Revision {
     pub fn new(resource: &Resource, revise: impl Fn(&Value) -> Result<Value> + Send + Sync + 'static) -> Self {
-        Self { resource: resource.clone(), subresource: None, revise: Arc::new(revise) }
+        let resource = resource.clone();
+        Self { resource, read_from: None, write_to: None, revise: Arc::new(revise), journal: None, read_ahead: None }
     }
 
     /// Sends the patch to a subresource. It is still made from the object itself.
     pub fn through(self, subresource: &'static str) -> Self {
-        Self { subresource: Some(subresource), ..self }
+        Self { write_to: Some(subresource), ..self }
+    }
+
+    /// Reads and writes a subresource in place of the object.
+    pub fn of_subresource(self, subresource: &'static str) -> Self {
+        Self { read_from: Some(subresource), ..self.through(subresource) }
+    }
+
+    pub fn noted_in(self, journal: Journal) -> Self {
+        Self { journal: Some(journal), ..self }
+    }
+
+    pub fn with_read_ahead(self, read_ahead: ReadAhead) -> Self {
+        Self { read_ahead: Some(read_ahead), ..self }
+    }
+
+    /// The first attempt's patch, if the object was read ahead and has not changed since.
+    pub(super) async fn plan_ahead(&self, context: &Context) -> Result<Option<Plan>> {
+        let Some(read_ahead) = self.read_ahead.clone() else { return Ok(None) };
+        let revision = self.clone();
+
+        let planning = async move {
+            // If any step here fails, the attempt reads the object again and reports the failure as its own.
+            let object = parse(&read_ahead.object).ok()?;
+            let version: u64 = object["metadata"]["resourceVersion"].as_str()?.parse().ok()?;
+            if (read_ahead.newest_version)()? > version {
+                return None;
+            }
+            revision.plan(&object).ok()
+        };
+        joined(context.background.spawn(context.halt.on_panic(planning))).await
     }
 
     pub(super) fn read(&self, key: &Key) -> Call {
-        Call::read(&self.resource, key)
+        on_subresource(Call::read(&self.resource, key), self.read_from)
     }
 
     pub(super) fn write(&self, key: &Key, patch: &Value) -> Call {
-        let call = Call::patch(&self.resource, key, Patch::Merge, patch);
-        match self.subresource {
-            Some(name) => call.subresource(name),
-            None => call,
-        }
+        on_subresource(Call::patch(&self.resource, key, Patch::Merge, patch), self.write_to)
     }
 
     /// Decides what to do with an object that has just been read.
@@ -53,8 +110,7 @@ impl Revision {
     /// `unanswered` is an earlier patch whose answer was lost. A change such as `.spec.size += 1` must not act twice,
     /// so nothing is sent if the object has a new version that shows that patch.
     pub(super) fn next_step(&self, object: &[u8], unanswered: Option<Value>) -> Result<Step> {
-        let object: Value =
-            serde_json::from_slice(object).map_err(|error| Error::cluster(error.to_string()).with_source(error))?;
+        let object = parse(object)?;
         let version = &object["metadata"]["resourceVersion"];
 
         if let Some(mut patch) = unanswered {
@@ -64,11 +120,46 @@ impl Revision {
                 return Ok(Step::AlreadyStored);
             }
         }
-
-        let mut patch = (self.revise)(&object)?;
-        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
-        Ok(Step::Send(patch))
+        self.plan(&object).map(Step::Send)
     }
+
+    fn plan(&self, object: &Value) -> Result<Plan> {
+        let mut patch = (self.revise)(object)?;
+        let version = &object["metadata"]["resourceVersion"];
+        json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
+
+        let receipt = self.journal.as_ref().and_then(|journal| journal(object, &patch));
+        Ok(Plan { patch, receipt })
+    }
+}
+
+/// Tells a patch's journal how the server answered, unless that leaves open whether the patch was stored.
+pub(super) async fn hand_in(receipt: Receipt, answer: &Result<Answer, Failure>, context: &Context) -> Result<()> {
+    let stored = match answer {
+        Ok(answer) => Some(answer.body.clone()),
+        Err(failure) if failure.may_have_acted() => return Ok(()),
+        Err(_) => None,
+    };
+
+    let handing_in = async move {
+        match stored {
+            Some(object) => receipt(Verdict::Stored(parse(&object)?)),
+            None => receipt(Verdict::Refused),
+        }
+        Ok(())
+    };
+    joined(context.background.spawn(context.halt.on_panic(handing_in))).await?
+}
+
+fn on_subresource(call: Call, subresource: Option<&'static str>) -> Call {
+    match subresource {
+        Some(name) => call.subresource(name),
+        None => call,
+    }
+}
+
+fn parse(object: &[u8]) -> Result<Value> {
+    serde_json::from_slice(object).map_err(|error| Error::cluster(error.to_string()).with_source(error))
 }
 
 /// Whether a value has all that a patch sets. It may have more, since the server fills in defaults.

@@ -7,7 +7,12 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
-use super::{Claimed, Operation, Requests, Revision, Write, pacer::Permit, revision::Step, write::Content};
+use super::{
+    Claimed, Operation, Requests, Revision, Write,
+    pacer::Permit,
+    revision::{self, Plan, Receipt, Step},
+    write::Content,
+};
 use crate::{
     api::{Call, Failure, Key, Retryable, retry},
     context::{Context, joined},
@@ -72,6 +77,16 @@ impl Sender<'_> {
             Err(error) => return Delivery { cause: None, result: Err(error) },
         };
 
+        // This comes before the clock starts, so its time counts as the generator's lag.
+        let planned = match &payload {
+            Payload::Fixed(_) => Ok(None),
+            Payload::Revision(revision) => revision.plan_ahead(context).await,
+        };
+        let planned = match planned {
+            Ok(planned) => planned,
+            Err(error) => return Delivery { cause: None, result: Err(error) },
+        };
+
         let id = tracker.next_request();
         let verb = route.verb;
         let cause = self.cause(permit, waited);
@@ -79,8 +94,17 @@ impl Sender<'_> {
         tracker.post(Event::Sent(Sent { id, route, key: key.clone(), cause, slot_wait, unlikely }));
 
         let last_answer = context.clock.now();
-        let mut attempts =
-            Attempts { sender: self, permit, id, verb, key: &key, payload: &payload, unanswered: None, last_answer };
+        let mut attempts = Attempts {
+            sender: self,
+            permit,
+            id,
+            verb,
+            key: &key,
+            payload: &payload,
+            planned,
+            unanswered: None,
+            last_answer,
+        };
         let result = match retry(&mut attempts, limits.retry_for).await {
             Ok(settled) => settled,
             Err(failure) => {
@@ -147,6 +171,8 @@ struct Attempts<'a> {
     verb: Verb,
     key: &'a Key,
     payload: &'a Payload,
+    /// The patch of a revision's first attempt, if that needs no read.
+    planned: Option<Plan>,
     /// The patch of a revision that may have been stored though its answer was lost.
     unanswered: Option<Value>,
     last_answer: Duration,
@@ -158,7 +184,7 @@ impl Retryable for Attempts<'_> {
 
     async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {
         match self.payload {
-            Payload::Fixed(call) => self.write(call, follows_lost_answer).await,
+            Payload::Fixed(call) => self.write(call, None, follows_lost_answer).await,
             Payload::Revision(revision) => self.revise(revision, follows_lost_answer).await,
         }
     }
@@ -179,7 +205,12 @@ impl Retryable for Attempts<'_> {
 }
 
 impl Attempts<'_> {
-    async fn write(&mut self, call: &Call, follows_lost_answer: bool) -> Result<Result<Outcome>, Failure> {
+    async fn write(
+        &mut self,
+        call: &Call,
+        receipt: Option<Receipt>,
+        follows_lost_answer: bool,
+    ) -> Result<Result<Outcome>, Failure> {
         let Requests { context, tracker, api, .. } = self.sender.requests;
 
         let sent = context.clock.now();
@@ -187,6 +218,12 @@ impl Attempts<'_> {
         self.last_answer = context.clock.now();
         let attempted = Attempted { id: self.id, sent, answered: self.last_answer, succeeded: answer.is_ok() };
         tracker.post(Event::Attempted(attempted));
+
+        if let Some(receipt) = receipt
+            && let Err(error) = revision::hand_in(receipt, &answer, context).await
+        {
+            return Ok(Err(error));
+        }
 
         match answer {
             Ok(answer) => Ok(Ok(Outcome::Stored(Stored { version: answer.version, follows_lost_answer }))),
@@ -221,6 +258,10 @@ impl Attempts<'_> {
     async fn revise(&mut self, revision: &Revision, follows_lost_answer: bool) -> Result<Result<Outcome>, Failure> {
         let Requests { context, api, .. } = self.sender.requests;
 
+        if let Some(plan) = self.planned.take() {
+            return self.carry_out(revision, plan, follows_lost_answer).await;
+        }
+
         let object = api.send(&revision.read(self.key)).await;
         self.last_answer = context.clock.now();
         let object = object?;
@@ -229,15 +270,24 @@ impl Attempts<'_> {
         let planner = revision.clone();
         let unanswered = self.unanswered.clone();
         let planning = context.halt.on_panic(async move { planner.next_step(&object.body, unanswered) });
-        let patch = match joined(context.background.spawn(planning)).await.flatten() {
-            Ok(Step::Send(patch)) => patch,
+        let plan = match joined(context.background.spawn(planning)).await.flatten() {
+            Ok(Step::Send(plan)) => plan,
             Ok(Step::AlreadyStored) => {
                 return Ok(Ok(Outcome::Stored(Stored { version: object.version, follows_lost_answer })));
             }
             Err(error) => return Ok(Err(error)),
         };
+        self.carry_out(revision, plan, follows_lost_answer).await
+    }
 
-        let outcome = self.write(&revision.write(self.key, &patch), follows_lost_answer).await;
+    async fn carry_out(
+        &mut self,
+        revision: &Revision,
+        plan: Plan,
+        follows_lost_answer: bool,
+    ) -> Result<Result<Outcome>, Failure> {
+        let Plan { patch, receipt } = plan;
+        let outcome = self.write(&revision.write(self.key, &patch), receipt, follows_lost_answer).await;
         if outcome.as_ref().is_err_and(Failure::may_have_acted) {
             self.unanswered = Some(patch);
         }
