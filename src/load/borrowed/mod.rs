@@ -1,5 +1,8 @@
 //! What the run has changed on the objects of others, and how clean-up puts it back.
 
+mod change;
+mod history;
+
 use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{StreamExt, stream};
