@@ -1,4 +1,4 @@
-//! Turns a jq expression into a merge patch that holds only what the expression changes.
+//! Makes merge patches that hold only what is to change, from a jq expression or from two versions of an object.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,6 @@ use crate::{
     template::Jq,
 };
 
-/// The patch holds only for the object with this uid, and not for a later one of its name.
 pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value> {
     let new = match expression.transform(old) {
         Ok(new) => new,
@@ -18,13 +17,18 @@ pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value
         return Err(Error::input("a patch's jq expression must give the whole object"));
     }
 
-    let mut patch = merge_patch(old, &new);
+    Ok(with_uid(&merge_patch(old, &new), uid))
+}
+
+/// Makes a merge patch hold only for the object with this uid, and not for a later one of its name.
+pub(super) fn with_uid(patch: &Value, uid: &str) -> Value {
+    let mut patch = patch.clone();
     json_patch::merge(&mut patch, &json!({"metadata": {"uid": uid}}));
-    Ok(patch)
+    patch
 }
 
 /// The JSON merge patch that turns `old` into `new`.
-fn merge_patch(old: &Value, new: &Value) -> Value {
+pub(super) fn merge_patch(old: &Value, new: &Value) -> Value {
     let Some(old) = old.as_object() else { return new.clone() };
     let Some(new) = new.as_object() else { return new.clone() };
 

@@ -12,6 +12,7 @@ mod collector;
 mod creations;
 mod edit;
 mod find;
+mod guard;
 mod namespaces;
 mod replicas;
 mod scale;
@@ -24,7 +25,7 @@ mod writer;
 use std::sync::Arc;
 
 use apply::Applier;
-pub(crate) use borrowed::Undo;
+pub(crate) use borrowed::Part;
 pub(crate) use cleanup::Sweeper;
 use find::Finder;
 pub(crate) use find::{KnownKind, Search};

@@ -1,9 +1,8 @@
-//! The requests on an object's `scale` subresource.
+//! Reads an object's `scale` subresource.
 
 use k8s_openapi::api::autoscaling::v1::Scale;
-use serde_json::json;
 
-use crate::api::{Api, Call, Failure, Key, Patch, Resource};
+use crate::api::{Api, Call, Failure, Key, Resource};
 
 /// How many replicas the object asks for.
 pub(super) async fn read(api: &Api, resource: &Resource, key: &Key) -> Result<u64, Failure> {
@@ -12,10 +11,4 @@ pub(super) async fn read(api: &Api, resource: &Resource, key: &Key) -> Result<u6
     // The server leaves out a count of 0.
     let replicas = scale.spec.and_then(|spec| spec.replicas).unwrap_or(0);
     Ok(u64::try_from(replicas).unwrap_or(0))
-}
-
-/// The call that sets the count. It holds only for the object with this uid, and not for a later one of its name.
-pub(super) fn write(resource: &Resource, key: &Key, uid: &str, replicas: u64) -> Call {
-    let patch = json!({"metadata": {"uid": uid}, "spec": {"replicas": replicas}});
-    Call::patch(resource, key, Patch::Merge, &patch).subresource("scale")
 }

@@ -6,6 +6,7 @@ use super::{
     borrowed::Borrowed,
     cache::Cache,
     creations::Creations,
+    guard::Guard,
     namespaces::{Namespaces, Placement},
     writer::Writer,
 };
@@ -56,6 +57,7 @@ pub(crate) struct Shared {
     pub creations: Arc<Creations>,
     pub namespaces: Arc<Namespaces>,
     pub borrowed: Arc<Borrowed>,
+    pub guard: Arc<Guard>,
 }
 
 impl Shared {
@@ -70,7 +72,8 @@ impl Shared {
 
         let creations = Arc::new(Creations::new(context.clone(), control.clone(), stamp.clone(), limits.wait_timeout));
         let namespaces = Namespaces::new(placement.clone(), control.clone(), creations.clone());
-        let borrowed = Borrowed::new(control.clone(), tracker.clone(), stamp.run_id.clone());
+        let borrowed = Arc::new(Borrowed::new(control.clone(), context.audit.clone()));
+        let guard = Guard::new(context.audit.clone(), control.clone(), tracker.clone(), borrowed.clone());
 
         Self {
             context: context.clone(),
@@ -83,7 +86,8 @@ impl Shared {
             writer: Arc::new(writer),
             creations,
             namespaces: Arc::new(namespaces),
-            borrowed: Arc::new(borrowed),
+            borrowed,
+            guard: Arc::new(guard),
         }
     }
 }

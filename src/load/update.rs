@@ -3,13 +3,15 @@
 use std::{collections::HashSet, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::info;
 
 use super::{
-    borrowed::Borrowed,
+    borrowed::Part,
     cache::Cache,
-    edit, replicas,
+    edit,
+    guard::Guard,
+    replicas,
     shared::{Shared, Surroundings},
     target::{Chosen, Target},
     writer::{Action, Writer},
@@ -19,9 +21,9 @@ use crate::{
     context::Audit,
     error::{Error, Result},
     metrics::{Scope, Verb},
-    request::{Revision, Write},
+    request::Write,
     schedule::Pace,
-    state::{Outage, Route, Shape, State, States, Tracker},
+    state::{Outage, Shape, State, States, Tracker},
     template::Edit,
 };
 
@@ -34,7 +36,7 @@ pub(crate) struct Updater {
     discovery: Arc<Discovery>,
     cache: Arc<Cache>,
     writer: Arc<Writer>,
-    borrowed: Arc<Borrowed>,
+    guard: Arc<Guard>,
     has_kubelet: bool,
 }
 
@@ -47,7 +49,7 @@ impl Updater {
             discovery: shared.discovery.clone(),
             cache: shared.cache.clone(),
             writer: shared.writer.clone(),
-            borrowed: shared.borrowed.clone(),
+            guard: shared.guard.clone(),
             has_kubelet: surroundings.has_kubelet,
         }
     }
@@ -67,8 +69,10 @@ impl Updater {
     /// Gives each member `count` replicas.
     pub async fn resize(&self, target: &Target, count: u64, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.scalable_members(target).await?;
-        self.borrowed.note_sizes(target, &members).await?;
         self.warn_if_empty("resize", target, &members);
+
+        let patch = json!({"spec": {"replicas": count}});
+        let guarded = self.guard.fixed(target, &members, Part::Scale, &patch).await?;
 
         self.tracker.edit(|state| {
             for member in members.iter() {
@@ -77,9 +81,9 @@ impl Updater {
         });
 
         let route = self.writer.route(Verb::Scale, target);
-        let writes = members.iter().map(|member| {
-            let call = replicas::write(&target.resource, &member.key, &member.uid, count);
-            Ok(Write::fixed(&route, &member.key, call))
+        let writes = members.iter().zip(guarded).map(|(member, guarded)| match guarded {
+            Some(revision) => Ok(Write::revising(&route, &member.key, *revision)),
+            None => Ok(Write::fixed(&route, &member.key, plain(target, member, &patch).subresource("scale"))),
         });
         self.writer.perform(Action { name: "scale", target, pace, scope }, writes).await
     }
@@ -98,10 +102,10 @@ impl Updater {
         let members = self.cache.members(target).await?;
         self.warn_if_empty("patch", target, &members);
 
-        // A patch can change the replica count too.
-        if self.discovery.has_subresource(&target.resource, "scale").await? {
-            self.borrowed.note_sizes(target, &members).await?;
-        }
+        let guarded = match edit {
+            Edit::Merge(patch) => self.guard.fixed(target, &members, Part::Object, patch).await?,
+            Edit::Jq(_) => vec![None; members.len()],
+        };
 
         // A taint can evict a node's pods.
         if target.resource == Resource::nodes() && may_taint(edit) {
@@ -109,7 +113,16 @@ impl Updater {
         }
 
         let route = self.writer.route(Verb::Patch, target);
-        let writes = members.iter().map(|member| Ok(patch_of(member, edit, &target.resource, &route)));
+        let writes = members.iter().zip(guarded).map(|(member, guarded)| {
+            let key = &member.key;
+            Ok(match (edit, guarded) {
+                (_, Some(revision)) => Write::revising(&route, key, *revision),
+                (Edit::Jq(expression), None) => {
+                    Write::revising(&route, key, self.guard.computed(target, member, expression))
+                }
+                (Edit::Merge(patch), None) => Write::fixed(&route, key, plain(target, member, patch)),
+            })
+        });
         self.writer.perform(Action { name: "patch", target, pace, scope }, writes).await
     }
 
@@ -170,18 +183,6 @@ fn may_taint(edit: &Edit) -> bool {
 }
 
 /// The write holds only for the member's uid, and not for a later object of its name.
-fn patch_of(member: &Chosen, edit: &Edit, resource: &Resource, route: &Arc<Route>) -> Write {
-    match edit {
-        Edit::Jq(expression) => {
-            let expression = expression.clone();
-            let uid = member.uid.clone();
-            let revision = Revision::new(resource, move |object| edit::patch_for(object, &expression, &uid));
-            Write::revising(route, &member.key, revision)
-        }
-        Edit::Merge(patch) => {
-            let mut patch = patch.clone();
-            json_patch::merge(&mut patch, &json!({"metadata": {"uid": &*member.uid}}));
-            Write::fixed(route, &member.key, Call::patch(resource, &member.key, Patch::Merge, &patch))
-        }
-    }
+fn plain(target: &Target, member: &Chosen, patch: &Value) -> Call {
+    Call::patch(&target.resource, &member.key, Patch::Merge, &edit::with_uid(patch, &member.uid))
 }

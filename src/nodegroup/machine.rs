@@ -10,7 +10,6 @@ use serde_json::Value;
 use crate::{
     api::Key,
     error::{Error, Result},
-    names::RUN_LABEL,
     state::{Detail, Table, WholeObject},
 };
 
@@ -28,11 +27,6 @@ pub(super) struct Machine {
 impl Machine {
     pub fn uid(&self) -> &str {
         self.object.json["metadata"]["uid"].as_str().unwrap_or_default()
-    }
-
-    /// The id of the run that made it.
-    pub fn run(&self) -> Option<&str> {
-        self.object.json["metadata"]["labels"][RUN_LABEL].as_str()
     }
 
     /// The value of its delete mark, or null if it has none.

@@ -13,7 +13,7 @@ use crate::{
     api::{Call, Patch},
     context::joined,
     error::{Error, Result},
-    load::{Target, Undo},
+    load::{Chosen, Target},
     metrics::{Cause, Scope, Verb},
     request::Write,
 };
@@ -168,16 +168,16 @@ impl NodeGroup {
     }
 
     async fn set_mark(&self, machine: &Machine, mark: &Value, scope: Scope) -> Result<Option<Cause>> {
-        let is_own = machine.run() == self.shared.stamp.run_id.as_deref();
-        if !is_own {
-            let call = self.mark_call(machine, machine.mark());
-            let what = format!("the delete mark of {}", machine.key);
-            self.shared.borrowed.note_mark(machine.uid(), Undo { call, what });
-        }
+        let member = Chosen { key: machine.key.clone(), uid: machine.uid().into(), was_terminating: false };
+        let patch = json!({"metadata": {"annotations": {DELETE_MARK: mark}}});
+        let guarded = self.shared.guard.fixed_for(&self.machines, member, &patch).await?;
 
         let writer = &self.shared.writer;
         let route = writer.route_without_states(Verb::Patch, &self.machines.resource);
-        let write = Write::fixed(&route, &machine.key, self.mark_call(machine, mark));
+        let write = match guarded {
+            Some(revision) => Write::revising(&route, &machine.key, *revision),
+            None => Write::fixed(&route, &machine.key, self.mark_call(machine, mark)),
+        };
         writer.send_one(format!("mark a Machine of {self}"), write, scope).await
     }
 

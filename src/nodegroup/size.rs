@@ -1,5 +1,7 @@
 //! Writes a node group's size.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -9,8 +11,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    load::Part,
     metrics::{Cause, Scope, Verb},
-    request::{Revision, Write},
+    names::RUN_LABEL,
+    request::{Journal, Revision, Write},
 };
 
 impl NodeGroup {
@@ -70,17 +74,24 @@ impl NodeGroup {
     ) -> Result<Option<Cause>> {
         let group = self.clone();
         let revise = move |object: &Value| {
-            let before = group.size_of(object);
-            let size = size_after(before);
+            let size = size_after(group.size_of(object));
             group.check_bounds(object, size)?;
-
-            group.shared.borrowed.note_size(&group.resource, &group.key, object, before);
             Ok(json!({"spec": {"replicas": size}}))
         };
 
         let writer = &self.shared.writer;
         let route = writer.route_without_states(Verb::Scale, &self.resource);
-        let revision = Revision::new(&self.resource, revise).through("scale");
+        let revision = Revision::new(&self.resource, revise).through("scale").noted_in(self.journal());
         writer.send_one(format!("scale {self}"), Write::revising(&route, &self.key, revision), scope).await
+    }
+
+    /// Notes the size of a group that the run did not make, so that clean-up can put it back.
+    fn journal(&self) -> Journal {
+        let group = self.clone();
+        Arc::new(move |object, patch| {
+            let shared = &group.shared;
+            let is_own = object["metadata"]["labels"][RUN_LABEL].as_str() == shared.stamp.run_id.as_deref();
+            (!is_own).then(|| shared.borrowed.note(&group.resource, &group.key, Part::Scale, object, patch))
+        })
     }
 }

@@ -1,0 +1,161 @@
+//! One object of someone else's that the run has written to.
+//!
+//! Its replica count has a history of its own, since both a patch and a resize can change it, and a resize sees nothing
+//! else of the object.
+
+use serde_json::{Value, json};
+
+use super::{
+    change::Reverted,
+    history::{History, WriteId},
+};
+use crate::{
+    api::{Key, Resource},
+    load::edit::merge_patch,
+};
+
+/// The part of an object that a write goes to. Roles grant the two separately.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Object,
+    Scale,
+}
+
+#[derive(Clone)]
+pub(super) struct Loan {
+    pub resource: Resource,
+    pub key: Key,
+    pub uid: String,
+    pub was_resized: bool,
+    pub was_patched: bool,
+    size: History,
+    other_fields: History,
+}
+
+/// A write that waits for its answer.
+pub(super) struct Begun {
+    part: Part,
+    size: Option<Entry>,
+    other_fields: Option<Entry>,
+}
+
+/// A write's entry in one history.
+struct Entry {
+    id: WriteId,
+    before: Value,
+}
+
+/// A merge patch that takes back the run's writes. It is empty if there is nothing to take back.
+pub(super) struct Undo {
+    pub patch: Value,
+    /// The paths of the fields that someone else has changed since.
+    pub contested: Vec<String>,
+}
+
+impl Loan {
+    pub fn new(resource: &Resource, key: &Key, uid: &str) -> Self {
+        Self {
+            resource: resource.clone(),
+            key: key.clone(),
+            uid: uid.to_owned(),
+            was_resized: false,
+            was_patched: false,
+            size: History::default(),
+            other_fields: History::default(),
+        }
+    }
+
+    pub fn begin(&mut self, part: Part, before: &Value, expected: &Value) -> Begun {
+        let begin_in = |history: &mut History, before: Value, expected: Value| {
+            let id = history.begin(&before, &expected);
+            Entry { id, before }
+        };
+        let mut begun = Begun { part, size: None, other_fields: None };
+
+        if size_of(part, before) != size_of(part, expected) {
+            begun.size = Some(begin_in(&mut self.size, size_of(part, before), size_of(part, expected)));
+        }
+
+        match part {
+            Part::Scale => self.was_resized = true,
+            Part::Object => {
+                self.was_patched = true;
+                let entry = begin_in(&mut self.other_fields, other_fields_of(before), other_fields_of(expected));
+                begun.other_fields = Some(entry);
+            }
+        }
+        begun
+    }
+
+    pub fn stored(&mut self, write: Begun, answer: &Value) {
+        if let Some(Entry { id, before }) = write.size {
+            self.size.stored(id, &before, &size_of(write.part, answer));
+        }
+        if let Some(Entry { id, before }) = write.other_fields {
+            self.other_fields.stored(id, &before, &other_fields_of(answer));
+        }
+    }
+
+    pub fn refused(&mut self, write: Begun) {
+        if let Some(entry) = write.size {
+            self.size.refused(entry.id);
+        }
+        if let Some(entry) = write.other_fields {
+            self.other_fields.refused(entry.id);
+        }
+    }
+
+    pub fn original_size(&self) -> Option<&Value> {
+        self.size.original("/spec/replicas")
+    }
+
+    /// What to send to a part that has just been read. The count goes back through `/scale` if the run used that.
+    pub fn undo(&self, part: Part, object: &Value) -> Undo {
+        let mut undo = Undo { patch: json!({}), contested: Vec::new() };
+        if part == Part::Object {
+            undo = undo_of(&self.other_fields, &other_fields_of(object));
+        }
+
+        if part == Part::Scale || !self.was_resized {
+            let size = undo_of(&self.size, &size_of(part, object));
+            if let Some(count) = size.patch["spec"].get("replicas") {
+                undo.patch["spec"]["replicas"] = count.clone();
+            }
+            undo.contested.extend(size.contested);
+        }
+        undo
+    }
+}
+
+fn undo_of(history: &History, current: &Value) -> Undo {
+    let Reverted { object, contested } = history.revert(current);
+    Undo { patch: merge_patch(current, &object), contested }
+}
+
+/// An object with nothing but the replica count of `object`, which may be a Scale.
+fn size_of(part: Part, object: &Value) -> Value {
+    let wanted = object["spec"]["replicas"].as_u64();
+
+    // A Scale leaves out a count of 0. A node group without a count has the size that its status gives.
+    let count = match part {
+        Part::Object => wanted,
+        Part::Scale if object["kind"] == "Scale" => wanted.or(Some(0)),
+        Part::Scale => wanted.or(object["status"]["replicas"].as_u64()).or(Some(0)),
+    };
+    match count {
+        Some(count) => json!({"spec": {"replicas": count}}),
+        None => json!({"spec": {}}),
+    }
+}
+
+/// The object without its replica count, and without the fields that the server changes with each write.
+fn other_fields_of(object: &Value) -> Value {
+    let mut left_out = json!({"metadata": {"resourceVersion": null, "generation": null, "managedFields": null}});
+    if object["spec"]["replicas"].is_u64() {
+        left_out["spec"]["replicas"] = Value::Null;
+    }
+
+    let mut fields = object.clone();
+    json_patch::merge(&mut fields, &left_out);
+    fields
+}

@@ -1,0 +1,199 @@
+//! The requests that give others' objects back.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::loan::{Loan, Part, Undo};
+use crate::{
+    api::{Api, Call, Failure, Patch, Retryable, retry},
+    context::Audit,
+    error::{Error, Result},
+};
+
+const RESTORES_AT_ONCE: usize = 32;
+/// How many objects get a warning of their own.
+const NAMED_IN_WARNINGS: usize = 5;
+
+/// Tries every object unless the cluster is away, and returns the first failure.
+pub(super) async fn all(api: &Api, audit: &Audit, loans: &[Loan]) -> Result<()> {
+    if loans.is_empty() {
+        return Ok(());
+    }
+    info!(objects = loans.len(), "put back the fields of others' objects");
+
+    // Sizes come before delete marks, or a shrink that is under way would take other Machines than the chosen ones.
+    let mut remarks = Vec::new();
+    let sizes = each(api, loans.iter().filter(|loan| loan.was_resized), Part::Scale, &mut remarks).await;
+    let fields = each(api, loans.iter().filter(|loan| loan.was_patched), Part::Object, &mut remarks).await;
+
+    for remark in remarks.iter().take(NAMED_IN_WARNINGS) {
+        audit.warn(remark);
+    }
+    if remarks.len() > NAMED_IN_WARNINGS {
+        audit.warn(format!("fields were not put back in {} more cases", remarks.len() - NAMED_IN_WARNINGS));
+    }
+    sizes.and(fields)
+}
+
+async fn each(api: &Api, loans: impl Iterator<Item = &Loan>, part: Part, remarks: &mut Vec<String>) -> Result<()> {
+    let restores: Vec<Restore> = loans.map(|loan| Restore { api, loan, part, only: None }).collect();
+    let mut outcomes =
+        stream::iter(&restores).map(Restore::run).buffered(RESTORES_AT_ONCE).zip(stream::iter(&restores));
+
+    let mut first_error = None;
+    while let Some((outcome, restore)) = outcomes.next().await {
+        match outcome {
+            Ok(more) => remarks.extend(more),
+            Err(failure) if failure.is_gone() => {}
+            Err(failure) => {
+                let is_cluster_away = failure.is_transient() && !failure.is_lost_race();
+                first_error.get_or_insert(Error::from(failure).at(restore.what_stays()));
+                if is_cluster_away {
+                    break;
+                }
+            }
+        }
+    }
+    first_error.map_or(Ok(()), Err)
+}
+
+/// Reads one part of an object, and writes onto that very version.
+#[derive(Clone)]
+struct Restore<'a> {
+    api: &'a Api,
+    loan: &'a Loan,
+    part: Part,
+    /// The one section to put back, if not all.
+    only: Option<Section>,
+}
+
+/// A part of a patch that can be sent alone: a field such as `spec.tolerations`, or a plain value at the top.
+#[derive(Clone)]
+struct Section {
+    outer: String,
+    inner: Option<String>,
+}
+
+impl Section {
+    fn all_of(patch: &Value) -> Vec<Self> {
+        let mut sections = Vec::new();
+        for (outer, value) in patch.as_object().into_iter().flatten() {
+            let section = |inner: Option<&String>| Self { outer: outer.clone(), inner: inner.cloned() };
+            match value.as_object() {
+                Some(fields) => sections.extend(fields.keys().map(Some).map(section)),
+                None => sections.push(section(None)),
+            }
+        }
+        sections
+    }
+
+    /// The result is empty if the patch has nothing for this section.
+    fn cut_from(&self, patch: &Value) -> Value {
+        let outer = &self.outer;
+        let section = match &self.inner {
+            Some(inner) => patch[outer].get(inner).map(|value| json!({outer: {inner: value}})),
+            None => patch.get(outer).map(|value| json!({outer: value})),
+        };
+        section.unwrap_or_else(|| json!({}))
+    }
+
+    fn path(&self) -> String {
+        match &self.inner {
+            Some(inner) => format!(".{}.{inner}", self.outer),
+            None => format!(".{}", self.outer),
+        }
+    }
+}
+
+/// What became of one write.
+struct Outcome {
+    contested: Vec<String>,
+    /// The patch, if the server holds it to be invalid.
+    invalid: Option<Value>,
+}
+
+impl Restore<'_> {
+    /// Gives a sentence for each thing that stays as it is.
+    async fn run(&self) -> Result<Vec<String>, Failure> {
+        let Loan { resource, key, .. } = self.loan;
+        let kind = &resource.kind;
+        let outcome = self.with_retries().await?;
+
+        let mut remarks = Vec::new();
+        if !outcome.contested.is_empty() {
+            let fields = outcome.contested.join(", ");
+            remarks.push(format!("{kind} {key}: {fields} was not put back, since someone else has changed it"));
+        }
+
+        // Some changes are for good, such as a pod's new toleration. That must not keep the others in place.
+        for section in outcome.invalid.iter().flat_map(Section::all_of) {
+            let field = section.path();
+            let alone = Self { only: Some(section), ..self.clone() };
+            if alone.with_retries().await?.invalid.is_some() {
+                remarks.push(format!("{kind} {key}: {field} was not put back, since the server refuses its old value"));
+            }
+        }
+        Ok(remarks)
+    }
+
+    async fn with_retries(&self) -> Result<Outcome, Failure> {
+        retry(&mut self.clone(), self.api.patience.retry_for).await
+    }
+
+    /// Names the object in an error. A replica count is given too, so that the user can put it back by hand.
+    fn what_stays(&self) -> String {
+        let Loan { resource, key, .. } = self.loan;
+        match self.loan.original_size().filter(|_| self.part == Part::Scale) {
+            Some(count) => format!("{} {key} had {count} replicas", resource.kind),
+            None => format!("{} {key} keeps the run's changes", resource.kind),
+        }
+    }
+
+    fn on_part(&self, call: Call) -> Call {
+        match self.part {
+            Part::Object => call,
+            Part::Scale => call.subresource("scale"),
+        }
+    }
+}
+
+impl Retryable for Restore<'_> {
+    type Output = Outcome;
+
+    async fn attempt(&mut self, _follows_lost_answer: bool) -> Result<Outcome, Failure> {
+        let Loan { resource, key, uid, .. } = self.loan;
+
+        let object: Value = self.api.read(&self.on_part(Call::read(resource, key))).await?;
+        if object["metadata"]["uid"] != *uid {
+            return Ok(Outcome { contested: Vec::new(), invalid: None });
+        }
+
+        let Undo { mut patch, contested } = self.loan.undo(self.part, &object);
+        if patch == json!({}) {
+            return Ok(Outcome { contested, invalid: None });
+        }
+
+        if let Some(section) = &self.only {
+            patch = section.cut_from(&patch);
+        }
+
+        let mut guarded = patch.clone();
+        let version = &object["metadata"]["resourceVersion"];
+        json_patch::merge(&mut guarded, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
+
+        match self.api.send(&self.on_part(Call::patch(resource, key, Patch::Merge, &guarded))).await {
+            Ok(_) => Ok(Outcome { contested, invalid: None }),
+            Err(failure) if failure.is(422) => Ok(Outcome { contested, invalid: Some(patch) }),
+            Err(failure) if failure.is_lost_race() => Err(failure.worth_a_retry()),
+            Err(failure) => Err(failure),
+        }
+    }
+
+    async fn wait_to_retry(&mut self, pause: Duration) -> bool {
+        tokio::time::sleep(pause).await;
+        true
+    }
+}

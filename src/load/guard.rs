@@ -1,0 +1,154 @@
+//! Writes that hold only for the version of an object that was read.
+//!
+//! Two kinds of write need that. A change to someone else's object must be known exactly, to be put back. And the
+//! server ignores the uid in a write to a custom resource's `/scale`, which could then hit a later object of that name.
+//!
+//! The objects are read before a call's first write is due, so that the read is no part of the write's latency.
+
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::{
+    borrowed::{Borrowed, Part},
+    edit,
+    target::{Chosen, Target},
+};
+use crate::{
+    api::{Api, Call, Failure, Key, Resource},
+    context::Audit,
+    error::{Error, Result},
+    request::{ReadAhead, Revision},
+    state::{State, Tracker},
+    template::Jq,
+};
+
+const READS_AT_ONCE: usize = 32;
+
+/// It is boxed, since most members of a large group have none.
+type Guarded = Option<Box<Revision>>;
+
+pub(crate) struct Guard {
+    audit: Arc<Audit>,
+    control: Api,
+    tracker: Arc<Tracker>,
+    borrowed: Arc<Borrowed>,
+}
+
+impl Guard {
+    pub(super) fn new(audit: Arc<Audit>, control: Api, tracker: Arc<Tracker>, borrowed: Arc<Borrowed>) -> Self {
+        Self { audit, control, tracker, borrowed }
+    }
+
+    /// Gives each member its guarded write of `patch`, or `None` if a plain write will do.
+    pub(super) async fn fixed(
+        &self,
+        target: &Target,
+        members: &[Chosen],
+        part: Part,
+        patch: &Value,
+    ) -> Result<Vec<Guarded>> {
+        let patch = Arc::new(patch.clone());
+        let prepare = |position: usize| self.prepare(target, &members[position], part, patch.clone());
+
+        match stream::iter(0..members.len()).map(prepare).buffered(READS_AT_ONCE).try_collect().await {
+            // A role may allow `patch` without `get`.
+            Err(failure) if failure.is(403) => {
+                self.audit.warn(format!("clean-up cannot put back what the run changes on {target}: {failure}"));
+                Ok(vec![None; members.len()])
+            }
+            guarded => Ok(guarded?),
+        }
+    }
+
+    /// Like [`Guard::fixed`], for one object.
+    pub async fn fixed_for(&self, target: &Target, member: Chosen, patch: &Value) -> Result<Guarded> {
+        let mut guarded = self.fixed(target, &[member], Part::Object, patch).await?;
+        Ok(guarded.pop().flatten())
+    }
+
+    async fn prepare(
+        &self,
+        target: &Target,
+        member: &Chosen,
+        part: Part,
+        patch: Arc<Value>,
+    ) -> Result<Guarded, Failure> {
+        let is_foreign = self.is_foreign(target, member);
+        let ignores_uid = part == Part::Scale && !checks_uid_of_scale(&target.resource);
+        if !is_foreign && !ignores_uid {
+            return Ok(None);
+        }
+
+        let revision = revision_of(&target.resource, member, part, patch);
+        let revision = self.read_ahead(revision, target, &member.key, part).await?;
+        let revision = if is_foreign { self.noted(revision, target, member, part) } else { revision };
+        Ok(Some(Box::new(revision)))
+    }
+
+    /// The write of a jq expression. It needs the object anyway, so its read is a part of it.
+    pub(super) fn computed(&self, target: &Target, member: &Chosen, expression: &Jq) -> Revision {
+        let expression = expression.clone();
+        let uid = member.uid.clone();
+        let revision = Revision::new(&target.resource, move |object| edit::patch_for(object, &expression, &uid));
+
+        if self.is_foreign(target, member) { self.noted(revision, target, member, Part::Object) } else { revision }
+    }
+
+    fn is_foreign(&self, target: &Target, member: &Chosen) -> bool {
+        let is_foreign = |state: &State| state.object(target.table, &member.key).is_some_and(|it| !state.is_own(it));
+        self.tracker.read(is_foreign)
+    }
+
+    fn noted(&self, revision: Revision, target: &Target, member: &Chosen, part: Part) -> Revision {
+        revision.noted_in(self.borrowed.journal(&target.resource, &member.key, part))
+    }
+
+    async fn read_ahead(
+        &self,
+        revision: Revision,
+        target: &Target,
+        key: &Key,
+        part: Part,
+    ) -> Result<Revision, Failure> {
+        let call = match part {
+            Part::Object => Call::read(&target.resource, key),
+            Part::Scale => Call::read(&target.resource, key).subresource("scale"),
+        };
+        let object = match self.control.send_with_retries(&call).await {
+            Ok(object) => object,
+            // The write finds that too, and counts it as its error.
+            Err(failure) if failure.is(404) => return Ok(revision),
+            Err(failure) => return Err(failure),
+        };
+
+        let tracker = self.tracker.clone();
+        let table = target.table;
+        let key = key.clone();
+        let newest_version = move || tracker.read(|state| state.object(table, &key).map(|object| object.version));
+        Ok(revision.with_read_ahead(ReadAhead { object, newest_version: Arc::new(newest_version) }))
+    }
+}
+
+/// Only the built-in workloads do. Every other resource with a `/scale` is a custom one.
+fn checks_uid_of_scale(resource: &Resource) -> bool {
+    matches!(&*resource.api_version, "v1" | "apps/v1")
+}
+
+fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Arc<Value>) -> Revision {
+    let member = member.clone();
+    let kind = resource.kind.clone();
+    let revise = move |object: &Value| {
+        if object["metadata"]["uid"] != *member.uid {
+            return Err(Error::cluster(format!("{kind} {} is gone, and another object has its name", member.key)));
+        }
+        Ok(edit::with_uid(&patch, &member.uid))
+    };
+
+    let revision = Revision::new(resource, revise);
+    match part {
+        Part::Object => revision,
+        Part::Scale => revision.of_subresource("scale"),
+    }
+}
