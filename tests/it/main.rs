@@ -5,6 +5,7 @@ mod blame;
 mod clean;
 mod contract;
 mod groups;
+mod guest;
 mod kubeconfig;
 mod layers;
 mod library;

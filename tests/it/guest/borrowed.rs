@@ -1,0 +1,203 @@
+//! What clean-up puts back on the objects that a scenario took with `find` or `nodegroup`.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{ControlPlane, Fault, Finished, Folder, Kubectl, Proxy, Served, run};
+
+fn deployment(replicas: u64) -> Value {
+    let labels = json!({"app": "theirs"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "theirs", "labels": labels},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": pod},
+    })
+}
+
+fn served_with_a_deployment() -> Served {
+    let served = Served::start(&["--bare"]);
+    served.kubectl.create(&deployment(2));
+    served
+}
+
+fn only(kubectl: &Kubectl, kind: &str) -> Value {
+    kubectl.items(&format!("{kind} --field-selector metadata.name=theirs")).remove(0)
+}
+
+/// Runs `script`, lets the stranger act, and then ends the run.
+fn run_beside(script: &str, kubectl: &Kubectl, stranger: impl FnOnce()) -> Finished {
+    let folder = Folder::new();
+    let script = format!("{script}\nprint 'go'\nsleep '1h'");
+    let mut running = folder.start(&script, &["--kubeconfig", &kubectl.kubeconfig]);
+
+    running.until_it_says("go\n");
+    stranger();
+    running.signal(Signal::INT).finish().exits(130)
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_owners_scale_stays_if_the_run_changed_something_else() {
+    let served = served_with_a_deployment();
+    let kubectl = &served.kubectl;
+
+    let script = r#"find("deployment", "theirs"):patch { metadata = { annotations = { seen = "yes" } } }"#;
+    run_beside(script, kubectl, || _ = kubectl.run("scale deployment theirs --replicas 9")).never_says("put back");
+
+    let after = only(kubectl, "deployments");
+    assert_eq!(after["spec"]["replicas"], 9);
+    assert_eq!(after["metadata"]["annotations"], Value::Null);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_owners_scale_stays_if_it_came_after_the_runs() {
+    let served = served_with_a_deployment();
+    let kubectl = &served.kubectl;
+
+    let script = r#"find("deployment", "theirs"):resize(3)"#;
+    run_beside(script, kubectl, || _ = kubectl.run("scale deployment theirs --replicas 9"))
+        .says("Deployment default/theirs: .spec.replicas was not put back, since someone else has changed it");
+
+    assert_eq!(only(kubectl, "deployments")["spec"]["replicas"], 9);
+}
+
+const EVERY_KIND_OF_WRITE: &str = r#"
+    local theirs = find("deployment", "theirs")
+    for round = 1, 3 do
+      theirs:resize(round - 1)
+      theirs:patch { metadata = { labels = { app = null, round = tostring(round) } }, spec = { replicas = 7 } }
+      theirs:patch '.spec.template.spec.containers[0].resources.limits.cpu = 0.5'
+      theirs:patch { spec = { template = { spec = { containers = { { name = "app", image = "app:" .. round } } } } } }
+      parallel(function() theirs:resize(4) end, function() theirs:patch '.spec.minReadySeconds += 1' end)
+    end
+"#;
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn patches_and_resizes_in_a_loop_all_go_back() {
+    let plane = ControlPlane::start(&[]);
+    plane.kubectl.create(&deployment(2));
+    let before = only(&plane.kubectl, "deployments");
+
+    run(EVERY_KIND_OF_WRITE, &plane.flags(&[])).exits(0).never_says("put back");
+
+    let after = only(&plane.kubectl, "deployments");
+    assert_eq!(after["spec"], before["spec"]);
+    assert_eq!(after["metadata"]["labels"], before["metadata"]["labels"]);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_write_whose_answer_was_lost_goes_back() {
+    let served = served_with_a_deployment();
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, earlier| {
+        (line.starts_with("PATCH") && earlier == 0).then_some(Fault::LoseAnswer)
+    });
+
+    let script = r#"find("deployment", "theirs"):resize(0):patch { metadata = { labels = { app = "ours" } } }"#;
+    run(script, &proxy.flags(&[])).exits(0);
+
+    let after = only(&served.kubectl, "deployments");
+    assert_eq!(after["spec"]["replicas"], 2);
+    assert_eq!(after["metadata"]["labels"]["app"], "theirs");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn the_object_is_read_before_the_write_is_timed() {
+    let served = served_with_a_deployment();
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, earlier| {
+        let is_second_read = line.starts_with("GET") && line.ends_with("/theirs/scale") && earlier > 0;
+        is_second_read.then_some(Fault::Refuse(400, "the write has read the object again"))
+    });
+
+    let done = run(r#"find("deployment", "theirs"):resize(3)"#, &proxy.flags(&["--keep"])).exits(0);
+    done.assert_complete("api.scale.deployments", 1);
+    assert_eq!(only(&served.kubectl, "deployments")["spec"]["replicas"], 3);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_role_without_get_can_patch_and_is_told_what_stays() {
+    let served = served_with_a_deployment();
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, _| {
+        (line.starts_with("GET") && line.ends_with("/theirs")).then_some(Fault::Refuse(403, "forbidden"))
+    });
+
+    let script = r#"find("deployment", { labels = "app" }):patch { spec = { replicas = 3 } }"#;
+    run(script, &proxy.flags(&[])).exits(0).says("clean-up cannot put back what the run changes on deployment");
+    assert_eq!(only(&served.kubectl, "deployments")["spec"]["replicas"], 3);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_change_that_is_for_good_does_not_keep_the_others_in_place() {
+    let plane = ControlPlane::start_with(&[], "--disable-admission-plugins ServiceAccount");
+    plane.kubectl.run("run theirs --image app:1");
+
+    let script = r#"
+        find("pod", "theirs"):patch '.spec.tolerations += [{key: "a", operator: "Exists"}] | .metadata.labels.b = "c"'
+    "#;
+    run(script, &plane.flags(&[]))
+        .exits(0)
+        .says("Pod default/theirs: .spec.tolerations was not put back, since the server refuses its old value");
+
+    assert_eq!(only(&plane.kubectl, "pods")["metadata"]["labels"], json!({"run": "theirs"}));
+}
+
+fn machine_set(replicas: u64) -> Value {
+    let bounds = json!({"cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "50"});
+    json!({
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "MachineSet",
+        "metadata": {"name": "theirs", "annotations": bounds},
+        "spec": {"replicas": replicas},
+    })
+}
+
+fn plane_with_a_machine_set() -> ControlPlane {
+    let plane = ControlPlane::start(&[]);
+    run(r#"nodegroup("machineset", "installs-the-crds", { max = 1 })"#, &plane.flags(&["--keep"])).exits(0);
+    plane.kubectl.create(&machine_set(1));
+    plane
+}
+
+fn replace_machine_set(kubectl: &Kubectl, replicas: u64) {
+    kubectl.run("delete machineset theirs");
+    kubectl.create(&machine_set(replicas));
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn clean_up_leaves_a_later_custom_object_of_the_same_name_and_size() {
+    let plane = plane_with_a_machine_set();
+    let kubectl = &plane.kubectl;
+
+    run_beside(r#"nodegroup("machineset", "theirs"):resize(3)"#, kubectl, || replace_machine_set(kubectl, 3));
+    assert_eq!(only(kubectl, "machinesets")["spec"]["replicas"], 3);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn resize_refuses_a_later_custom_object_of_the_same_name() {
+    let plane = plane_with_a_machine_set();
+    let script = r#"
+        local theirs = find("machineset", "theirs")
+        print "go"
+        repeat sleep(0.05) until #find("configmap", { labels = "replaced" }) > 0
+        theirs:resize(3)
+    "#;
+    let folder = Folder::new();
+    let mut running = folder.start(script, &plane.flags(&[]));
+
+    running.until_it_says("go\n");
+    replace_machine_set(&plane.kubectl, 40);
+    plane.kubectl.run("create configmap sign");
+    plane.kubectl.run("label configmap sign replaced=yes");
+
+    running.finish().exits(3).says("MachineSet default/theirs is gone, and another object has its name");
+    assert_eq!(only(&plane.kubectl, "machinesets")["spec"]["replicas"], 40);
+}

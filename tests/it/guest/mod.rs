@@ -1,0 +1,3 @@
+//! Runs beside the objects of a stranger.
+
+mod borrowed;
