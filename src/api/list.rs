@@ -41,20 +41,27 @@ pub(crate) struct Listed<T> {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Metadata {
     pub name: String,
+    pub generate_name: String,
     pub namespace: String,
     pub uid: String,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub creation_timestamp: Option<String>,
     pub deletion_timestamp: Option<String>,
+    pub deletion_grace_period_seconds: Option<i64>,
     pub finalizers: Vec<String>,
     pub resource_version: String,
     pub owner_references: Vec<OwnerReference>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct OwnerReference {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
     pub uid: String,
+    pub controller: Option<bool>,
 }
 
 impl Metadata {
@@ -145,13 +152,22 @@ impl Api {
     pub async fn list<T>(
         &self,
         query: Query<'_>,
-        decode: impl FnMut(&str) -> serde_json::Result<T>,
+        mut decode: impl FnMut(&str) -> serde_json::Result<T>,
     ) -> Result<Listed<T>, Failure> {
-        self.list_as(query, WHOLE, decode).await
+        self.list_as(query, WHOLE, |text| decode(text).map(Some)).await
     }
 
     pub async fn list_metadata(&self, query: Query<'_>) -> Result<Vec<Metadata>, Failure> {
-        let decode = |text: &str| serde_json::from_str(text).map(|object: WithMetadata| object.metadata);
+        self.pick_from_metadata(query, Some).await
+    }
+
+    /// Lists metadata, and keeps only what `pick` makes of each object. That keeps a long list small.
+    pub async fn pick_from_metadata<T>(
+        &self,
+        query: Query<'_>,
+        mut pick: impl FnMut(Metadata) -> Option<T>,
+    ) -> Result<Vec<T>, Failure> {
+        let decode = |text: &str| serde_json::from_str(text).map(|object: WithMetadata| pick(object.metadata));
         Ok(self.list_as(query, METADATA_ONLY, decode).await?.items)
     }
 
@@ -168,7 +184,7 @@ impl Api {
         &self,
         query: Query<'_>,
         accept: &'static str,
-        mut decode: impl FnMut(&str) -> serde_json::Result<T>,
+        mut decode: impl FnMut(&str) -> serde_json::Result<Option<T>>,
     ) -> Result<Listed<T>, Failure> {
         let mut restarts = 0;
         loop {
@@ -186,7 +202,7 @@ impl Api {
         &self,
         query: Query<'_>,
         accept: &'static str,
-        decode: &mut impl FnMut(&str) -> serde_json::Result<T>,
+        decode: &mut impl FnMut(&str) -> serde_json::Result<Option<T>>,
     ) -> Result<Listed<T>, Failure> {
         let mut items = Vec::new();
         let mut token = String::new();
@@ -198,7 +214,7 @@ impl Api {
 
             for json in page.items.unwrap_or_default() {
                 let item = decode(json.get()).map_err(|error| Failure::unreadable_because(&call, error))?;
-                items.push(item);
+                items.extend(item);
             }
 
             token = page.metadata.r#continue;

@@ -102,8 +102,8 @@ impl Writer {
         Box::new(move |key, refusal| Box::pin(writer.clone().check_owner(target.clone(), key, refusal)))
     }
 
-    /// Succeeds if a refused create was stored after all, by an earlier attempt whose answer was lost.
-    async fn check_owner(self: Arc<Self>, target: Target, key: Key, refusal: Failure) -> Result<()> {
+    /// Gives the object's uid if a refused create was stored after all, by an earlier attempt whose answer was lost.
+    async fn check_owner(self: Arc<Self>, target: Target, key: Key, refusal: Failure) -> Result<String> {
         let Some(found) = self.control.metadata(&target.resource, &key).await? else {
             return Err(refusal.into());
         };
@@ -115,7 +115,7 @@ impl Writer {
 
         let is_of_this_run = self.run_id.is_none() || found.labels.get(RUN_LABEL) == self.run_id.as_ref();
         if refusal.follows_lost_answer && is_of_this_run {
-            return Ok(());
+            return Ok(found.uid);
         }
         Err(Error::from(refusal).hint("something else is scaling this group"))
     }

@@ -14,11 +14,11 @@ use super::{
     write::Content,
 };
 use crate::{
-    api::{Call, Failure, Key, Retryable, retry},
+    api::{Call, Failure, Key, Retryable, retry, uid_in},
     context::{Context, joined},
     error::Result,
     metrics::{Cause, Verb},
-    state::{Answered, Attempted, Event, Outcome, RequestId, Sent, Stored},
+    state::{Answered, Attempted, Creation, Event, Outcome, RequestId, Sent, Stored},
 };
 
 /// Sends the writes of one call.
@@ -91,7 +91,7 @@ impl Sender<'_> {
         let verb = route.verb;
         let cause = self.cause(permit, waited);
         let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
-        tracker.post(Event::Sent(Sent { id, route, key: key.clone(), cause, slot_wait, unlikely }));
+        tracker.post(Event::Sent(Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely }));
 
         let last_answer = context.clock.now();
         let mut attempts = Attempts {
@@ -103,6 +103,7 @@ impl Sender<'_> {
             payload: &payload,
             planned,
             unanswered: None,
+            creation: Creation::default(),
             last_answer,
         };
         let result = match retry(&mut attempts, limits.retry_for).await {
@@ -113,6 +114,9 @@ impl Sender<'_> {
             }
         };
 
+        if verb == Verb::Create {
+            tracker.post(Event::Created { route, key: key.clone(), creation: attempts.creation });
+        }
         let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
         tracker.post(Event::Answered(Answered { id, outcome, at: attempts.last_answer }));
         Delivery { cause: Some(cause), result: result.map(drop) }
@@ -175,6 +179,8 @@ struct Attempts<'a> {
     planned: Option<Plan>,
     /// The patch of a revision that may have been stored though its answer was lost.
     unanswered: Option<Value>,
+    /// What the attempts at a create have made so far.
+    creation: Creation,
     last_answer: Duration,
 }
 
@@ -219,6 +225,12 @@ impl Attempts<'_> {
         let attempted = Attempted { id: self.id, sent, answered: self.last_answer, succeeded: answer.is_ok() };
         tracker.post(Event::Attempted(attempted));
 
+        if self.verb == Verb::Create {
+            match &answer {
+                Ok(answer) => self.creation.uid = uid_in(&answer.body),
+                Err(failure) => self.creation.lost.note(failure),
+            }
+        }
         if let Some(receipt) = receipt
             && let Err(error) = revision::hand_in(receipt, &answer, context).await
         {
@@ -235,7 +247,7 @@ impl Attempts<'_> {
     }
 
     /// Judges a refusal. It may show that the write has had its effect, or be a conflict that is worth a retry.
-    async fn judge(&self, failure: Failure) -> Result<Result<Outcome>, Failure> {
+    async fn judge(&mut self, failure: Failure) -> Result<Result<Outcome>, Failure> {
         let stored = Outcome::Stored(Stored::default());
 
         // A 404 without a Status comes from a proxy or a wrong path, and says nothing about the object.
@@ -246,7 +258,11 @@ impl Attempts<'_> {
             && may_exist(&failure)
             && let Some(check) = &self.sender.operation.owner_check
         {
-            return Ok(check(self.key.clone(), failure).await.map(|()| stored));
+            let found = check(self.key.clone(), failure).await;
+            if let Ok(uid) = &found {
+                self.creation.found(uid);
+            }
+            return Ok(found.map(|_| stored));
         }
         if failure.is_lost_race() {
             self.sender.requests.context.audit.evidence().conflicts += 1;

@@ -13,10 +13,10 @@ use crate::{
     state::{Claim, Route, States},
 };
 
-/// Called when a create is refused though its object may exist. It succeeds if this request made that object.
+/// Called when a create is refused though its object may exist. It gives the uid if this request made that object.
 ///
 /// The refusal says whether an earlier attempt may have been stored.
-pub(crate) type OwnerCheck = Box<dyn Fn(Key, Failure) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+pub(crate) type OwnerCheck = Box<dyn Fn(Key, Failure) -> BoxFuture<'static, Result<String>> + Send + Sync>;
 
 /// What the writes of one call have in common.
 pub(crate) struct Operation {

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Lifecycle, States, TableId};
+use super::{Creation, Lifecycle, States, TableId};
 use crate::{
     api::Key,
     metrics::{Cause, MetricId, Verb},
@@ -84,6 +84,12 @@ pub(crate) struct Stored {
 pub(crate) enum Event {
     Sent(Sent),
     Attempted(Attempted),
+    /// What a create has made, or may have made. It comes just before the create's `Answered`.
+    Created {
+        route: Arc<Route>,
+        key: Key,
+        creation: Creation,
+    },
     Answered(Answered),
     /// A request for which the key was claimed will never be sent.
     Released {

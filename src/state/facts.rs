@@ -71,6 +71,7 @@ impl State {
 
     fn see(&mut self, table: TableId, mut object: Observed, at: Duration) -> u64 {
         self.tables[table].intern(&mut object);
+        self.ledger.intern(&mut object.uid);
         self.tables[table].note_version(object.version);
         let key = object.key.clone();
 
@@ -98,6 +99,10 @@ impl State {
     }
 
     fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
+        if let Some(object) = self.tables[table].object(key) {
+            self.ledger.forget(&object.uid);
+        }
+
         let deleter = self.claims.deleter(&self.tables[table], key);
         if let Some(owners) = &mut self.owners {
             owners.before_loss(table, key, at, &mut self.tables, &mut self.metrics);

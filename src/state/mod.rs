@@ -9,6 +9,7 @@ mod dirty;
 mod events;
 mod facts;
 mod groups;
+mod ledger;
 mod lifecycle;
 mod observed;
 mod outage;
@@ -28,6 +29,8 @@ pub(crate) use dirty::{Dirty, DirtyKey};
 pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, Stored};
 pub(crate) use facts::Fact;
 pub(crate) use groups::{GroupHistory, GroupKey};
+use ledger::Ledger;
+pub(crate) use ledger::{Creation, LostAttempts};
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use observed::{
     Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject,
@@ -49,8 +52,9 @@ use crate::{
 /// `state[table]` gives read access to the objects and groups of one resource.
 #[derive(Default)]
 pub(crate) struct State {
-    /// With a run id, only objects that carry it are the run's own. Without one, all are.
+    /// With a run id, only objects that carry it or are in the ledger are the run's own. Without one, all are.
     run_id: Option<Arc<str>>,
+    ledger: Ledger,
     tables: Tables,
     claims: Claims,
     requests: OpenRequests,
@@ -83,7 +87,7 @@ impl State {
     }
 
     pub fn is_own(&self, object: &Observed) -> bool {
-        self.run_id.is_none() || object.run == self.run_id
+        self.run_id.is_none() || object.run == self.run_id || self.ledger.has(&object.uid)
     }
 
     pub fn object(&self, table: TableId, key: &Key) -> Option<&Observed> {
@@ -102,6 +106,59 @@ impl State {
     /// How many of the run's members someone else has deleted.
     pub fn lost_members(&self) -> u64 {
         self.tables().map(Table::lost_members).sum()
+    }
+}
+
+/// What the run has made.
+impl State {
+    /// Notes how a create has ended. Without a run id nothing is cleaned up, so nothing is kept.
+    pub fn note_creation(&mut self, kind: &Arc<str>, key: &Key, mut creation: Creation) {
+        if self.run_id.is_none() {
+            return;
+        }
+
+        // If the watch was first, the ledger shares the uid that the table has.
+        if let Some(uid) = &mut creation.uid {
+            let mut namesakes = self.tables().filter_map(|table| table.object(key));
+            if let Some(seen) = namesakes.find(|seen| seen.uid == *uid) {
+                *uid = seen.uid.clone();
+            }
+        }
+        self.ledger.note(kind, key, creation);
+    }
+
+    /// Whether the run created the object with this uid, or it is a pod of a workload that the run created.
+    pub fn has_made(&self, key: &Key, uid: &str) -> bool {
+        self.ledger.has(uid) || self.tables().any(|table| self.is_pod_of_own_workload(table, key, uid))
+    }
+
+    fn is_pod_of_own_workload(&self, table: &Table, key: &Key, uid: &str) -> bool {
+        let Some(root) = table.root_owner(key) else { return false };
+        let is_same_pod = table.object(key).is_some_and(|pod| *pod.uid == *uid);
+        is_same_pod && self.object(root.table, &root.key).is_some_and(|root| self.ledger.has(&root.uid))
+    }
+
+    /// Whether a create of this name may have made an object whose uid the run never learned.
+    pub fn may_have_made(&self, kind: &Arc<str>, key: &Key) -> bool {
+        self.ledger.is_in_doubt(kind, key)
+    }
+
+    /// The kind and key of each create that the server may yet store, in order.
+    pub fn late_creates(&self) -> Vec<String> {
+        self.ledger.late_creates()
+    }
+
+    /// Whether an object has the run's label although neither the run nor a controller made it.
+    fn is_copy(&self, table: TableId, object: &Observed) -> bool {
+        if self.run_id.is_none() || object.owner.is_some() {
+            return false;
+        }
+
+        let table = &self[table];
+        let is_claimed = table.record(&object.key).is_some_and(|record| record.call > 0);
+        !is_claimed
+            && !self.has_made(&object.key, &object.uid)
+            && !self.may_have_made(&table.resource().kind, &object.key)
     }
 }
 
@@ -144,6 +201,12 @@ impl State {
                 self.requests.sent(sent, &mut self.tables, &mut self.metrics);
             }
             Event::Attempted(attempted) => self.requests.attempted(&attempted, &mut self.metrics),
+            Event::Created { route, key, creation } => {
+                if let Some(objects) = &route.objects {
+                    let kind = self[objects.table].resource().kind.clone();
+                    self.note_creation(&kind, &key, creation);
+                }
+            }
             Event::Answered(answered) => self.requests.answered(&answered, &mut self.tables, &mut self.metrics),
             Event::Released { table, key } => claims::release(&mut self.tables[table], &key),
         }
@@ -164,7 +227,7 @@ impl State {
         name_of: impl Fn(u64) -> String,
     ) -> Option<Result<Change>> {
         let mut seen = self[table].members(group).iter().filter_map(|key| self.object(table, key));
-        if let Some(foreign) = seen.find(|member| !self.is_own(member)) {
+        if let Some(foreign) = seen.find(|member| !self.is_own(member) || self.is_copy(table, member)) {
             let message =
                 format!("the group {:?} has members that this run did not make, such as {}", group.name(), foreign.key);
             return Some(Err(Error::cluster(message).hint("choose another name or namespace, or remove them first")));
