@@ -1,7 +1,13 @@
 //! Discovery: which resource serves a kind.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,6 +18,37 @@ use crate::{
     input::suggest,
     names,
 };
+
+/// For this long, an API version that fails is asked again before it counts as down.
+const RETRY_VERSION_FOR: Duration = Duration::from_secs(1);
+const VERSIONS_AT_ONCE: usize = 8;
+
+/// Every resource that can be listed and deleted, as far as the server could tell.
+#[derive(Default)]
+pub(crate) struct Deletable {
+    /// Each resource is here once, at its group's preferred version if that serves it.
+    pub resources: Vec<Resource>,
+    /// The API versions whose resources are unknown.
+    pub down: Vec<DownVersion>,
+}
+
+/// An API version that the server lists but cannot serve, as when the pods of an aggregated API are down.
+pub(crate) struct DownVersion {
+    api_version: String,
+    failure: Failure,
+}
+
+impl DownVersion {
+    pub fn group(&self) -> &str {
+        Resource::group_of(&self.api_version)
+    }
+}
+
+impl fmt::Display for DownVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the API {} is unavailable ({})", self.api_version, self.failure.class())
+    }
+}
 
 /// What the server says that one API version serves.
 #[derive(Deserialize)]
@@ -80,7 +117,8 @@ impl Discovery {
 
     /// Finds a deletable resource by its kind or its plural, ignoring case.
     pub async fn by_name(&self, name: &str) -> Result<Resource> {
-        let resources = self.deletable().await?;
+        // A script waits for this, so an API that is down is not asked twice.
+        let Deletable { resources, down } = self.survey(Duration::ZERO).await?;
 
         for resource in &resources {
             if resource.kind.eq_ignore_ascii_case(name) || resource.plural.eq_ignore_ascii_case(name) {
@@ -89,7 +127,8 @@ impl Discovery {
         }
 
         let kinds = resources.iter().map(|resource| resource.kind.to_lowercase());
-        Err(suggest::unknown("kind", name, kinds))
+        let unknown = suggest::unknown("kind", name, kinds);
+        Err(down.iter().fold(unknown, |error, version| error.detail(format!("{version}, and may have that kind"))))
     }
 
     /// Finds a kind at the first version of the group that serves it. The preferred version is tried first.
@@ -100,11 +139,7 @@ impl Discovery {
             Err(failure) => return Err(failure),
         };
 
-        let mut versions = vec![&listing["preferredVersion"]];
-        versions.extend(elements(&listing["versions"]));
-
-        for version in versions {
-            let Some(api_version) = version["groupVersion"].as_str() else { continue };
+        for api_version in versions_of(&listing) {
             let entries = self.fetch(&self.api, api_version).await?;
             if let Some(entry) = find_kind(&entries, kind) {
                 return Ok(Some(entry.resource(api_version)));
@@ -121,28 +156,63 @@ impl Discovery {
         Ok(entries.iter().any(|entry| entry.name.split_once('/') == Some((&resource.plural, name))))
     }
 
-    /// Returns every resource that can be listed and deleted, at its preferred version.
-    pub async fn deletable(&self) -> Result<Vec<Resource>, Failure> {
+    pub async fn deletable(&self) -> Result<Deletable, Failure> {
+        self.survey(RETRY_VERSION_FOR).await
+    }
+
+    /// Goes through every served version, since a group may serve a kind only outside its preferred one.
+    async fn survey(&self, retry_for: Duration) -> Result<Deletable, Failure> {
         let listing: Value = self.api.read(&Call::get("/apis".into())).await?;
         let mut api_versions = vec!["v1"];
-        for group in elements(&listing["groups"]) {
-            api_versions.extend(group["preferredVersion"]["groupVersion"].as_str());
-        }
+        api_versions.extend(elements(&listing["groups"]).iter().flat_map(versions_of));
 
-        let impatient = self.api.without_retries();
-        let mut resources = Vec::new();
-        for api_version in api_versions {
-            let entries = match self.fetch(&impatient, api_version).await {
+        let fetches: Vec<_> = api_versions.iter().map(|version| self.fetch_unless_down(version, retry_for)).collect();
+        let answers: Vec<_> = stream::iter(fetches).buffered(VERSIONS_AT_ONCE).try_collect().await?;
+
+        let mut deletable = Deletable::default();
+        let mut names = HashSet::new();
+        for (api_version, answer) in api_versions.into_iter().zip(answers) {
+            let entries = match answer {
                 Ok(entries) => entries,
-                // An aggregated API that is down must not hold up all the others.
-                Err(failure) if failure.is(503) => continue,
-                Err(_) => self.fetch(&self.api, api_version).await?,
+                Err(down) => {
+                    deletable.down.push(down);
+                    continue;
+                }
             };
 
-            let deletable = entries.iter().filter(|entry| entry.is_deletable());
-            resources.extend(deletable.map(|entry| entry.resource(api_version)));
+            for entry in entries.iter().filter(|entry| entry.is_deletable()) {
+                let resource = entry.resource(api_version);
+                let is_new = names.insert(resource.qualified_name());
+                if is_new {
+                    deletable.resources.push(resource);
+                }
+            }
         }
-        Ok(resources)
+        Ok(deletable)
+    }
+
+    /// An aggregated API that is down must not hold up all the others, so it is retried only for `retry_for`.
+    async fn fetch_unless_down(
+        &self,
+        api_version: &str,
+        retry_for: Duration,
+    ) -> Result<Result<Arc<[Entry]>, DownVersion>, Failure> {
+        let is_of_this_version = |failure: &Failure| api_version != "v1" && failure.is_about_one_path();
+
+        let mut impatient = self.api.clone();
+        impatient.patience.retry_for = retry_for.min(self.api.patience.retry_for);
+        let mut answer = self.fetch(&impatient, api_version).await;
+        if answer.as_ref().is_err_and(|failure| !is_of_this_version(failure)) {
+            answer = self.fetch(&self.api, api_version).await;
+        }
+
+        match answer {
+            Ok(entries) => Ok(Ok(entries)),
+            Err(failure) if is_of_this_version(&failure) => {
+                Ok(Err(DownVersion { api_version: api_version.to_owned(), failure }))
+            }
+            Err(failure) => Err(failure),
+        }
     }
 
     fn cached(&self, api_version: &str) -> Option<Arc<[Entry]>> {
@@ -161,6 +231,13 @@ impl Discovery {
         self.cache.lock().insert(api_version.to_owned(), entries.clone());
         Ok(entries)
     }
+}
+
+/// The API versions of a group, with the preferred one first.
+fn versions_of(group: &Value) -> Vec<&str> {
+    let preferred = group["preferredVersion"]["groupVersion"].as_str();
+    let listed = elements(&group["versions"]).iter().filter_map(|version| version["groupVersion"].as_str());
+    preferred.into_iter().chain(listed.filter(|version| Some(*version) != preferred)).collect()
 }
 
 /// Whether the text has the form `VERSION` or `GROUP/VERSION`.
@@ -198,15 +275,16 @@ mod tests {
     fn serve(path: &str) -> Response<String> {
         let entry = |name, kind| json!({"name": name, "kind": kind, "namespaced": true, "verbs": ["list", "delete"]});
         let binding = json!({"name": "bindings", "kind": "Binding", "namespaced": true, "verbs": ["create"]});
-        let group = |preferred| json!({"preferredVersion": {"groupVersion": preferred}});
+        let down = json!({"preferredVersion": {"groupVersion": "down.io/v1"}});
+        let two_versions = json!({
+            "preferredVersion": {"groupVersion": "a.io/v2"},
+            "versions": [{"groupVersion": "a.io/v1"}, {"groupVersion": "a.io/v2"}],
+        });
 
         let body = match path {
             "/api/v1" => json!({"resources": [entry("pods/status", "Pod"), entry("pods", "Pod"), binding]}),
-            "/apis" => json!({"groups": [group("down.io/v1"), group("a.io/v2")]}),
-            "/apis/a.io" => json!({
-                "preferredVersion": {"groupVersion": "a.io/v2"},
-                "versions": [{"groupVersion": "a.io/v1"}, {"groupVersion": "a.io/v2"}],
-            }),
+            "/apis" => json!({"groups": [down, two_versions]}),
+            "/apis/a.io" => two_versions,
             "/apis/a.io/v1" => json!({"resources": [entry("widgets", "Widget"), entry("relics", "Relic")]}),
             "/apis/a.io/v2" => json!({"resources": [entry("widgets", "Widget")]}),
             "/apis/down.io/v1" => return Response::builder().status(503).body(String::new()).unwrap(),
@@ -248,7 +326,7 @@ mod tests {
         }
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_name_is_a_kind_or_a_plural_in_any_case() {
         for name in ["pod", "Pod", "PODS"] {
             assert_eq!(discovery().by_name(name).await.unwrap(), Resource::pods(), "{name}");
@@ -269,10 +347,16 @@ mod tests {
         assert!(!discovery().has_subresource(&Resource::pods(), "scale").await.unwrap());
     }
 
-    #[tokio::test]
-    async fn deletable_resources_leave_out_what_cannot_be_listed_or_is_down() {
-        let resources = discovery().deletable().await.unwrap();
-        let plurals: Vec<_> = resources.iter().map(|resource| &*resource.plural).collect();
-        assert_eq!(plurals, ["pods", "widgets"]);
+    #[tokio::test(start_paused = true)]
+    async fn each_deletable_resource_comes_once_at_the_best_version_that_serves_it() {
+        let resources = discovery().deletable().await.unwrap().resources;
+        let found: Vec<_> = resources.iter().map(|found| format!("{} {}", found.api_version, found.plural)).collect();
+        assert_eq!(found, ["v1 pods", "a.io/v2 widgets", "a.io/v1 relics"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unknown_name_points_at_the_api_that_is_down() {
+        let complaint = discovery().by_name("gadget").await.unwrap_err().to_string();
+        assert!(complaint.contains("the API down.io/v1 is unavailable (503)"), "{complaint}");
     }
 }

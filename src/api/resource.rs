@@ -89,9 +89,30 @@ impl Resource {
         Self::new("apps/v1", kind, &format!("{}s", kind.to_lowercase()), true)
     }
 
+    pub fn claims() -> Self {
+        Self::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
+    }
+
+    /// The API group, which is empty for the core resources.
+    pub fn group(&self) -> &str {
+        Self::group_of(&self.api_version)
+    }
+
+    pub(super) fn group_of(api_version: &str) -> &str {
+        api_version.split_once('/').map_or("", |(group, _version)| group)
+    }
+
+    /// Such as `pods` or `jobs.batch`. It is the same at every version, and is the name of a custom resource's CRD.
+    pub fn qualified_name(&self) -> String {
+        match self.group() {
+            "" => self.plural.to_string(),
+            group => format!("{}.{group}", self.plural),
+        }
+    }
+
     /// Whether the API group is not one of Kubernetes' own, which have no dot or end in `.k8s.io`.
     pub fn is_custom(&self) -> bool {
-        let Some((group, _version)) = self.api_version.split_once('/') else { return false };
+        let group = self.group();
         group.contains('.') && !group.ends_with(".k8s.io")
     }
 

@@ -99,7 +99,7 @@ async fn find_runs(api: &Api, context: &Context) -> Result<BTreeMap<String, Vec<
     let mut runs: BTreeMap<String, Vec<Leftovers>> = BTreeMap::new();
     let mut forbidden = Vec::new();
 
-    for resource in Discovery::new(api.clone()).deletable().await? {
+    for resource in Discovery::new(api.clone()).deletable().await?.resources {
         let labelled = Query { labels: RUN_LABEL, ..Query::all(&resource) };
         let objects = match api.list_metadata(labelled).await {
             Err(failure) if failure.is(403) => {

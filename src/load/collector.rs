@@ -48,8 +48,7 @@ impl CollectorCheck {
 
     /// `None` means that the run may not read CRDs, and so cannot have applied this one.
     async fn age_of_definition(&self, resource: &Resource) -> Option<SignedDuration> {
-        let (group, _) = resource.api_version.split_once('/')?;
-        let key = Key::new("", &format!("{}.{group}", resource.plural));
+        let key = Key::new("", &resource.qualified_name());
         let definitions =
             Resource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
 

@@ -52,7 +52,7 @@ impl Sweeper {
         let namespace = if let [only] = names { only } else { "" };
 
         let mut survey = Survey::default();
-        for resource in self.discovery.deletable().await? {
+        for resource in self.discovery.deletable().await?.resources {
             if !resource.namespaced || &*resource.plural == "events" {
                 continue;
             }
@@ -68,7 +68,7 @@ impl Sweeper {
 
     async fn survey_definitions(&self, names: &[&str]) -> Result<Survey, Failure> {
         let mut survey = Survey::default();
-        for resource in self.discovery.deletable().await? {
+        for resource in self.discovery.deletable().await?.resources {
             let group = resource.api_version.split('/').next().unwrap_or_default();
             let definition = format!("{}.{group}", resource.plural);
             if !names.contains(&&*definition) {
