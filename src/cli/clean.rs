@@ -17,7 +17,7 @@ use crate::{
     context::Context,
     error::{Error, Result},
     input::suggest,
-    load::Sweeper,
+    load::{Places, Sweeper},
     names::RUN_LABEL,
     request::Limits,
     run::{Connection, Stage},
@@ -59,11 +59,12 @@ async fn clean(flags: &Flags, cluster: &Cluster, context: &Context, console: &Co
     let connection = Connection::open(cluster, context, Limits::default(), None, allow_real_nodes);
     let api = connection.await?.control.without_warnings();
 
-    let mut runs = find_runs(&api, context).await?;
+    let mut faults = Vec::new();
+    let mut runs = find_runs(&api, context, &mut faults).await?;
     if let Some(unknown) = flags.run.iter().find(|id| !runs.contains_key(*id)) {
         return Err(suggest::unknown("run", unknown, runs.keys()));
     }
-    if runs.is_empty() {
+    if runs.is_empty() && faults.is_empty() {
         console.result("no run has objects in this cluster\n");
     }
     if !flags.run.is_empty() {
@@ -71,7 +72,6 @@ async fn clean(flags: &Flags, cluster: &Cluster, context: &Context, console: &Co
     }
 
     let only_lists = !flags.all && flags.run.is_empty();
-    let mut faults = Vec::new();
     for (run_id, leftovers) in runs {
         console.result(&format!("{run_id}: {}\n", describe(&leftovers)));
         if only_lists {
@@ -79,8 +79,12 @@ async fn clean(flags: &Flags, cluster: &Cluster, context: &Context, console: &Co
         }
 
         info!(run = run_id, "removing a run's objects");
-        let resources = leftovers.into_iter().map(|found| found.resource).collect();
-        let sweeper = Sweeper::new(&api, context, &run_id, resources, PATIENCE);
+        let mut places = Places::default();
+        for found in &leftovers {
+            places.add_found(&found.resource);
+        }
+
+        let sweeper = Sweeper::new(&api, context, &run_id, places, PATIENCE);
         match sweeper.sweep(async {}).await {
             Ok(spared) if spared.is_empty() => console.result(&format!("{run_id}: removed\n")),
             Ok(spared) => console.result(&format!("{run_id}: removed, but for {}\n", spared.join(", "))),
@@ -94,24 +98,36 @@ async fn clean(flags: &Flags, cluster: &Cluster, context: &Context, console: &Co
     }
 }
 
-/// What each run has in the cluster, by run id. Resources that may not be listed get a warning.
-async fn find_runs(api: &Api, context: &Context) -> Result<BTreeMap<String, Vec<Leftovers>>> {
+/// What each run has in the cluster, by run id.
+///
+/// A resource that may not be listed, or whose API is down, gets a warning. One whose list fails is added to `faults`.
+async fn find_runs(api: &Api, context: &Context, faults: &mut Vec<Error>) -> Result<BTreeMap<String, Vec<Leftovers>>> {
     let mut runs: BTreeMap<String, Vec<Leftovers>> = BTreeMap::new();
     let mut forbidden = Vec::new();
 
-    for resource in Discovery::new(api.clone()).deletable().await?.resources {
+    let deletable = Discovery::new(api.clone()).deletable().await?;
+    for version in &deletable.down {
+        context.audit.warn(format!("{version}, so any objects that runs have in it stay"));
+    }
+
+    for resource in deletable.resources {
         let labelled = Query { labels: RUN_LABEL, ..Query::all(&resource) };
-        let objects = match api.list_metadata(labelled).await {
+        let run_ids = match api.pick_from_metadata(labelled, |mut object| object.labels.remove(RUN_LABEL)).await {
+            // The resource's CRD has gone since discovery.
+            Err(failure) if failure.is(404) => continue,
             Err(failure) if failure.is(403) => {
                 forbidden.push(resource.plural.clone());
                 continue;
             }
-            objects => objects?,
+            Err(failure) if failure.is_about_one_path() && api.is_in_reach().await => {
+                faults.push(failure.into());
+                continue;
+            }
+            run_ids => run_ids?,
         };
 
         let mut counts = BTreeMap::new();
-        for mut object in objects {
-            let Some(run_id) = object.labels.remove(RUN_LABEL) else { continue };
+        for run_id in run_ids {
             *counts.entry(run_id).or_default() += 1;
         }
         for (run_id, count) in counts {

@@ -1,18 +1,18 @@
 //! Remembers in which resources the run has created objects, and makes the creates that are in no metric.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use super::cleanup::Sweeper;
+use super::cleanup::{Places, Sweeper};
 use crate::{
-    api::{Api, Call, Key, Metadata, Resource, WithMetadata},
-    context::{Context, joined},
+    api::{Api, Call, Failure, Key, Metadata, Resource, Retryable, WithMetadata, retry},
+    context::{Audit, Context, joined},
     error::Result,
     names::RUN_LABEL,
-    state::Shape,
+    state::{Creation, LostAttempts, Tracker},
     template::Stamp,
 };
 
@@ -23,30 +23,38 @@ const MOST_CLEANUP_PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) struct Creations {
     context: Context,
     control: Api,
+    tracker: Arc<Tracker>,
     stamp: Stamp,
     cleanup_patience: Duration,
     /// The resources that clean-up must look in.
-    resources: Mutex<Vec<Resource>>,
+    places: Mutex<Places>,
     /// These creates must be over before clean-up looks for their objects.
     in_flight: TaskTracker,
 }
 
 impl Creations {
-    pub(super) fn new(context: Context, control: Api, stamp: Stamp, wait_timeout: Duration) -> Self {
+    pub(super) fn new(
+        context: Context,
+        control: Api,
+        tracker: Arc<Tracker>,
+        stamp: Stamp,
+        wait_timeout: Duration,
+    ) -> Self {
         let cleanup_patience = wait_timeout.clamp(LEAST_CLEANUP_PATIENCE, MOST_CLEANUP_PATIENCE);
-        Self { context, control, stamp, cleanup_patience, resources: Mutex::default(), in_flight: TaskTracker::new() }
+        Self {
+            context,
+            control,
+            tracker,
+            stamp,
+            cleanup_patience,
+            places: Mutex::default(),
+            in_flight: TaskTracker::new(),
+        }
     }
 
     /// Notes a resource for clean-up. This must come before anything is created in it.
     pub fn note_resource(&self, resource: &Resource) {
-        let dependents = dependents_of(resource);
-
-        let mut resources = self.resources.lock();
-        for resource in [resource].into_iter().chain(&dependents) {
-            if !resources.contains(resource) {
-                resources.push(resource.clone());
-            }
-        }
+        self.places.lock().add(resource);
     }
 
     /// Gives an object the run's labels.
@@ -58,29 +66,29 @@ impl Creations {
     }
 
     pub(super) fn is_own(&self, object: &Metadata) -> bool {
-        object.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref()
+        let has_label = object.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref();
+        has_label || self.tracker.read(|state| state.has_made(&object.key(), &object.uid))
     }
 
     /// Creates an object that is stamped already. `None` means that the name is taken.
     pub async fn create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<Option<Metadata>> {
         self.note_resource(resource);
 
-        // The create has a task of its own, so that an interrupt cannot hide it from clean-up.
-        let control = self.control.clone();
-        let call = Call::create(resource, key, object.to_string());
-        let creating = self.context.halt.on_panic(async move { control.read::<WithMetadata>(&call).await });
-        let answer = joined(self.in_flight.spawn_on(creating, &self.context.background)).await?;
+        let create = Create {
+            control: self.control.clone(),
+            audit: self.context.audit.clone(),
+            tracker: self.tracker.clone(),
+            run_id: self.stamp.run_id.clone(),
+            resource: resource.clone(),
+            key: key.clone(),
+            call: Call::create(resource, key, object.to_string()),
+            lost: LostAttempts::default(),
+        };
 
-        match answer {
-            Ok(created) => Ok(Some(created.metadata)),
-            // The name may have been taken by an earlier attempt of this very create.
-            Err(failure) if failure.is_name_taken() && failure.follows_lost_answer => {
-                let found = self.control.metadata(resource, key).await?;
-                Ok(found.filter(|found| self.is_own(found)))
-            }
-            Err(failure) if failure.is_name_taken() => Ok(None),
-            Err(failure) => Err(failure.into()),
-        }
+        // The create has a task of its own, so that an interrupt cannot hide it from clean-up.
+        let creating = self.context.halt.on_panic(create.run());
+        let answer = joined(self.in_flight.spawn_on(creating, &self.context.background)).await?;
+        Ok(answer?)
     }
 
     /// Returns once every create has its answer.
@@ -92,22 +100,74 @@ impl Creations {
     /// The sweeper of the run's objects. A command without a run id has none.
     pub(super) fn sweeper(&self) -> Option<Sweeper> {
         let run_id = self.stamp.run_id.as_ref()?;
-        let resources = self.resources.lock().clone();
-        Some(Sweeper::new(&self.control, &self.context, run_id, resources, self.cleanup_patience))
+        let places = self.places.lock().clone();
+        let sweeper = Sweeper::new(&self.control, &self.context, run_id, places, self.cleanup_patience);
+        Some(sweeper.knowing(self.tracker.clone()))
     }
 }
 
-/// The resources in which objects with the run's label appear because of this one's, and may outlive them.
-///
-/// The kubelet labels its leases, and controllers copy the labels of a pod template to what they make.
-fn dependents_of(resource: &Resource) -> Vec<Resource> {
-    match Shape::of(resource) {
-        Shape::Node => vec![Resource::leases()],
-        Shape::Workload if matches!(&*resource.kind, "StatefulSet" | "DaemonSet") => {
-            vec![Resource::pods(), Resource::apps("ControllerRevision")]
+/// One create, from its first attempt until the state knows what it has made.
+struct Create {
+    control: Api,
+    audit: Arc<Audit>,
+    tracker: Arc<Tracker>,
+    run_id: Option<String>,
+    resource: Resource,
+    key: Key,
+    call: Call,
+    lost: LostAttempts,
+}
+
+impl Create {
+    async fn run(mut self) -> Result<Option<Metadata>, Failure> {
+        let retry_for = self.control.patience.retry_for;
+        let answer = retry(&mut self, retry_for).await;
+        let mut creation = Creation { uid: None, lost: self.lost };
+
+        let outcome = match answer {
+            Ok(created) => {
+                creation.uid = Some(created.uid.as_str().into());
+                Ok(Some(created))
+            }
+            Err(failure) if failure.is_name_taken() && failure.follows_lost_answer => {
+                self.find_earlier_attempt(&mut creation).await
+            }
+            Err(failure) if failure.is_name_taken() => Ok(None),
+            Err(failure) => Err(failure),
+        };
+
+        self.tracker.edit(|state| state.note_creation(&self.resource.kind, &self.key, creation));
+        outcome
+    }
+
+    /// The name may have been taken by an earlier attempt of this very create.
+    async fn find_earlier_attempt(&self, creation: &mut Creation) -> Result<Option<Metadata>, Failure> {
+        let holder = self.control.metadata(&self.resource, &self.key).await?;
+        let own = holder.filter(|holder| holder.labels.get(RUN_LABEL) == self.run_id.as_ref());
+        if let Some(own) = &own {
+            creation.found(&own.uid);
         }
-        Shape::Workload => [resource.owners_of_its_pods(), vec![Resource::pods()]].concat(),
-        Shape::Other if resource.is_custom() => vec![Resource::pods()],
-        Shape::Other | Shape::Pod => Vec::new(),
+        Ok(own)
+    }
+}
+
+impl Retryable for Create {
+    type Output = Metadata;
+
+    async fn attempt(&mut self, _follows_lost_answer: bool) -> Result<Metadata, Failure> {
+        let decoded = self.control.send(&self.call).await.and_then(|answer| {
+            let object = serde_json::from_slice::<WithMetadata>(&answer.body);
+            object.map_err(|error| Failure::unreadable_because(&self.call, error))
+        });
+        if let Err(failure) = &decoded {
+            self.lost.note(failure);
+        }
+        Ok(decoded?.metadata)
+    }
+
+    async fn wait_to_retry(&mut self, pause: Duration) -> bool {
+        tokio::time::sleep(pause).await;
+        self.audit.evidence().unmeasured_retries += 1;
+        true
     }
 }

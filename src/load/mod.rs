@@ -26,7 +26,7 @@ use std::sync::Arc;
 
 use apply::Applier;
 pub(crate) use borrowed::Part;
-pub(crate) use cleanup::Sweeper;
+pub(crate) use cleanup::{Places, Sweeper};
 use find::Finder;
 pub(crate) use find::{KnownKind, Search};
 pub(crate) use namespaces::Placement;

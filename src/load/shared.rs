@@ -70,7 +70,13 @@ impl Shared {
         let requests = Requests::new(context.clone(), api.clone(), tracker.clone(), limits.clone());
         let writer = Writer::new(requests, tracker.clone(), control.clone(), context.clock, stamp.run_id.clone());
 
-        let creations = Arc::new(Creations::new(context.clone(), control.clone(), stamp.clone(), limits.wait_timeout));
+        let creations = Arc::new(Creations::new(
+            context.clone(),
+            control.clone(),
+            tracker.clone(),
+            stamp.clone(),
+            limits.wait_timeout,
+        ));
         let namespaces = Namespaces::new(placement.clone(), control.clone(), creations.clone());
         let borrowed = Arc::new(Borrowed::new(control.clone(), context.audit.clone()));
         let guard = Guard::new(context.audit.clone(), control.clone(), tracker.clone(), borrowed.clone());

@@ -97,6 +97,8 @@ impl Supervisor {
         }
 
         engine.node_groups.stop().await;
+        // A machine controller may have begun a create since, and clean-up must know what that makes.
+        engine.load.finish().await;
         _ = halt.guard(engine.check_unfinished().map(Ok)).await;
         outcome
     }

@@ -111,7 +111,7 @@ fn the_role_is_enough_for_nodes_and_pods(kubeconfig: &str) {
 }
 
 fn an_administrator_cleans_up_the_namespace_that_stayed(plane: &ControlPlane) {
-    Folder::new().kwok_sim(&plane.flags(&["clean", "--all"])).exits(0).prints(": 1 namespaces\n");
+    Folder::new().kwok_sim(&plane.flags(&["clean", "--all"])).exits(0).prints(": 1 namespaces");
     plane.kubectl.assert_clean();
 }
 

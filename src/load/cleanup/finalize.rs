@@ -1,13 +1,13 @@
 //! Does the namespace controller's work for the run's deleted namespaces, where no such controller runs.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CONCURRENCY, ROOT_CA, Sweeper, order::Stage};
+use super::{ROOT_CA, Sweeper, places::Place, throttle::CONCURRENCY};
 use crate::{
-    api::{Call, Failure, Key, Resource},
+    api::{Call, Failure, Key, Metadata, Resource},
     error::Result,
-    names::RUN_LABEL,
 };
 
 /// Emptying one namespace sends many deletes at once itself.
@@ -16,32 +16,38 @@ const NAMESPACES_EMPTIED_AT_ONCE: usize = CONCURRENCY / 4;
 impl Sweeper {
     /// Empties and finalizes namespaces that the run deleted while it goes on.
     pub(in crate::load) async fn release_namespaces(mut self, namespaces: &[Key]) -> Result<()> {
-        self.resources.retain(|resource| resource.namespaced);
-        self.resources.sort_by_key(Stage::of);
+        // The script has asked for these namespaces to go, so no copy in them is spared.
+        self.trusts_label = true;
+        let mut places = self.places.at(|_| true);
+        places.retain(|place| place.resource.namespaced);
 
-        let namespaces = stream::iter(namespaces).map(Ok);
-        namespaces.try_for_each_concurrent(NAMESPACES_EMPTIED_AT_ONCE, |namespace| self.release(namespace)).await
+        let release = |namespace| self.release(namespace, &places);
+        stream::iter(namespaces).map(Ok).try_for_each_concurrent(NAMESPACES_EMPTIED_AT_ONCE, release).await
     }
 
-    async fn release(&self, namespace: &Key) -> Result<()> {
+    async fn release(&self, namespace: &Key, places: &[&Place]) -> Result<()> {
         if self.has_controller(namespace).await? {
             return Ok(());
         }
 
-        let mut faults = self.remove_each(&self.resources, namespace.name()).await?;
-        match faults.pop() {
+        self.drain_or_fail(places, namespace.name()).await?;
+        let fault = self.notes.lock().faults.last().cloned();
+        match fault {
             Some(fault) => Err(fault),
             None => Ok(self.finalize(namespace).await?),
         }
     }
 
     /// Finalizes namespaces that are deleted and emptied already.
-    pub(super) async fn finalize_unattended(&self, namespaces: Vec<Key>) -> Result<(), Failure> {
+    pub(super) async fn finalize_unattended(&self, mut namespaces: Vec<Key>) -> Result<(), Failure> {
+        namespaces.retain(|namespace| !self.notes.lock().attended_namespaces.contains(namespace));
+
         let finalize = async |namespace: Key| {
-            if self.has_controller(&namespace).await? {
-                return Ok(());
+            if !self.has_controller(&namespace).await? {
+                self.finalize(&namespace).await?;
             }
-            self.finalize(&namespace).await
+            self.notes.lock().attended_namespaces.insert(namespace);
+            Ok(())
         };
         stream::iter(namespaces).map(Ok).try_for_each_concurrent(CONCURRENCY, finalize).await
     }
@@ -49,9 +55,9 @@ impl Sweeper {
     /// Whether a controller-manager has left its ConfigMap in this namespace or in `default`.
     async fn has_controller(&self, namespace: &Key) -> Result<bool, Failure> {
         for witness in [namespace.name(), "default"] {
-            match self.api.metadata(&Resource::config_maps(), &Key::new(witness, ROOT_CA)).await {
-                Ok(None) => {}
-                Ok(Some(_)) => return Ok(true),
+            match self.throttle.send(&Call::read(&Resource::config_maps(), &Key::new(witness, ROOT_CA))).await {
+                Ok(_) => return Ok(true),
+                Err(failure) if failure.is(404) => {}
                 // In doubt, the namespace is left to a controller.
                 Err(failure) if failure.is(403) => return Ok(true),
                 Err(failure) => return Err(failure),
@@ -71,11 +77,12 @@ impl Sweeper {
     /// Removes the `kubernetes` finalizer from a deleted namespace of the run. Those of others stay.
     async fn remove_own_finalizer(&self, namespace: &Key) -> Result<(), Failure> {
         let resource = Resource::namespaces();
-        let mut object: Value = self.api.read(&Call::read(&resource, namespace)).await?;
+        let read = Call::read(&resource, namespace);
+        let unreadable = |error| Failure::unreadable_because(&read, error);
 
-        let is_own = object["metadata"]["labels"][RUN_LABEL] == *self.run_id;
-        let is_deleted = object["metadata"]["deletionTimestamp"].is_string();
-        if !is_own || !is_deleted {
+        let mut object: Value = serde_json::from_slice(&self.throttle.send(&read).await?).map_err(unreadable)?;
+        let metadata = Metadata::deserialize(&object["metadata"]).map_err(unreadable)?;
+        if metadata.deletion_timestamp.is_none() || !self.is_own(&resource, &metadata).await? {
             return Ok(());
         }
 
@@ -84,7 +91,7 @@ impl Sweeper {
         object["spec"] = json!({"finalizers": others});
 
         let call = Call::replace(&resource, namespace, &object).subresource("finalize");
-        self.api.send_with_retries(&call).await?;
+        self.throttle.send(&call).await?;
         Ok(())
     }
 }

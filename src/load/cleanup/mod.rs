@@ -1,170 +1,196 @@
-//! Removes what a run made. Labels in the cluster are the only ledger, so this also works after the run was killed.
+//! Removes what a run made, each object by its uid.
 //!
-//! It deletes only objects that carry the run's label, each by its uid.
+//! A live run knows its objects from the state's ledger. After a kill, the label in the cluster is all there is.
+//!
+//! Nobody can tell whose deletion a finalizer waits for, so clean-up deletes everything before it waits for anything.
+//! Its locks are held for one lookup, and never while it takes the state's.
 
 mod finalize;
 mod in_use;
-mod order;
+mod ownership;
+mod pass;
+mod places;
+mod report;
+mod throttle;
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use order::Stage;
+use in_use::Spared;
+use ownership::Lineage;
 use parking_lot::Mutex;
+use pass::Left;
+pub(crate) use places::Places;
+use places::{Place, Stage};
+use throttle::Throttle;
 use tracing::info;
 
 use crate::{
-    api::{Api, Call, Discovery, Failure, Metadata, Query, Resource},
-    context::{Activity, Context},
+    api::{Api, Discovery, Key, Resource},
+    context::Context,
     error::{Error, Result},
-    input::duration,
-    names::RUN_LABEL,
+    state::{State, Tracker},
 };
 
-const CONCURRENCY: usize = 64;
-/// The pause between two lists grows by this much each round, up to `LONGEST_POLL`.
+/// The pause between two passes grows by this much each time, up to `LONGEST_POLL`.
 const POLL_STEP: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// How long objects may linger before their namespaces and CRDs are deleted too, which a finalizer may be waiting for.
+const HEAD_START: Duration = Duration::from_secs(3);
+/// How long a create that got no answer is given to land, before clean-up looks for it again.
+const SECOND_LOOK_AFTER: Duration = Duration::from_secs(1);
 /// The controller-manager puts this ConfigMap into every namespace, which shows that one is running.
 const ROOT_CA: &str = "kube-root-ca.crt";
 
 pub(crate) struct Sweeper {
     api: Api,
+    throttle: Throttle,
     discovery: Discovery,
     context: Context,
     pub run_id: String,
-    resources: Vec<Resource>,
+    places: Places,
     patience: Duration,
-    /// The uids of what has been deleted so far. What those objects own is the run's too.
-    deleted: Mutex<HashSet<String>>,
-    /// The kind and name of each object that stays for the sake of others.
-    spared: Mutex<Vec<String>>,
+    /// The state of the run, if it is still alive.
+    tracker: Option<Arc<Tracker>>,
+    /// Whatever has the run's label counts as the run's.
+    trusts_label: bool,
+    lineage: Mutex<Lineage>,
+    notes: Mutex<Notes>,
+}
+
+/// What one pass leaves for later ones, and for the report.
+#[derive(Default)]
+struct Notes {
+    spared: Vec<Spared>,
+    /// The objects of others that have the run's label, by the name of their resource.
+    copies: BTreeMap<String, Vec<Key>>,
+    /// The resources in which the label finds all of the run's objects.
+    all_labelled: HashSet<Resource>,
+    /// The resources that are not served, or in which a request has failed for good.
+    given_up: HashSet<Resource>,
+    deleted_namespaces: HashSet<Key>,
+    /// The deleted namespaces that are finalized, or left to the namespace controller.
+    attended_namespaces: HashSet<Key>,
+    faults: Vec<Error>,
 }
 
 impl Sweeper {
-    /// `resources` are all in which the run may have objects.
-    /// `patience` is how long the objects of a resource may linger while none of them goes.
-    pub fn new(api: &Api, context: &Context, run_id: &str, resources: Vec<Resource>, patience: Duration) -> Self {
+    /// `patience` is how long deleted objects may linger while none of them goes.
+    pub fn new(api: &Api, context: &Context, run_id: &str, places: Places, patience: Duration) -> Self {
         let api = api.without_warnings();
         Self {
+            throttle: Throttle::new(&api, context, patience),
             discovery: Discovery::new(api.clone()),
             api,
             context: context.clone(),
             run_id: run_id.to_owned(),
-            resources,
+            places,
             patience,
-            deleted: Mutex::default(),
-            spared: Mutex::default(),
+            tracker: None,
+            trusts_label: true,
+            lineage: Mutex::default(),
+            notes: Mutex::default(),
         }
+    }
+
+    /// Makes the sweeper go by what the run knows that it made, and not by the label alone.
+    pub(super) fn knowing(self, tracker: Arc<Tracker>) -> Self {
+        Self { tracker: Some(tracker), trusts_label: false, ..self }
     }
 
     /// Removes everything, and returns what had to stay for the sake of others.
     ///
-    /// `before_nodes` runs once the pods are gone, which is when the kubelet can stop.
-    pub async fn sweep(mut self, before_nodes: impl Future<Output = ()>) -> Result<Vec<String>> {
-        self.resources.sort_by_key(Stage::of);
-        let first_late = self.resources.partition_point(|resource| Stage::of(resource) < Stage::Nodes);
-        let (early, late) = self.resources.split_at(first_late);
+    /// `before_nodes` runs once the pods are deleted, which is when the kubelet can stop.
+    pub async fn sweep(self, before_nodes: impl Future<Output = ()>) -> Result<Vec<String>> {
+        let outcome = self.remove_everything(before_nodes).await;
+        self.warn_of_leftovers();
 
-        let early_faults = self.remove_each(early, "").await;
+        let Notes { spared, faults, .. } = self.notes.into_inner();
+        if let Some(error) = outcome.err().into_iter().chain(faults).reduce(Error::detail) {
+            return Err(error);
+        }
+
+        let named = spared.iter().filter(|spared| !spared.follows_namespace);
+        Ok(named.map(|spared| format!("{} {}", spared.kind, spared.key)).collect())
+    }
+
+    async fn remove_everything(&self, before_nodes: impl Future<Output = ()>) -> Result<()> {
+        let early = self.pass(&self.places.at(|stage| stage < Stage::Nodes), "").await;
         before_nodes.await;
-        let early_faults = early_faults?;
-        let late_faults = self.remove_each(late, "").await?;
+        early?;
+        self.pass(&self.places.at(|stage| matches!(stage, Stage::Nodes | Stage::Leases)), "").await?;
 
-        let mut faults = early_faults.into_iter().chain(late_faults);
-        match faults.next() {
-            Some(first) => Err(faults.fold(first, Error::detail)),
-            None => Ok(self.spared.into_inner()),
+        let everything = self.places.at(|_| true);
+        let contents = self.places.at(|stage| stage < Stage::Namespaces);
+        let holders = self.places.at(|stage| stage >= Stage::Namespaces);
+
+        let lingering = self.drain(&contents, "", HEAD_START).await?;
+        if !lingering.is_empty() {
+            self.drain_or_fail(&everything, "").await?;
+            // What looked like someone else's may have gone with the objects that lingered.
+            self.notes.lock().spared.clear();
         }
-    }
+        self.drain_or_fail(&holders, "").await?;
 
-    /// Goes on after a resource that is stuck or forbidden, and returns those faults. Fails if the cluster is away.
-    async fn remove_each(&self, resources: &[Resource], namespace: &str) -> Result<Vec<Error>> {
-        let mut faults = Vec::new();
-        for resource in resources {
-            match self.remove_all(resource, namespace).await {
-                Ok(stuck) => faults.extend(stuck),
-                // The resource's CRD is gone, and its objects with it.
-                Err(failure) if failure.is(404) => {}
-                Err(failure) if failure.is_transient() || failure.is(401) => return Err(failure.into()),
-                Err(failure) => faults.push(failure.into()),
-            }
-        }
-        Ok(faults)
-    }
-
-    /// Deletes and lists in rounds until the run has no object of the resource. Gives an error if some are stuck.
-    async fn remove_all(&self, resource: &Resource, namespace: &str) -> Result<Option<Error>, Failure> {
-        let labels = format!("{RUN_LABEL}={}", self.run_id);
-        let list = || self.api.list_metadata(Query { resource, namespace, labels: &labels });
-
-        let mut left = list().await?;
-        let spared = self.spare_those_in_use(resource, &left).await?;
-        let activity = self.context.board.begin(format!("clean up {}", resource.plural), left.len());
-        info!(objects = left.len(), "clean up {}", resource.plural);
-
-        let mut fewest = usize::MAX;
-        let mut last_progress = self.context.clock.now();
-        for round in 0u32.. {
-            left.retain(|object| !spared.contains(&object.name));
-            let Some(example) = left.first() else { break };
-
-            let now = self.context.clock.now();
-            if left.len() < fewest {
-                fewest = left.len();
-                last_progress = now;
-            } else if now > last_progress + self.patience {
-                return Ok(Some(stuck(resource, left.len(), example, self.patience)));
-            }
-
-            self.delete_round(resource, &left, round == 0, &activity).await?;
-
-            tokio::time::sleep(LONGEST_POLL.min(POLL_STEP * round)).await;
-            left = list().await?;
-        }
-        Ok(None)
-    }
-
-    async fn delete_round(
-        &self,
-        resource: &Resource,
-        objects: &[Metadata],
-        is_first_round: bool,
-        activity: &Activity,
-    ) -> Result<(), Failure> {
-        // A pod may be terminating with its grace period still to run and no kubelet to end it, so it is deleted again.
-        let is_pods = Stage::of(resource) == Stage::Pods;
-        let needs_delete = |object: &&Metadata| object.deletion_timestamp.is_none() || (is_pods && is_first_round);
-
-        let delete = async |object: &Metadata| {
-            let call = Call::delete(resource, &object.key(), &object.uid, is_pods);
-            let answer = self.api.send_with_retries(&call).await;
-            activity.advance();
-            match answer {
-                Err(failure) if !failure.is_gone() => Err(failure),
-                _ => Ok(()),
-            }
-        };
-        stream::iter(objects.iter().filter(needs_delete)).map(Ok).try_for_each_concurrent(CONCURRENCY, delete).await?;
-        self.deleted.lock().extend(objects.iter().map(|object| object.uid.clone()));
-
-        if is_first_round && Stage::of(resource) == Stage::Namespaces {
-            self.finalize_unattended(objects.iter().map(Metadata::key).collect()).await?;
+        if !self.late_creates().is_empty() {
+            info!("looking again for creates that got no answer");
+            tokio::time::sleep(SECOND_LOOK_AFTER).await;
+            self.drain_or_fail(&everything, "").await?;
         }
         Ok(())
     }
-}
 
-fn stuck(resource: &Resource, count: usize, example: &Metadata, waited: Duration) -> Error {
-    let holder = match example.finalizers.as_slice() {
-        [] => String::new(),
-        finalizers => format!(", held by the finalizer {}", finalizers.join(", ")),
-    };
+    fn late_creates(&self) -> Vec<String> {
+        self.tracker.as_ref().map_or_else(Vec::new, |tracker| tracker.read(State::late_creates))
+    }
 
-    Error::cluster(format!(
-        "{count} {} were still there after {}, such as {}{holder}",
-        resource.plural,
-        duration::show(waited),
-        example.key()
-    ))
+    async fn drain_or_fail(&self, places: &[&Place], namespace: &str) -> Result<()> {
+        let mut errors = Vec::new();
+        for stuck in self.drain(places, namespace, self.patience).await? {
+            errors.push(self.explain(&stuck).await);
+        }
+        errors.into_iter().reduce(Error::detail).map_or(Ok(()), Err)
+    }
+
+    /// Makes passes until one through all the places finds nothing. Gives what is left if nothing goes for `patience`.
+    async fn drain<'a>(&self, places: &[&'a Place], namespace: &str, patience: Duration) -> Result<Vec<Left<'a>>> {
+        let mut next = places.to_vec();
+        let mut fewest = usize::MAX;
+        let mut last_progress = self.context.clock.now();
+        let mut pause = Duration::ZERO;
+        let mut activity = None;
+
+        loop {
+            let left = self.pass(&next, namespace).await?;
+            let count: usize = left.iter().map(|left| left.count).sum();
+            if count == 0 && next.len() == places.len() {
+                return Ok(left);
+            }
+            if count == 0 {
+                // A controller may have made something more while it dealt with what lingered.
+                next = places.to_vec();
+                continue;
+            }
+
+            let now = self.context.clock.now();
+            if count < fewest {
+                fewest = count;
+                last_progress = now;
+            } else if now > last_progress + patience {
+                return Ok(left);
+            }
+
+            let begin = || self.context.board.begin("wait for deleted objects to go".into(), count);
+            let waiting = activity.get_or_insert_with(begin);
+            let total = count.max(waiting.total() as usize);
+            waiting.set(total - count, total);
+
+            next = left.iter().map(|left| left.place).collect();
+            tokio::time::sleep(pause).await;
+            pause = LONGEST_POLL.min(pause + POLL_STEP);
+        }
+    }
 }
