@@ -1,5 +1,8 @@
 //! Runs that are ended from outside, and `kwok-sim clean`.
 
+mod obstacles;
+mod ownership;
+
 use std::sync::{
     Arc,
     atomic::{AtomicBool, Ordering},
@@ -8,7 +11,7 @@ use std::sync::{
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{ControlPlane, Fault, Finished, Folder, Proxy, Served, eventually, text_between, words};
+use crate::support::{ControlPlane, Fault, Finished, Folder, Proxy, Running, Served, eventually, text_between, words};
 
 /// Makes 2 nodes and 9 pods, prints `go`, and waits to be ended.
 const HOLD: &str = r#"
@@ -17,6 +20,22 @@ const HOLD: &str = r#"
     print "go"
     sleep "1h"
 "#;
+
+/// Applies the CRD of a namespaced kind.
+const WIDGETS: &str = r#"
+    apply { apiVersion = "apiextensions.k8s.io/v1", kind = "CustomResourceDefinition",
+      metadata = { name = "widgets.example.com" },
+      spec = { group = "example.com", scope = "Namespaced", names = { kind = "Widget", plural = "widgets" },
+        versions = { { name = "v1", served = true, storage = true,
+          schema = { openAPIV3Schema = { type = "object" } } } } } }
+"#;
+
+/// Runs `script`, and returns once the run waits to be ended.
+fn hold(folder: &Folder, script: &str, flags: &[&str]) -> Running {
+    let mut running = folder.start(&format!("{script} print 'go' sleep '1h'"), flags);
+    running.until_it_says("go\n");
+    running
+}
 
 fn assert_signal_cleans_up(signal: Signal) {
     let served = Served::start(&["--kubelet", "off"]);
