@@ -93,14 +93,18 @@ impl Audit {
         }
     }
 
+    /// Warns of the first instance of each `topic`.
+    pub fn warn_once(&self, topic: &str, instance: impl FnOnce() -> String) {
+        let is_new = self.note_topic(topic);
+        if is_new {
+            self.warn(format!("{topic}: {}", instance()));
+        }
+    }
+
     /// Counts an error that does not end the run, and shows the first of each `topic`.
     pub fn tolerate(&self, topic: &str, error: &dyn std::fmt::Display) {
         self.evidence().tolerated_errors += 1;
-
-        let is_new = self.note_topic(topic);
-        if is_new {
-            self.warn(format!("{topic}: {error}"));
-        }
+        self.warn_once(topic, || error.to_string());
     }
 
     /// Remembers a topic, and says whether it is new.

@@ -6,10 +6,11 @@ use parking_lot::RwLock;
 
 use super::{
     fields::{self, AnyObject, Metadata, Node, Object, Pod},
-    workload,
+    salvage, workload,
 };
 use crate::{
     api::{Key, Resource},
+    context::Context,
     input::excerpt,
     names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
     state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject},
@@ -37,32 +38,89 @@ pub(crate) struct Decoder {
     specs: HashSet<Arc<PodSpec>>,
     /// The `resourceVersion` of the last object or bookmark.
     pub version: String,
+    /// The run that hears of objects which cannot be understood, if there is one.
+    context: Option<Context>,
 }
 
 impl Decoder {
     pub fn new(resource: Resource, predicates: Predicates) -> Self {
-        Self { resource, predicates, texts: HashSet::new(), specs: HashSet::new(), version: String::new() }
+        Self {
+            resource,
+            predicates,
+            texts: HashSet::new(),
+            specs: HashSet::new(),
+            version: String::new(),
+            context: None,
+        }
     }
 
+    pub(super) fn in_run(self, context: Context) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// Fails only if the JSON is no object with a name.
+    ///
+    /// Anyone may have made the object, so one that cannot be understood is reported and does not end the run.
     pub fn object(&mut self, json: &str) -> serde_json::Result<Observed> {
         if self.texts.len() + self.specs.len() > MAX_INTERNED {
             self.texts.clear();
             self.specs.clear();
         }
 
-        let mut object = match Shape::of(&self.resource) {
+        let mut object = self.by_shape(json).or_else(|fault| self.salvage(json, fault))?;
+        if let Err(fault) = self.read_as_whole(json, &mut object) {
+            self.report_misread(&mut object, &fault);
+        }
+        Ok(object)
+    }
+
+    fn by_shape(&mut self, json: &str) -> serde_json::Result<Observed> {
+        Ok(match Shape::of(&self.resource) {
             Shape::Workload => self.workload(&serde_json::from_str(json)?),
             Shape::Pod => self.pod(serde_json::from_str(json)?),
             Shape::Node => self.node(&serde_json::from_str(json)?),
             Shape::Other => self.common(&serde_json::from_str::<AnyObject<'_>>(json)?.metadata, None),
-        };
+        })
+    }
+
+    /// Reads an object that could not be read as it is. At worst only its identity is known, and it is in no state.
+    fn salvage(&mut self, json: &str, fault: serde_json::Error) -> serde_json::Result<Observed> {
+        let without_nulls = salvage::without_nulls(json).and_then(|json| self.by_shape(&json).ok());
+        if let Some(object) = without_nulls {
+            return Ok(object);
+        }
+
+        let Some(metadata) = salvage::readable_metadata(json) else { return Err(fault) };
+        let mut object = self.common(&serde_json::from_str(&metadata)?, None);
+        self.report_misread(&mut object, &fault);
+        Ok(object)
+    }
+
+    /// Warns once for each resource. If a run made the object, its figures may lack the object's states.
+    fn report_misread(&self, object: &mut Observed, fault: &serde_json::Error) {
+        let cause = excerpt(&fault.to_string(), MAX_REASON_CHARACTERS);
+        object.reason = Some(format!("kwok-sim cannot understand it: {cause}").into());
+
+        let Some(Context { audit, .. }) = &self.context else { return };
+        let plural = &self.resource.plural;
+        let instance = || format!("{}: {cause}", object.key);
+        if object.run.is_some() {
+            audit.doubt_once(
+                &format!("some of a run's {plural} cannot be understood, so their states are not timed"),
+                instance,
+            );
+        } else {
+            audit.warn_once(&format!("some {plural} cannot be understood, so their states are not known"), instance);
+        }
+    }
+
+    /// Adds what needs the whole object as a tree, which fails if it is nested too deeply.
+    fn read_as_whole(&self, json: &str, object: &mut Observed) -> serde_json::Result<()> {
         if self.resource.api_version.starts_with(CLUSTER_API) {
             let whole = WholeObject::new(serde_json::from_str(json)?);
             object.detail = Detail::Whole(Arc::new(whole));
         }
-
-        self.judge_defined_states(json, &mut object)?;
-        Ok(object)
+        self.judge_defined_states(json, object)
     }
 
     /// Notes a bookmark's version. A bookmark is an empty object, with null where a real one must have a list.
@@ -74,7 +132,10 @@ impl Decoder {
 
     fn judge_defined_states(&self, json: &str, object: &mut Observed) -> serde_json::Result<()> {
         let defined = self.predicates.read();
-        if defined.is_empty() {
+
+        // Slow predicates would keep this thread from the clean-up that follows a halt.
+        let has_halted = self.context.as_ref().is_some_and(|context| context.halt.cause().is_some());
+        if defined.is_empty() || has_halted {
             return Ok(());
         }
 
@@ -112,8 +173,8 @@ impl Decoder {
             generation: metadata.generation,
             owner: metadata.main_owner().map(|owner| self.intern(&owner.uid)),
             created: metadata.created().unwrap_or(0),
-            group: metadata.labels.group.map(|group| self.intern(group)),
-            run: metadata.labels.run.map(|run| self.intern(run)),
+            group: metadata.labels.group.as_ref().map(|group| self.intern(&group.0)),
+            run: metadata.labels.run.as_ref().map(|run| self.intern(&run.0)),
             holds: States::TERMINATING.when(is_terminating),
             missed: States::NONE,
             lacks: States::NONE,
@@ -138,7 +199,7 @@ impl Decoder {
 
     fn pod(&mut self, pod: Pod<'_>) -> Observed {
         let Object { metadata, spec, status } = pod;
-        let phase = match status.phase {
+        let phase = match &*status.phase {
             "Succeeded" | "Failed" => PodPhase::Finished,
             "Running" => PodPhase::Running,
             _ => PodPhase::Pending,
@@ -162,7 +223,7 @@ impl Decoder {
         let missed = unreached.when(is_done) | States::DONE.when(has_failed);
 
         let detail = PodDetail {
-            node: is_bound.then(|| Key::from(self.intern(spec.node_name))),
+            node: is_bound.then(|| Key::from(self.intern(&spec.node_name))),
             phase,
             address: status.address.parse().ok(),
             is_released: metadata.deletion_grace_period_seconds == Some(0),
@@ -230,7 +291,7 @@ fn kept_spec(spec: fields::PodSpec<'_>, owners: Vec<fields::Owner>) -> PodSpec {
         init_containers: spec.init_containers,
         readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
         host_network: spec.host_network,
-        restarts: !matches!(spec.restart_policy, "Never" | "OnFailure"),
+        restarts: !matches!(&*spec.restart_policy, "Never" | "OnFailure"),
         controller_kind: controller.map(|owner| owner.kind),
     }
 }

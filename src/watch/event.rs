@@ -1,5 +1,7 @@
 //! From the lines of a watch to facts for the state.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
@@ -11,7 +13,8 @@ use crate::{
 
 #[derive(Deserialize)]
 struct Event<'a> {
-    r#type: &'a str,
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
     #[serde(borrow)]
     object: &'a RawValue,
 }
@@ -51,7 +54,7 @@ pub(super) fn decode<'a>(lines: &'a [u8], decoder: &mut Decoder, facts: &mut Vec
         let event = event?;
         let json = event.object.get();
 
-        match event.r#type {
+        match &*event.r#type {
             "ERROR" => return Err(Fault::Reported { status: json }),
             "BOOKMARK" => decoder.bookmark(json)?,
             "DELETED" => facts.push(Fact::Deleted(decoder.object(json)?)),

@@ -1,4 +1,6 @@
 //! The fields of an object's JSON that the run reads. serde skips all others, and borrows text where it can.
+//!
+//! No field may be a plain `&str`: serde cannot borrow a text that has an escape, and would refuse the whole object.
 
 use std::borrow::Cow;
 
@@ -30,9 +32,11 @@ pub(super) struct Metadata<'a> {
     #[serde(borrow)]
     pub resource_version: Cow<'a, str>,
     pub generation: i64,
-    pub creation_timestamp: Option<&'a str>,
+    #[serde(borrow)]
+    pub creation_timestamp: Option<Text<'a>>,
     pub deletion_timestamp: Option<IgnoredAny>,
     pub deletion_grace_period_seconds: Option<i64>,
+    #[serde(borrow)]
     pub labels: Labels<'a>,
     pub annotations: Annotations,
     pub finalizers: Vec<String>,
@@ -48,18 +52,22 @@ impl Metadata<'_> {
 
     /// The time of creation in seconds since the Unix epoch.
     pub fn created(&self) -> Option<i64> {
-        let time: jiff::Timestamp = self.creation_timestamp?.parse().ok()?;
+        let time: jiff::Timestamp = self.creation_timestamp.as_ref()?.0.parse().ok()?;
         Some(time.as_second())
     }
 }
 
-/// Label values need no escaping, so they can always be borrowed.
+/// serde borrows a `Cow` only if it is a field of its own, and not inside an `Option`.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
 #[derive(Default, Deserialize)]
 pub(super) struct Labels<'a> {
-    #[serde(rename = "kwok.x-k8s.io/kwokctl-scale")]
-    pub group: Option<&'a str>,
-    #[serde(rename = "kwok-sim/run")]
-    pub run: Option<&'a str>,
+    #[serde(rename = "kwok.x-k8s.io/kwokctl-scale", borrow)]
+    pub group: Option<Text<'a>>,
+    #[serde(rename = "kwok-sim/run", borrow)]
+    pub run: Option<Text<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,16 +121,18 @@ impl Conditions<'_> {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct PodSpec<'a> {
-    pub node_name: &'a str,
-    pub restart_policy: &'a str,
+    #[serde(borrow)]
+    pub node_name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub restart_policy: Cow<'a, str>,
     pub host_network: bool,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub readiness_gates: Vec<ReadinessGate>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(super) struct ReadinessGate {
     pub condition_type: String,
 }
@@ -130,9 +140,11 @@ pub(super) struct ReadinessGate {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct PodStatus<'a> {
-    pub phase: &'a str,
-    #[serde(rename = "podIP")]
-    pub address: &'a str,
+    #[serde(borrow)]
+    pub phase: Cow<'a, str>,
+    #[serde(rename = "podIP", borrow)]
+    pub address: Cow<'a, str>,
+    #[serde(borrow)]
     pub conditions: Conditions<'a>,
 }
 

@@ -7,7 +7,10 @@ mod decode;
 mod event;
 mod fields;
 mod reflector;
+mod salvage;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod workload;
 
 use std::{
@@ -20,7 +23,10 @@ use std::{
 pub(crate) use decode::Decoder;
 use decode::{DefinedState, Predicates};
 use reflector::Reflector;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
 use crate::{
     api::{Api, Failure, Key, Metadata, Query, Resource},
@@ -52,11 +58,21 @@ pub(crate) struct Watches {
     predicates: parking_lot::Mutex<HashMap<Resource, Predicates>>,
     /// The lock is held across a first list, so that two callers cannot both start a reflector for one resource.
     running: tokio::sync::Mutex<HashMap<Resource, RunningWatch>>,
+    tasks: TaskTracker,
+    stopped: CancellationToken,
 }
 
 impl Watches {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>) -> Self {
-        Self { api, context, tracker, predicates: Default::default(), running: Default::default() }
+        Self {
+            api,
+            context,
+            tracker,
+            predicates: Default::default(),
+            running: Default::default(),
+            tasks: TaskTracker::new(),
+            stopped: CancellationToken::new(),
+        }
     }
 
     /// Returns the bit of each of these states. If one is new, objects that were seen before are judged again.
@@ -101,11 +117,13 @@ impl Watches {
         let table = reflector.table;
 
         let halt = self.context.halt.clone();
+        let stopped = self.stopped.clone();
         let following = async move {
-            let failure = reflector.follow().await;
-            halt.raise(failure.into());
+            if let Some(failure) = stopped.run_until_cancelled(reflector.follow()).await {
+                halt.raise(failure.into());
+            }
         };
-        let task = self.context.background.spawn(self.context.halt.on_panic(following));
+        let task = self.tasks.spawn_on(self.context.halt.on_panic(following), &self.context.background);
         running.insert(resource.clone(), RunningWatch { table, _task: AbortOnDropHandle::new(task) });
         Ok(table)
     }
@@ -145,8 +163,11 @@ impl Watches {
         }
     }
 
+    /// Ends every watch. It takes no lock, since a script that could not be stopped may hold one for ever.
     pub async fn stop(&self) {
-        self.running.lock().await.clear();
+        self.stopped.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     fn reflector(&self, resource: &Resource) -> Reflector {

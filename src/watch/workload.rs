@@ -118,7 +118,7 @@ fn rollout(kind: &str, spec: &Spec, status: &Status) -> Rollout {
         "StatefulSet" => {
             let is_updated = match rolling_update {
                 _ if !updates_by_itself => true,
-                Some(RollingUpdate { partition }) => updated >= wanted - partition,
+                Some(RollingUpdate { partition }) => updated >= wanted.saturating_sub(*partition),
                 None => status.update_revision == status.current_revision,
             };
             Rollout { wanted, existing, ready: status.ready_replicas, updated, is_updated }
