@@ -53,7 +53,10 @@ impl Limits {
             return Err(Error::input(message));
         }
         if !(1.0..=MAX_CATCH_UP).contains(&self.catch_up) {
-            return Err(Error::input(format!("catch-up must be a factor of at least 1, not {}", self.catch_up)));
+            return Err(Error::input(format!(
+                "catch-up must be a factor of at least 1 and at most {MAX_CATCH_UP}, not {}",
+                self.catch_up
+            )));
         }
         if self.request_timeout.is_zero() {
             return Err(Error::input("the request timeout must be more than 0"));

@@ -10,6 +10,10 @@ use crate::{
     input::duration::LONGEST,
 };
 
+/// At this many requests a second, the largest call takes less than the clock's nanosecond. A higher rate plans the
+/// same, but its square may overflow.
+const FASTEST: f64 = 1e18;
+
 /// How fast a call wants its requests. Rates are in requests a second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) enum Speed {
@@ -60,7 +64,7 @@ impl Pace {
         let rates = match self.speed {
             Speed::Unpaced => Rates::steady(default_rate.unwrap_or(f64::INFINITY)),
             Speed::Rate(rate) => Rates::steady(rate),
-            Speed::Ramp { from, to } => Rates { from, to },
+            Speed::Ramp { from, to } => Rates { from: from.min(FASTEST), to: to.min(FASTEST) },
             Speed::Over(length) => Rates::steady(count.max(1) as f64 / length.as_secs_f64()),
             Speed::Burst => Rates::steady(f64::INFINITY),
         };
@@ -87,6 +91,7 @@ struct Rates {
 
 impl Rates {
     fn steady(rate: f64) -> Self {
+        let rate = if rate.is_finite() { rate.min(FASTEST) } else { rate };
         Self { from: rate, to: rate }
     }
 }
@@ -125,7 +130,7 @@ impl Wanted {
     ///
     /// It is computed from the position, not from the previous request, so rounding never accumulates.
     fn time_of(&self, position: f64) -> Duration {
-        if self.is_burst() || position == 0.0 {
+        if self.is_burst() || position == 0.0 || self.count == 0 {
             return Duration::ZERO;
         }
 
@@ -217,6 +222,21 @@ mod tests {
     #[test]
     fn a_pace_that_never_ends_is_refused() {
         assert!(Pace { speed: Speed::Rate(1e-6), arrivals: Arrivals::Even }.wanted(1000, None).is_err());
+    }
+
+    #[test]
+    fn every_rate_that_is_accepted_gives_times_in_order() {
+        let rates = [0.0, 1e-7, 1.0, 1e18, 1e160, f64::MAX];
+        let ramps = rates.iter().flat_map(|&from| rates.map(|to| Speed::Ramp { from, to }));
+
+        for speed in ramps.chain(rates.map(Speed::Rate)) {
+            for arrivals in [Arrivals::Even, Arrivals::Poisson { seed: 1 }] {
+                let pace = Pace { speed, arrivals };
+                let Ok(wanted) = pace.wanted(3, None) else { continue };
+                assert!(wanted.map(|arrival| arrival.offset).is_sorted(), "{speed:?}");
+            }
+        }
+        assert_eq!(seconds(Speed::Rate(1e160), Arrivals::Even, 3), [0.0; 3]);
     }
 
     #[test]
