@@ -3,7 +3,7 @@
 use super::{
     compare::{self, Comparison},
     escape::{csv, markdown_cell, markdown_line, markup},
-    schema::{Check, Data},
+    schema::{Check, Data, Status},
     text,
 };
 use crate::metrics::Timing;
@@ -25,17 +25,24 @@ impl Data {
     }
 
     /// Each expectation is a test case. An error is one too, so that CI shows it even if no expectation was reached.
+    ///
+    /// Jenkins takes a file without cases for a failure, so a run with neither still gets one.
     pub(super) fn to_junit(&self) -> String {
         let suite = markup(&self.scenario.name);
+        let failures = self.failed_check_count();
+
+        // A stored report may lack the message, and its status must still show.
+        let is_unexplained = self.status != Status::Passed && failures == 0;
+        let error = self.error.clone().or_else(|| is_unexplained.then(|| self.verdict()));
 
         let mut cases: Vec<String> = self.checks.iter().map(|check| junit_check(&suite, check)).collect();
-        if let Some(error) = &self.error {
-            cases.push(junit_case(&suite, "runs to its end", &junit_fault("error", error)));
+        if error.is_some() || cases.is_empty() {
+            let fault = error.as_ref().map(|error| junit_fault("error", error)).unwrap_or_default();
+            cases.push(junit_case(&suite, "runs to its end", &fault));
         }
 
         let tests = cases.len();
-        let failures = self.failed_check_count();
-        let errors = usize::from(self.error.is_some());
+        let errors = usize::from(error.is_some());
         let counts = format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" time="{:.3}""#, self.seconds);
 
         format!(

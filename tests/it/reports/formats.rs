@@ -70,6 +70,16 @@ fn junit_counts_the_failed_expectation_and_the_error() {
 }
 
 #[test]
+fn junit_has_a_passing_case_for_a_run_without_expectations() {
+    let folder = Folder::new();
+    folder.start("scale('configmap', 'c', 1)", &[]).finish().exits(0);
+
+    let junit = folder.read("out/junit.xml");
+    assert_contains(&junit, r#"tests="1" failures="0" errors="0""#);
+    assert_contains(&junit, r#"<testcase classname="test" name="runs to its end"></testcase>"#);
+}
+
+#[test]
 fn csv_has_a_row_for_each_pod() {
     assert_eq!(pod_ready_rows().len(), 30, "{}", HOSTILE_RUN.csv);
 }
