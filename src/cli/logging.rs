@@ -6,7 +6,10 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
 
 use super::{console::Console, stderr::StderrQueue};
-use crate::error::{Error, ErrorKind, Result};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    input::controls::escape_line,
+};
 
 /// Only this target and those below it are ever shown: kube, hyper and h2 can log headers, and so credentials.
 const OWN_TARGET: &str = "kwok_sim";
@@ -107,19 +110,7 @@ impl io::Write for EventWriter {
 
 /// Escapes whatever would let a name from a scenario or a server forge a line or steer the terminal.
 fn as_one_line(event: &str) -> String {
-    let mut line = String::with_capacity(event.len());
-    for character in event.strip_suffix('\n').unwrap_or(event).chars() {
-        // These are Unicode's line and paragraph separators, and its overrides of the writing direction.
-        let changes_layout = matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || changes_layout {
-            line.extend(character.escape_default());
-        } else {
-            line.push(character);
-        }
-    }
-
-    line.push('\n');
-    line
+    escape_line(event.strip_suffix('\n').unwrap_or(event)) + "\n"
 }
 
 #[cfg(test)]

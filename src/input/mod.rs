@@ -2,6 +2,7 @@
 //!
 //! It imports only `error`. `text` reads files, and everything else is pure.
 
+pub(crate) mod controls;
 pub(crate) mod duration;
 pub(crate) mod quantity;
 pub(crate) mod suggest;

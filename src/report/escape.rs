@@ -1,5 +1,7 @@
 //! Escapes names from scenarios and messages from servers, so that every format shows them as plain text.
 
+use crate::input::controls::is_control;
+
 /// A spreadsheet takes a cell that starts with one of these for a formula, and runs it.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
@@ -18,7 +20,7 @@ pub(super) fn markup(text: &str) -> String {
 
 /// XML cannot hold most control characters even as references, so they are spelled out with a backslash.
 fn is_unfit_for_xml(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{FFFE}' | '\u{FFFF}')
+    is_control(character) || matches!(character, '\u{FFFE}' | '\u{FFFF}')
 }
 
 /// Escapes for Markdown, as a heading or a list item.
@@ -59,7 +61,7 @@ fn code_span(text: &str) -> String {
     let longest_run = backtick_runs.map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);
 
-    let one_line = text.replace(char::is_control, " ");
+    let one_line = text.replace(is_control, " ");
     format!("{fence} {one_line} {fence}")
 }
 

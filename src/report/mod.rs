@@ -26,6 +26,7 @@ pub(crate) use stored::read_all;
 
 use crate::{
     error::{Error, Result},
+    input::controls::escape_json,
     metrics::Statistic,
 };
 
@@ -69,7 +70,8 @@ impl Report {
 
     /// The content of `report.json`.
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(&self.data).expect("a report has only strings for keys") + "\n"
+        let json = serde_json::to_string_pretty(&self.data).expect("a report has only strings for keys");
+        escape_json(&json) + "\n"
     }
 
     /// Writes `report.json` and all that is rendered from it into `folder`, which is made if need be.
@@ -101,7 +103,7 @@ impl fmt::Display for Report {
 impl Comparison {
     /// Writes the comparison's files. The charts need the runs that it was made from.
     pub fn write_to(&self, folder: &Path, base: &[Data], new: &[Data]) -> Result<()> {
-        let json = format!("{:#}\n", serde_json::json!(self));
+        let json = escape_json(&format!("{:#}\n", serde_json::json!(self)));
 
         write_atomically(folder, files::COMPARISON_JSON, &json)?;
         write_atomically(folder, files::COMPARISON_MARKDOWN, &self.to_markdown())?;

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 
 use super::schema::{Check, Data, Status};
 use crate::{
-    input::duration,
+    input::{
+        controls::{escape_line, escape_message},
+        duration,
+    },
     metrics::{MetricKey, MetricName, Summaries, Summary},
 };
 
@@ -16,6 +19,9 @@ pub(super) const CHECK_COLUMNS: [&str; 4] = ["metric", "condition", "found", "re
 
 /// What a cell shows when it has no value.
 pub(super) const NO_VALUE: &str = "-";
+
+/// One long name makes its column no wider than this, and overhangs instead.
+const WIDEST_COLUMN: usize = 200;
 
 const CLOSED_LOOP: &str =
     "closed loop: a burst waits for answers, so its latencies leave out the time that requests queued";
@@ -62,10 +68,10 @@ fn rate(per_second: Option<f64>) -> String {
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let titles: Vec<String> = header.iter().map(|title| (*title).to_owned()).collect();
     let mut lines = vec![titles];
-    lines.extend(rows);
+    lines.extend(rows.into_iter().map(|cells| cells.iter().map(|cell| escape_line(cell)).collect()));
 
     let width_of = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..header.len()).map(width_of).collect();
+    let widths: Vec<usize> = (0..header.len()).map(|column| width_of(column).min(WIDEST_COLUMN)).collect();
 
     lines.iter().map(|cells| table_line(cells, &widths)).collect()
 }
@@ -73,8 +79,7 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
 fn table_line(cells: &[String], widths: &[usize]) -> String {
     let mut line = String::new();
     for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
-        // `format!` cannot do the padding, since it panics on a width over 65,535.
-        let padding = " ".repeat(width - cell.chars().count());
+        let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
         if column == 0 {
             line += &format!("{cell}{padding}");
         } else {
@@ -94,10 +99,10 @@ impl Data {
             blocks.push(table(&COLUMNS, self.headline_rows()));
         }
         if has_metrics || self.status == Status::Passed {
-            blocks.push(self.caveats().into_iter().map(|caveat| caveat + "\n").collect());
+            blocks.push(self.caveats().iter().map(|caveat| escape_message(caveat) + "\n").collect());
         }
         blocks.push(self.checks.iter().map(check_line).collect());
-        blocks.push(self.verdict() + "\n");
+        blocks.push(escape_line(&self.verdict()) + "\n");
 
         blocks.retain(|block| !block.is_empty());
         blocks.join("\n")
@@ -199,7 +204,7 @@ fn is_headline(name: &MetricName, summary: &Summary, all: &Summaries) -> bool {
 
 fn check_line(check: &Check) -> String {
     let result = if check.passed { "ok  " } else { "FAIL" };
-    format!("{result}  {}: {} ({})\n", check.metric, check.condition, check.found)
+    escape_line(&format!("{result}  {}: {} ({})", check.metric, check.condition, check.found)) + "\n"
 }
 
 /// Shows the value as JSON without a string's quotes. A space after each comma lets a long value wrap.

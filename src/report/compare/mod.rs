@@ -20,7 +20,7 @@ use super::{
     schema::{Data, Status},
     text,
 };
-use crate::{error::Result, metrics::Figure};
+use crate::{error::Result, input::controls::escape_line, metrics::Figure};
 
 /// The significance level of the whole comparison. Each gate gets an equal share of it (Bonferroni's correction).
 const ALPHA: f64 = 0.05;
@@ -172,7 +172,7 @@ impl Comparison {
 
     pub fn to_text(&self) -> String {
         let table = text::table(&COLUMNS, self.cells());
-        let notes: String = self.notes.iter().map(|note| format!("note: {note}\n")).collect();
-        format!("{table}\n{notes}{}\n", self.headline())
+        let notes: String = self.notes.iter().map(|note| format!("note: {}\n", escape_line(note))).collect();
+        format!("{table}\n{notes}{}\n", escape_line(&self.headline()))
     }
 }
