@@ -90,7 +90,9 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         }
     }
 
-    experiment.judge(&flags.gates)
+    let exit = experiment.judge(&flags.gates)?;
+    signals.check()?;
+    Ok(exit)
 }
 
 impl Experiment<'_> {

@@ -1,4 +1,6 @@
 //! Results go to stdout. Progress, messages and the log go to stderr.
+//!
+//! Text from a scenario or a server must not steer the terminal, so its control characters are escaped here.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -7,11 +9,17 @@ use std::{
 };
 
 use indicatif::MultiProgress;
+use tokio_util::sync::CancellationToken;
 
-use super::{Exit, stderr::StderrQueue};
+use super::{
+    Exit,
+    outlet::{Outlet, READER_PATIENCE},
+    stderr::StderrQueue,
+};
 use crate::{
     context::Listener,
     error::{Error, ErrorKind, Result},
+    input::controls::{escape_message, escape_text},
 };
 
 /// How long [`Console::flush_briefly`] waits for the reader of stderr.
@@ -24,39 +32,23 @@ pub(super) struct Console {
     /// With the log on, messages go through its queue. They keep their order with it, and never wait behind it.
     queue: Option<Arc<StderrQueue>>,
     stdout_failure: Arc<OnceLock<io::Error>>,
-}
-
-/// Escapes control characters other than line ends and tabs: text from a scenario or a server must not steer
-/// the terminal.
-pub(super) fn escape_controls(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\t' => shown.push(character),
-            _ if character.is_control() => shown.extend(character.escape_default()),
-            _ => shown.push(character),
-        }
-    }
-    shown
-}
-
-/// Ends the message's lines, and indents all but the first, so that a user's text in it cannot pass for a
-/// line of the log.
-fn indent_continuations(message: &str) -> String {
-    let mut shown = String::new();
-    for line in message.split('\n') {
-        if !shown.is_empty() && !line.starts_with("  ") {
-            shown.push_str("  ");
-        }
-        shown.push_str(line);
-        shown.push('\n');
-    }
-    shown
+    /// The first signal cancels it. From then on, no call waits for a reader that has stalled.
+    pub interrupted: CancellationToken,
+    stdout: Outlet,
+    pub stderr: Outlet,
 }
 
 impl Console {
     pub fn new() -> Self {
-        Self { bars: MultiProgress::new(), queue: None, stdout_failure: Arc::default() }
+        let interrupted = CancellationToken::new();
+        Self {
+            bars: MultiProgress::new(),
+            queue: None,
+            stdout_failure: Arc::default(),
+            stdout: Outlet::new(interrupted.clone()),
+            stderr: Outlet::new(interrupted.clone()),
+            interrupted,
+        }
     }
 
     /// Sends stderr through a queue from here on. Call it before the console is cloned.
@@ -72,8 +64,26 @@ impl Console {
 
     /// Writes to stdout. `text` brings its own line ends.
     pub fn result(&self, text: &str) {
+        let console = self.clone();
+        let text = escape_text(text);
+        self.stdout.write(move || console.write_stdout(&text));
+    }
+
+    /// Writes a line that a script prints. It waits for the reader even after a signal, which leaves the script behind.
+    pub fn print(&self, line: &str) {
+        self.write_stdout(&(escape_text(line) + "\n"));
+    }
+
+    /// Writes what another program reads back. It is escaped only for a terminal.
+    ///
+    /// It waits for the reader even after a signal, so it is for commands that any signal ends at once.
+    pub fn exact(&self, text: &str) {
+        let text = if io::stdout().is_terminal() { &escape_text(text) } else { text };
+        self.write_stdout(text);
+    }
+
+    fn write_stdout(&self, text: &str) {
         let is_terminal = io::stdout().is_terminal();
-        let text = if is_terminal { &escape_controls(text) } else { text };
         let write = || io::stdout().write_all(text.as_bytes());
 
         // The bars' lock is taken only where they share the screen, since its holder may be waiting for a slow stderr.
@@ -87,12 +97,14 @@ impl Console {
 
     /// Writes a line to stderr.
     pub fn message(&self, line: &str) {
-        let line = escape_controls(line);
-        match &self.queue {
-            Some(queue) => queue.push_message(indent_continuations(&line)),
-            // With stderr gone there is nowhere left to complain.
-            None => _ = self.bars.suspend(|| writeln!(io::stderr(), "{line}")),
+        let line = escape_message(line) + "\n";
+        if let Some(queue) = &self.queue {
+            return queue.push_message(line);
         }
+
+        // With stderr gone there is nowhere left to complain.
+        let bars = self.bars.clone();
+        self.stderr.write(move || _ = bars.suspend(|| io::stderr().write_all(line.as_bytes())));
     }
 
     /// Writes a line to stderr just before the process exits. What is left of the log is dropped in its favour.
@@ -126,27 +138,40 @@ impl Console {
         self.stdout_failure.get().is_none()
     }
 
-    /// Waits until all that is queued for stderr is written.
-    pub fn flush(&self) {
-        self.flush_within(Duration::MAX);
+    /// Waits until all that is queued for stderr is written, or its reader has stalled after a signal.
+    fn flush(&self) {
+        let Some(queue) = &self.queue else { return };
+        while !self.stderr.is_given_up() {
+            let was_interrupted = self.interrupted.is_cancelled();
+            let written_before = queue.lines_written();
+
+            let is_empty = queue.flush(READER_PATIENCE);
+            if is_empty {
+                return;
+            }
+            if was_interrupted && queue.lines_written() == written_before {
+                self.stderr.give_up();
+            }
+        }
     }
 
     /// Waits for the same, but for no more than a second.
     pub fn flush_briefly(&self) {
-        self.flush_within(BRIEF_FLUSH);
-    }
-
-    fn flush_within(&self, timeout: Duration) {
         if let Some(queue) = &self.queue {
-            queue.flush(timeout);
+            queue.flush(BRIEF_FLUSH);
         }
     }
 
     /// Writes out both streams. A reader that has seen enough, such as `head`, is no failure, but a full disk is.
     pub fn finish(&self) -> Exit {
-        let flush_failure = io::stdout().flush().err();
-        let failure = self.stdout_failure.get().or(flush_failure.as_ref());
-        let exit = match failure {
+        let stdout_failure = self.stdout_failure.clone();
+        self.stdout.write(move || {
+            if let Err(error) = io::stdout().flush() {
+                stdout_failure.get_or_init(|| error);
+            }
+        });
+
+        let exit = match self.stdout_failure.get() {
             Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 self.fail(&Error::input(format!("cannot write to stdout: {error}")))
             }
@@ -154,6 +179,7 @@ impl Console {
         };
 
         self.flush();
-        exit
+        let has_lost_output = self.stdout.is_given_up() || self.stderr.is_given_up();
+        if has_lost_output { Exit::Interrupted } else { exit }
     }
 }

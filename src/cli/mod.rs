@@ -2,7 +2,7 @@
 //!
 //! Only this module may print, listen for signals, install a tracing subscriber or exit the process. It may import
 //! every other module, and none imports it. A command runs on the thread `command`; `signals` listens for Ctrl-C,
-//! and `stderr` writes the log if there is one.
+//! `progress` draws, and `stderr` writes the log if there is one.
 
 mod ab;
 mod clean;
@@ -12,6 +12,7 @@ mod console;
 mod folders;
 mod group;
 mod logging;
+mod outlet;
 mod progress;
 mod render;
 mod run;
@@ -33,7 +34,7 @@ use tracing::info;
 use crate::{
     context::spawn_thread,
     error::{Error, ErrorKind, Result},
-    input::duration,
+    input::{controls, duration},
     report::Report,
     script::Scenario,
 };
@@ -181,11 +182,22 @@ fn completions(shell: clap_complete::Shell, console: &Console) -> Exit {
 
 /// Runs the program on the process's arguments.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     let mut console = Console::new();
 
     let exit = execute(cli, &mut console).unwrap_or_else(|error| console.fail(&error));
     exit.max(console.finish()).code().into()
+}
+
+/// clap quotes a wrong argument as it was given, so its message is escaped if an argument could steer the terminal.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    let has_controls = std::env::args_os().any(|argument| argument.to_string_lossy().contains(controls::is_control));
+    if !has_controls || !error.use_stderr() {
+        error.exit();
+    }
+
+    Console::new().message(error.to_string().trim_end());
+    std::process::exit(Exit::Input.code().into())
 }
 
 fn execute(cli: Cli, console: &mut Console) -> Result<Exit> {

@@ -1,22 +1,52 @@
 //! Shows a run's activities: as bars on a terminal, and as plain lines elsewhere.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
     time::{Duration, Instant},
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::console::{Console, escape_controls};
+use super::console::Console;
 use crate::{
-    context::{Activity, Board},
-    input::duration,
+    context::{Activity, Board, spawn_thread},
+    input::{controls::escape_line, duration},
 };
 
+const REFRESH: Duration = Duration::from_millis(100);
 /// Without bars, an activity gets a line this often.
 const LINE_EVERY: Duration = Duration::from_secs(5);
 const MOST_SHOWN: usize = 12;
 const BAR_TEMPLATE: &str = "{msg:40!} [{bar:24}] {pos}/{len} {elapsed}";
+
+/// Shows progress for as long as `work` lasts. Another thread draws it, since a terminal can stall.
+pub(super) fn show_during(console: &Console, board: &Board, work: impl FnOnce()) {
+    let (working, work_ended) = mpsc::channel::<()>();
+    let (drawing, drawing_ended) = mpsc::channel();
+    let for_thread = console.clone();
+    let board = board.clone();
+
+    let thread = spawn_thread("progress", move || {
+        let mut progress = Progress::new(&for_thread, board);
+        progress.refresh();
+        while work_ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
+            progress.refresh();
+        }
+
+        drop(progress);
+        drop(drawing);
+    });
+    if let Err(error) = thread {
+        console.warn(&format!("progress is not shown: {error}"));
+    }
+
+    work();
+    drop(working);
+    console.stderr.wait_for_writer(&drawing_ended);
+}
 
 /// An activity that is being shown.
 struct Shown {
@@ -26,18 +56,18 @@ struct Shown {
     last_line: Instant,
 }
 
-pub(super) struct Progress<'a> {
+struct Progress<'a> {
     console: &'a Console,
     board: Board,
     shown: Vec<Shown>,
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(console: &'a Console, board: Board) -> Self {
+    fn new(console: &'a Console, board: Board) -> Self {
         Self { console, board, shown: Vec::new() }
     }
 
-    pub fn refresh(&mut self) {
+    fn refresh(&mut self) {
         self.remove_finished();
         self.add_new();
         for shown in &mut self.shown {
@@ -71,7 +101,7 @@ impl<'a> Progress<'a> {
 
     fn add_bar(&self, label: &str) -> ProgressBar {
         let style = ProgressStyle::with_template(BAR_TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(escape_controls(label));
+        let bar = ProgressBar::new(0).with_style(style.progress_chars("=> ")).with_message(escape_line(label));
         self.console.bars.add(bar)
     }
 }
@@ -106,6 +136,6 @@ impl Shown {
         let done = self.activity.done().min(total);
         let rounded_ms = self.since.elapsed().as_millis().next_multiple_of(100);
         let elapsed = duration::show(Duration::from_millis(rounded_ms as u64));
-        format!("{}: {done} of {total} after {elapsed}", self.activity.label)
+        format!("{}: {done} of {total} after {elapsed}", escape_line(&self.activity.label))
     }
 }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::yaml::to_yaml,
+    input::{controls::escape_json, yaml::to_yaml},
     template::{Blueprint, Stamp},
 };
 
@@ -87,10 +87,10 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         let json = blueprint.render(serial, &parameters)?;
         let object: Value =
             serde_json::from_slice(&json).map_err(|error| Error::input(error.to_string()).with_source(error))?;
-        console.result(&flags.output.item(&object, serial == 0));
+        console.exact(&flags.output.item(&object, serial == 0));
     }
 
-    console.result(flags.output.ending(flags.group.replicas));
+    console.exact(flags.output.ending(flags.group.replicas));
     Ok(Exit::Passed)
 }
 
@@ -102,7 +102,7 @@ impl Format {
             Self::Yaml => format!("---\n{}", to_yaml(object)),
             Self::Json => {
                 let before = if is_first { "[" } else { "," };
-                format!("{before}\n{object:#}").replace('\n', "\n  ")
+                escape_json(&format!("{before}\n{object:#}")).replace('\n', "\n  ")
             }
         }
     }

@@ -146,6 +146,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
 impl Runner<'_> {
     /// Runs the scenario on a fresh cluster, and writes its report and its programs' logs into `folder`.
     pub fn run_once(&self, flags: &Flags, folder: &Path) -> Result<Exit> {
+        self.signals.begin_start_up();
         let mut simulation = flags.simulation(self.scenario.clone(), self.console)?;
         report::prepare_folder(folder)?;
         folders::remove_logs(folder)?;
@@ -177,15 +178,17 @@ impl Runner<'_> {
         }
     }
 
-    /// Prints the summary, and writes the report's files.
+    /// Writes the report's files, and prints the summary. The files go first, since stdout's reader may have stalled.
     fn publish(&self, report: &Report, folder: &Path) -> Result<()> {
+        let written = report.write_to(folder);
+
         if self.summary == Summary::Always || !report.passed() {
             // The summary belongs below the run's log.
             self.console.flush_briefly();
             self.console.result(&format!("\n{report}"));
         }
 
-        report.write_to(folder)?;
+        written?;
         info!(?folder, "wrote the report");
         self.console.message(&format!("report: {}", folder.join("report.html").display()));
         Ok(())
@@ -228,7 +231,7 @@ impl Flags {
             .keep(self.keep)
             .timings(self.timings)
             .allow_real_nodes(self.cluster.allow_real_nodes)
-            .on_print(move |line| for_results.result(&format!("{line}\n")))
+            .on_print(move |line| for_results.print(line))
             .on_log(move |line| for_messages.message(line));
 
         for Assignment { name, value } in &self.set {

@@ -77,10 +77,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     if flags.dry_run {
         let preview = context.halt.guard(load.scaler.preview(scaling, &mut parameters));
         let changes = signals.attend_to(&stage, preview)?;
-        for change in &changes {
-            console.result(&format!("would {change}\n"));
-        }
-        console.result(&format!("dry run: {} changes, none made\n", changes.len()));
+        let lines: String = changes.iter().map(|change| format!("would {change}\n")).collect();
+        console.result(&format!("{lines}dry run: {} changes, none made\n", changes.len()));
         return Ok(Exit::Passed);
     }
 

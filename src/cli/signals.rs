@@ -1,21 +1,29 @@
 //! Ctrl-C and its like: the first signal asks for an orderly end, and the second ends the process.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::{Exit, console::Console, progress::Progress};
+use super::{Exit, console::Console, progress};
 use crate::{
     context::{Context, Threads},
     error::{Error, Result},
     run::Stage,
 };
 
-/// How often progress is drawn.
-const REFRESH: Duration = Duration::from_millis(100);
+/// After the first signal, a command with nothing to clean up is waited for this long, and then the process ends.
+const BLOCKED_GRACE: Duration = Duration::from_secs(5);
 /// How often `attend` looks for an interrupt and for the end of the work.
 const POLL: Duration = Duration::from_millis(10);
 /// Signals this close together count as one: `timeout` sends its signal to the process and then to its group.
@@ -25,12 +33,20 @@ pub(super) struct Signals {
     console: Console,
     /// The first signal cancels it.
     pub interrupted: CancellationToken,
+    exit_plan: Arc<ExitPlan>,
+}
+
+/// What the listener must know to end the process itself.
+#[derive(Default)]
+struct ExitPlan {
     /// What to say if the process is ended before it has cleaned up.
-    last_words: Arc<Mutex<Option<String>>>,
-    _threads: Threads,
+    last_words: Mutex<Option<String>>,
+    /// The command has nothing to clean up, and may be blocked where it sees no signal, as in opening a named pipe.
+    may_be_abandoned: AtomicBool,
 }
 
 impl Signals {
+    /// The command counts as starting up from here on.
     pub fn install(console: &Console) -> Result<Self> {
         let threads = Threads::start("signals", 1)?;
         let streams = {
@@ -38,15 +54,27 @@ impl Signals {
             Streams::listen().map_err(|error| Error::input("cannot listen for signals").because(error))?
         };
 
-        let interrupted = CancellationToken::new();
-        let last_words = Arc::new(Mutex::new(None));
-        threads.handle.spawn(respond(streams, interrupted.clone(), last_words.clone(), console.clone()));
+        let exit_plan = Arc::new(ExitPlan::default());
+        threads.handle.spawn(respond(streams, exit_plan.clone(), console.clone()));
+        // tokio never removes its handlers, so without the listener no signal could end the wait for the last output.
+        std::mem::forget(threads);
 
-        Ok(Self { console: console.clone(), interrupted, last_words, _threads: threads })
+        let signals = Self { console: console.clone(), interrupted: console.interrupted.clone(), exit_plan };
+        signals.begin_start_up();
+        Ok(signals)
+    }
+
+    /// Notes that there is nothing to clean up until the next call that attends to something.
+    pub fn begin_start_up(&self) {
+        self.set_may_be_abandoned(true);
+    }
+
+    fn set_may_be_abandoned(&self, may_be_abandoned: bool) {
+        self.exit_plan.may_be_abandoned.store(may_be_abandoned, Ordering::Relaxed);
     }
 
     pub fn set_last_words(&self, words: Option<String>) {
-        *self.last_words.lock() = words;
+        *self.exit_plan.last_words.lock() = words;
     }
 
     /// Fails once a signal has come.
@@ -55,13 +83,23 @@ impl Signals {
     }
 
     /// Runs `work` on this thread, while another shows its progress and passes an interrupt on.
+    ///
+    /// After a signal, the process ends if `work` blocks this thread for long. It may await for as long as it needs.
     pub fn attend_to<T>(&self, stage: &Stage, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        let watched_work = poll_fn(|task| {
+            self.set_may_be_abandoned(true);
+            let progress = work.as_mut().poll(task);
+            self.set_may_be_abandoned(false);
+            progress
+        });
+
         let done = CancellationToken::new();
         std::thread::scope(|scope| {
-            scope.spawn(|| self.attend(&stage.context, || done.is_cancelled()));
+            scope.spawn(|| self.pass_interrupt_on(&stage.context, || done.is_cancelled()));
             let _done_even_after_a_panic = done.clone().drop_guard();
 
-            let outcome = stage.block_on(work);
+            let outcome = stage.block_on(watched_work);
             match stage.context.halt.first_panic() {
                 Some(panic) => Err(panic),
                 None => outcome,
@@ -69,48 +107,56 @@ impl Signals {
         })
     }
 
-    /// Shows progress and passes an interrupt on, until `is_finished`.
+    /// Shows a run's progress and passes an interrupt on, until `is_finished`. Only a second signal cuts that short.
     pub fn attend(&self, context: &Context, is_finished: impl Fn() -> bool) {
-        let mut progress = Progress::new(&self.console, context.board.clone());
-        let mut next_refresh = Duration::ZERO;
+        self.set_may_be_abandoned(false);
+        self.pass_interrupt_on(context, is_finished);
+    }
 
-        while !is_finished() {
-            if let Err(interrupt) = self.check() {
-                context.halt.raise(interrupt);
+    fn pass_interrupt_on(&self, context: &Context, is_finished: impl Fn() -> bool) {
+        progress::show_during(&self.console, &context.board, || {
+            while !is_finished() {
+                if let Err(interrupt) = self.check() {
+                    context.halt.raise(interrupt);
+                }
+                std::thread::sleep(POLL);
             }
-            if context.clock.now() >= next_refresh {
-                progress.refresh();
-                next_refresh = context.clock.now() + REFRESH;
-            }
-            std::thread::sleep(POLL);
-        }
+        });
     }
 }
 
 impl Drop for Signals {
-    /// Waits for the log to be written while a signal can still end that wait.
-    ///
-    /// tokio never removes its handlers, so once this is dropped, SIGINT and SIGTERM no longer end the process.
+    /// The command's last output is still to be written, and must not be cut off.
     fn drop(&mut self) {
-        self.console.flush();
+        self.set_may_be_abandoned(false);
     }
 }
 
-async fn respond(
-    mut streams: Streams,
-    interrupted: CancellationToken,
-    last_words: Arc<Mutex<Option<String>>>,
-    console: Console,
-) {
+impl ExitPlan {
+    /// Completes once the command has been open to abandonment for the whole of the grace.
+    async fn until_blocked(&self) {
+        let mut blocked_for = Duration::ZERO;
+        while blocked_for < BLOCKED_GRACE {
+            tokio::time::sleep(POLL).await;
+            let is_blocked = self.may_be_abandoned.load(Ordering::Relaxed);
+            blocked_for = if is_blocked { blocked_for + POLL } else { Duration::ZERO };
+        }
+    }
+}
+
+async fn respond(mut streams: Streams, exit_plan: Arc<ExitPlan>, console: Console) {
     streams.first().await;
     info!("got a signal to stop");
-    interrupted.cancel();
+    console.interrupted.cancel();
 
     streams.ignore_for(ECHO).await;
     console.message("stopping; interrupt again to exit at once");
 
-    streams.next().await;
-    if let Some(words) = &*last_words.lock() {
+    tokio::select! {
+        () = streams.next() => {}
+        () = exit_plan.until_blocked() => {}
+    }
+    if let Some(words) = &*exit_plan.last_words.lock() {
         console.last_message(words);
     }
     console.flush_briefly();

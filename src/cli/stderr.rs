@@ -5,7 +5,10 @@
 
 use std::{
     io::{self, Write},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -24,6 +27,7 @@ pub(super) struct StderrQueue {
     backlog: Mutex<Backlog>,
     /// Notified when a line is added, and when the writer has finished a batch.
     changed: Condvar,
+    lines_written: AtomicU64,
 }
 
 #[derive(Default)]
@@ -71,10 +75,24 @@ impl StderrQueue {
         self.changed.notify_all();
     }
 
-    /// Waits until every line is written, or until `timeout` has passed.
-    pub fn flush(&self, timeout: Duration) {
+    /// Waits until every line is written, or until `timeout` has passed. Says whether all are written.
+    pub fn flush(&self, timeout: Duration) -> bool {
         let is_pending = |backlog: &mut Backlog| backlog.is_writing || !backlog.lines.is_empty();
-        self.changed.wait_while_for(&mut self.backlog.lock(), is_pending, timeout);
+        !self.changed.wait_while_for(&mut self.backlog.lock(), is_pending, timeout).timed_out()
+    }
+
+    /// This grows for as long as stderr is read.
+    pub fn lines_written(&self) -> u64 {
+        self.lines_written.load(Ordering::Relaxed)
+    }
+
+    /// Each line is one write, so that stdout cannot cut into it where both go to one pipe.
+    fn write_lines(&self, lines: &[String]) {
+        for line in lines {
+            // With stderr gone there is nowhere left to complain.
+            _ = io::stderr().write_all(line.as_bytes());
+            self.lines_written.fetch_add(1, Ordering::Relaxed);
+        }
     }
 
     fn write_for_ever(&self, bars: &MultiProgress) {
@@ -83,7 +101,7 @@ impl StderrQueue {
                 if self.backlog.lock().is_batch_dropped {
                     break;
                 }
-                bars.suspend(|| write_lines(lines));
+                bars.suspend(|| self.write_lines(lines));
             }
 
             self.backlog.lock().is_writing = false;
@@ -111,14 +129,6 @@ impl Backlog {
     fn push(&mut self, line: String) {
         self.bytes += line.len();
         self.lines.push(line);
-    }
-}
-
-/// Each line is one write, so that stdout cannot cut into it where both go to one pipe.
-fn write_lines(lines: &[String]) {
-    for line in lines {
-        // With stderr gone there is nowhere left to complain.
-        _ = io::stderr().write_all(line.as_bytes());
     }
 }
 

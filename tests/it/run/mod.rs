@@ -1,7 +1,9 @@
 //! `kwok-sim run` on the embedded cluster: figures, verdicts and exit codes. No test here needs another program.
 
+mod controls;
 mod endings;
 mod figures;
 mod ramp;
+mod stalls;
 mod usage;
 mod waits;
