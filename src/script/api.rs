@@ -38,7 +38,9 @@ impl Session {
     fn add_host_functions(self: &Rc<Self>, lua: &Lua) -> mlua::Result<()> {
         for (name, body) in self.setup.functions.clone() {
             let global = name.clone();
-            let function = self.immediate(lua, move |_, lua, given| call_host_function(lua, &name, &body, given))?;
+            let function = self.immediate(lua, move |session, lua, given| {
+                session.stopwatch.paused(|| call_host_function(lua, &name, &body, given))
+            })?;
             lua.globals().set(global, function)?;
         }
         Ok(())

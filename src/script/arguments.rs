@@ -31,6 +31,8 @@ impl Session {
             };
 
             let recorded = for_report(&what, &value)?;
+            self.declared.spend_on_text(name)?;
+            self.declared.spend_on_value(&recorded)?;
             self.transcript().arguments.insert(name.clone(), recorded);
             values.raw_set(name.as_str(), value)?;
         }

@@ -60,14 +60,16 @@ impl Session {
             let place = Place::here(&lua);
             let may_wait = session.may_wait.get();
             let work = body(session.clone(), lua, Values(given.into()));
-            let work = session.setup.context.halt.on_panic(work);
+            // The future is large, and each wrapper around it would hold a copy.
+            let work = Box::pin(session.setup.context.halt.on_panic(work));
+            let stopwatch = session.stopwatch.clone();
 
             async move {
                 if !may_wait {
                     let refusal = "a params function only computes values: it cannot wait or send requests";
                     return Err(place.mark(Error::input(refusal)));
                 }
-                work.await.flatten().map_err(|error| place.mark(error))
+                stopwatch.paused_future(work).await.flatten().map_err(|error| place.mark(error))
             }
         })?;
 
@@ -77,7 +79,7 @@ impl Session {
     /// Calls back into Lua from code that cannot be suspended. Functions that wait fail meanwhile.
     pub(super) fn without_waiting<T>(&self, call: impl FnOnce() -> mlua::Result<T>) -> Result<T> {
         let before = self.may_wait.replace(false);
-        let result = call();
+        let result = self.stopwatch.timed(call);
         self.may_wait.set(before);
         Ok(result?)
     }

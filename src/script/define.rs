@@ -38,6 +38,9 @@ impl Session {
         kind.states = fields.optional("states", |what, given| self.states(what, given))?.unwrap_or_default();
         kind.name = name;
 
+        self.declared.spend_on_text(&kind.name)?;
+        self.declared.spend_on_program(&kind.source)?;
+        self.declared.spend_on_value(&kind.defaults)?;
         self.catalog.borrow_mut().add([kind]);
         Ok(())
     }
@@ -56,6 +59,9 @@ impl Session {
             let Some(code) = code.as_str() else {
                 return Err(Error::input(format!("the state {name:?} must be a jq predicate, as a string")));
             };
+
+            self.declared.spend_on_text(&name)?;
+            self.declared.spend_on_program(code)?;
             definitions.push(StateDefinition { name, predicate: self.jq(code)? });
         }
         Ok(definitions)

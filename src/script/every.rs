@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 
 const MIN_INTERVAL: Duration = Duration::from_millis(1);
 const MAX_UNFINISHED_CALLS: usize = 10_000;
+/// A schedule that is this far behind lets the other branches run between its calls. It may never catch up.
+const FAR_BEHIND: Duration = Duration::from_millis(250);
 
 impl Session {
     pub(super) async fn every(self: Rc<Self>, lua: Lua, given: Values) -> Result<()> {
@@ -29,7 +31,8 @@ impl Session {
         let tickers = branch.tickers.clone();
         let step = branch.next_step();
         let start = self.setup.context.clock.now();
-        let ticker = Ticker { session: self, branch, step, start, interval, body };
+        let _counted = self.count_branch()?;
+        let ticker = Ticker { session: self, _counted, branch, step, start, interval, body };
 
         tickers.add(async move {
             let outcome = ticker.run().await;
@@ -42,6 +45,7 @@ impl Session {
 /// The schedule that one call of `every` set up.
 struct Ticker {
     session: Rc<Session>,
+    _counted: Rc<()>,
     branch: Branch,
     /// The name of the `every` call, from which each call of the body forks.
     step: String,
@@ -69,6 +73,9 @@ impl Ticker {
 
                     calls.push(self.call(number));
                     number += 1;
+                    if lag > FAR_BEHIND {
+                        tokio::task::yield_now().await;
+                    }
                 }
             }
 
@@ -88,6 +95,6 @@ impl Ticker {
         // How many calls there are depends on the clock, so the first stands for all in the plan.
         branch.is_in_plan &= number == 1;
 
-        branch.run(async move { Ok(self.body.call_async::<()>(number).await?) })
+        branch.run(self.session.call(&self.body, number))
     }
 }

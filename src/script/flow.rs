@@ -25,6 +25,7 @@ impl Session {
             return Err(Error::input(format!("{name:?} cannot name a phase: a / parts a phase from its metric")));
         }
 
+        self.declared.spend_on_text(&name)?;
         let snapshot = self.run_phase(&name, &body).await?;
 
         let summaries = snapshot.summaries().into_iter();
@@ -55,7 +56,7 @@ impl Session {
         }
         self.transcript().phases.push(PhaseSpan { name: name.to_owned(), start, end: None });
 
-        let outcome = outer.inside(scope).run_with_tickers(call(body)).await;
+        let outcome = outer.inside(scope).run_with_tickers(self.call(body, ())).await;
 
         let end = clock.now();
         self.transcript().phases[position].end = Some(end);
@@ -73,6 +74,7 @@ impl Session {
     pub(super) async fn parallel(self: Rc<Self>, _: Lua, given: Values) -> Result<()> {
         let bodies = given.all().iter().map(|body| value::function("a branch of parallel", body));
         let bodies: Vec<Function> = bodies.collect::<Result<_>>()?;
+        self.check_room_for_branches(bodies.len())?;
         let tracker = self.load().await?.shared.tracker.clone();
 
         let parent = Branch::current();
@@ -82,7 +84,7 @@ impl Session {
 
         let running = FuturesUnordered::new();
         for (fork, body) in forks.iter().zip(&bodies) {
-            running.push(fork.clone().run(call(body)));
+            running.push(fork.clone().run(self.call(body, ())));
         }
         let outcome = running.try_collect().await;
 
@@ -120,7 +122,11 @@ impl Session {
         }
 
         for condition in conditions {
-            let condition: Condition = value::text("a condition", condition)?.parse()?;
+            let condition = value::text("a condition", condition)?;
+            self.declared.spend_on_text(&metric)?;
+            self.declared.spend_on_text(&condition)?;
+
+            let condition: Condition = condition.parse()?;
             if self.transcript().expectations.len() == MAX_EXPECTATIONS {
                 return Err(Error::input(format!("a run may have at most {MAX_EXPECTATIONS} expectations")));
             }
@@ -130,9 +136,4 @@ impl Session {
         }
         Ok(())
     }
-}
-
-/// Calls `body` on a Lua thread of its own.
-async fn call(body: &Function) -> Result<()> {
-    Ok(body.call_async::<()>(()).await?)
 }

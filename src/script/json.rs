@@ -31,11 +31,7 @@ struct Converter {
 impl Converter {
     fn convert(&mut self, given: &LuaValue) -> Result<Value> {
         let text_length = given.as_string().map_or(0, |text| text.as_bytes().len());
-        self.bytes += 2 + text_length;
-        if self.bytes > MAX_OBJECT_BYTES {
-            let path = excerpt(&self.path, MAX_SHOWN_PATH_LENGTH);
-            return Err(Error::input(format!("the table is larger than the limit of 3 MiB at {path}")));
-        }
+        self.count_bytes(2 + text_length)?;
 
         let wrong = |wanted| value::wrong(&self.path, wanted, given);
         match given {
@@ -47,6 +43,15 @@ impl Converter {
             LuaValue::Table(table) => self.table(table),
             _ => Err(wrong("a string, number, boolean or table")),
         }
+    }
+
+    fn count_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        if self.bytes > MAX_OBJECT_BYTES {
+            let path = excerpt(&self.path, MAX_SHOWN_PATH_LENGTH);
+            return Err(Error::input(format!("the table is larger than the limit of 3 MiB at {path}")));
+        }
+        Ok(())
     }
 
     fn table(&mut self, table: &Table) -> Result<Value> {
@@ -68,6 +73,9 @@ impl Converter {
     }
 
     fn list(&mut self, items: &[LuaValue]) -> Result<Value> {
+        // Items and keys count before any is entered, since all are held until the last is done.
+        self.count_bytes(items.len() * "[1]".len())?;
+
         let mut array = Vec::with_capacity(items.len());
         for (index, item) in (1..).zip(items) {
             array.push(self.child(&format!("[{index}]"), item)?);
@@ -76,6 +84,8 @@ impl Converter {
     }
 
     fn map(&mut self, entries: BTreeMap<String, LuaValue>) -> Result<Value> {
+        self.count_bytes(entries.keys().map(|key| 1 + key.len()).sum())?;
+
         let mut object = serde_json::Map::new();
         for (key, entry) in entries {
             let converted = self.child(&format!(".{key}"), &entry)?;
@@ -87,7 +97,6 @@ impl Converter {
     /// Converts a part of a table, with `step` added to the path meanwhile.
     fn child(&mut self, step: &str, value: &LuaValue) -> Result<Value> {
         let parent_length = self.path.len();
-        self.bytes += step.len();
         self.path += step;
 
         let converted = self.convert(value);

@@ -3,9 +3,10 @@
 //! This module owns the Lua state and all that a script declares. It sends no requests itself: commands go to `load`
 //! and `nodegroup`, which also do their pacing. Its only I/O is reading the files that a scenario names.
 //!
-//! Everything here runs on the script's thread, so cells are enough. The one lock is the transcript's, which the
-//! report reads from another thread. It is never held across an `await`.
+//! Everything here runs on the script's thread, so cells are enough. Only its stopwatch has a thread besides. The one
+//! lock is the transcript's, which the report reads from another thread. It is never held across an `await`.
 
+mod allowance;
 mod api;
 mod arguments;
 mod binding;
@@ -22,6 +23,7 @@ mod options;
 mod pace;
 mod params;
 mod random;
+mod runaway;
 mod sandbox;
 mod scale;
 mod scenario;
@@ -38,12 +40,14 @@ use std::{
     sync::Arc,
 };
 
+use allowance::Allowance;
 use branch::Branch;
 use failure::Caught;
 use futures_util::future::LocalBoxFuture;
-use mlua::Lua;
+use mlua::{Function, IntoLuaMulti, Lua};
 pub(crate) use options::Options;
 use parking_lot::{Mutex, MutexGuard};
+use runaway::Stopwatch;
 pub use scenario::Scenario;
 pub(crate) use transcript::Transcript;
 
@@ -57,6 +61,9 @@ use crate::{
 };
 
 const MAX_COMPILED_EXPRESSIONS: usize = 1000;
+const MAX_COMPILED_BYTES: usize = 16 << 20;
+/// Each branch takes some kilobytes outside Lua's memory.
+const MAX_BRANCHES: usize = 50_000;
 
 /// Connects to the cluster, once the script's options are known.
 pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<Connected>> + Send>;
@@ -96,6 +103,11 @@ struct Session {
     caught: RefCell<Caught>,
     /// This is false while a params function runs.
     may_wait: Cell<bool>,
+    stopwatch: Arc<Stopwatch>,
+    /// The memory of all that the script has declared.
+    declared: Allowance,
+    /// Each branch and each schedule of `every` holds a clone while it runs.
+    branches: Rc<()>,
 }
 
 /// Runs the script to its end on this thread. `report` gets the outcome before Lua runs any finalizer.
@@ -119,14 +131,18 @@ impl Session {
             compiled: Default::default(),
             caught: Default::default(),
             may_wait: Cell::new(true),
+            stopwatch: Default::default(),
+            declared: Allowance::new("the script's kinds, args, phases and expectations"),
+            branches: Rc::default(),
         }
     }
 
     async fn run_scenario(&self, lua: &Lua) -> Result<()> {
         let scenario = &self.setup.scenario;
+        let _sampling = self.stopwatch.start_sampling(&self.setup.context.halt, &scenario.file_name)?;
         let script = async {
             let chunk = sandbox::compile(lua, &scenario.file_name, &scenario.source)?;
-            Ok(chunk.call_async::<()>(()).await?)
+            self.call(&chunk, ()).await
         };
 
         let branch = Branch::root().fork(self.setup.seed, "", 0);
@@ -135,6 +151,27 @@ impl Session {
 
         // A script that sent nothing must still fail on a cluster that cannot be reached.
         self.connect().await?;
+        Ok(())
+    }
+
+    /// Calls `body` on a Lua thread of its own.
+    async fn call(&self, body: &Function, arguments: impl IntoLuaMulti) -> Result<()> {
+        let _counted = self.count_branch()?;
+        Ok(self.stopwatch.timed_future(body.call_async::<()>(arguments)).await?)
+    }
+
+    /// Counts one more branch for as long as the result is held.
+    fn count_branch(&self) -> Result<Rc<()>> {
+        self.check_room_for_branches(1)?;
+        Ok(self.branches.clone())
+    }
+
+    fn check_room_for_branches(&self, count: usize) -> Result<()> {
+        let running = Rc::strong_count(&self.branches) - 1;
+        if running + count > MAX_BRANCHES {
+            let message = format!("parallel and every may run at most {MAX_BRANCHES} branches at a time");
+            return Err(Error::input(message));
+        }
         Ok(())
     }
 
@@ -195,13 +232,17 @@ impl Session {
     /// Compiles a jq expression, or takes it from the cache.
     fn jq(&self, code: &str) -> Result<Jq> {
         let mut compiled = self.compiled.borrow_mut();
-        if compiled.len() == MAX_COMPILED_EXPRESSIONS {
+        if let Some(known) = compiled.get(code) {
+            return Ok(known.clone());
+        }
+
+        let bytes: usize = compiled.keys().map(String::len).sum();
+        if compiled.len() == MAX_COMPILED_EXPRESSIONS || bytes > MAX_COMPILED_BYTES {
             compiled.clear();
         }
 
-        if !compiled.contains_key(code) {
-            compiled.insert(code.to_owned(), Jq::compile(code)?);
-        }
-        Ok(compiled[code].clone())
+        let jq = Jq::compile(code)?;
+        compiled.insert(code.to_owned(), jq.clone());
+        Ok(jq)
     }
 }

@@ -6,7 +6,9 @@ use mlua::{Function, Value};
 use serde_json::json;
 
 use super::{
-    Session, json,
+    Session,
+    allowance::Allowance,
+    json,
     value::{self, Contents},
 };
 use crate::{
@@ -14,6 +16,8 @@ use crate::{
     load::Parameters,
     template::{Edit, Kind},
 };
+
+const ALL_PARAMS: &str = "the params of one object";
 
 /// One item of `params`.
 enum Source {
@@ -36,12 +40,16 @@ pub(super) struct ScriptParameters<'a> {
 
 impl<'a> ScriptParameters<'a> {
     pub fn new(session: &'a Session, kind: &'a Kind, group: &'a str, params: &Value) -> Result<Self> {
+        let allowance = Allowance::new(ALL_PARAMS);
         let mut sources = Vec::new();
         for item in items(params)? {
             let source = match item {
                 Value::Function(function) => Source::Function(function),
                 other => Source::Edit(session.edit("params", &other)?),
             };
+            if let Source::Edit(edit) = &source {
+                allowance.spend_on_edit(edit)?;
+            }
             sources.push(source);
         }
 
@@ -54,17 +62,18 @@ impl<'a> ScriptParameters<'a> {
     }
 
     fn evaluate(&self, serial: u64) -> Result<Arc<serde_json::Value>> {
+        let allowance = Allowance::new(ALL_PARAMS);
         let mut edits = Vec::new();
         for source in &self.sources {
             match source {
                 Source::Edit(edit) => edits.push(edit.clone()),
-                Source::Function(function) => self.add_edits_of(function, serial, &mut edits)?,
+                Source::Function(function) => edits.extend(self.edits_of(function, serial, &allowance)?),
             }
         }
         self.kind.parameters(&edits)
     }
 
-    fn add_edits_of(&self, function: &Function, serial: u64, edits: &mut Vec<Edit>) -> Result<()> {
+    fn edits_of(&self, function: &Function, serial: u64, allowance: &Allowance) -> Result<Vec<Edit>> {
         let what = format!("the params for index {serial}");
         let result: Value = self.session.without_waiting(|| function.call(serial))?;
         if result.is_nil() {
@@ -72,10 +81,13 @@ impl<'a> ScriptParameters<'a> {
             return Err(error.hint("the function must return a table or a jq string"));
         }
 
+        let mut edits = Vec::new();
         for item in &items(&result)? {
-            edits.push(self.session.edit(&what, item)?);
+            let edit = self.session.edit(&what, item)?;
+            allowance.spend_on_edit(&edit)?;
+            edits.push(edit);
         }
-        Ok(())
+        Ok(edits)
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     Session,
     binding::Values,
     failure::{MEMORY_LIMIT, Place, out_of_memory},
-    tail_call, value,
+    runaway, tail_call, value,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -18,6 +18,8 @@ use crate::{
 const PRELUDE: &str = include_str!("../../lua/prelude.lua");
 const INSTRUCTIONS_BETWEEN_HALT_CHECKS: u32 = 10_000;
 const MAX_CAUGHT_MESSAGE_LENGTH: usize = 400;
+/// An error of the API may quote a name of any length.
+const MAX_WARNING_LENGTH: usize = 4000;
 
 pub(super) fn compile(lua: &Lua, file_name: &str, source: &str) -> Result<Function> {
     // The `lua` program skips a `#!` line. Making it a comment keeps the line numbers.
@@ -46,15 +48,22 @@ impl Session {
         Ok(lua)
     }
 
-    /// Makes a halt stop even a script that never waits.
+    /// Makes a halt stop even a script that never waits, and halts one that has not waited for too long.
     fn stop_on_halt(&self, lua: &Lua) -> mlua::Result<()> {
         let halt = self.setup.context.halt.clone();
+        let stopwatch = self.stopwatch.clone();
         let triggers = HookTriggers::new().every_nth_instruction(INSTRUCTIONS_BETWEEN_HALT_CHECKS);
 
         // Only the global hook reaches the coroutines in which everything runs.
-        lua.set_global_hook(triggers, move |lua, _| match halt.cause() {
-            Some(cause) => Err(Place::here(lua).mark(cause)),
-            None => Ok(VmState::Continue),
+        lua.set_global_hook(triggers, move |lua, _| {
+            if stopwatch.is_over_limit() {
+                halt.raise(Place::here(lua).mark(runaway::error()).into());
+            }
+
+            match halt.cause() {
+                Some(cause) => Err(Place::here(lua).mark(cause)),
+                None => Ok(VmState::Continue),
+            }
         })
     }
 
@@ -74,7 +83,7 @@ impl Session {
     fn print(&self, _: &Lua, given: Values) -> Result<()> {
         let [line] = given.at_most("print")?;
         let line = line.as_string().map(|line| line.to_string_lossy());
-        (self.setup.print)(&line.unwrap_or_default());
+        self.stopwatch.paused(|| (self.setup.print)(&line.unwrap_or_default()));
         Ok(())
     }
 
@@ -127,7 +136,8 @@ impl Session {
     }
 
     fn count_caught(&self, text: &str) {
-        let (place, cause) = text.split_once(": ").unwrap_or(("the script", text));
+        let text = excerpt(text, MAX_WARNING_LENGTH);
+        let (place, cause) = text.split_once(": ").unwrap_or(("the script", &text));
         self.setup.context.audit.tolerate(&format!("caught at {place}"), &cause);
     }
 

@@ -10,6 +10,10 @@ use crate::{
 };
 
 const MAX_SHOWN_STRING_LENGTH: usize = 60;
+const MAX_SHOWN_PATH_LENGTH: usize = 200;
+const MAX_STRING_BYTES: usize = 16 << 20;
+/// No larger table fits into an object.
+const MAX_TABLE_ENTRIES: usize = 500_000;
 
 /// A value as an error's message shows it.
 pub(super) fn describe(value: &Value) -> String {
@@ -45,6 +49,9 @@ pub(super) fn text(what: &str, value: &Value) -> Result<String> {
     if let Value::String(bytes) = value
         && let Ok(text) = bytes.to_str()
     {
+        if text.len() > MAX_STRING_BYTES {
+            return Err(Error::input(format!("{what} is longer than the limit of {} MiB", MAX_STRING_BYTES >> 20)));
+        }
         return Ok(text.to_owned());
     }
     Err(wrong(what, "a string of UTF-8", value))
@@ -77,7 +84,7 @@ pub(super) fn count(what: &str, value: &Value, most: usize) -> Result<usize> {
 
 pub(super) fn duration(what: &str, value: &Value) -> Result<Duration> {
     let parsed = match value {
-        Value::String(text) => duration::parse(&text.to_string_lossy()),
+        Value::String(_) => duration::parse(&text(what, value)?),
         Value::Integer(_) | Value::Number(_) => duration::from_seconds(number(what, value)?),
         _ => return Err(wrong(what, r#"seconds or a string such as "250ms""#, value)),
     };
@@ -101,14 +108,21 @@ pub(super) enum Contents {
 
 /// Reads a table that is either a list without gaps or a map from strings. An empty table counts as a map.
 pub(super) fn contents(what: &str, table: &Table) -> Result<Contents> {
+    let what = excerpt(what, MAX_SHOWN_PATH_LENGTH);
+    let what_key = format!("a key of {what}");
+
     let mut numbered = BTreeMap::new();
     let mut named = BTreeMap::new();
     for pair in table.pairs::<Value, Value>() {
+        if numbered.len() + named.len() == MAX_TABLE_ENTRIES {
+            return Err(Error::input(format!("{what} has more entries than the limit of {MAX_TABLE_ENTRIES}")));
+        }
+
         let (key, value) = pair?;
         if let Value::Integer(index) = key {
             numbered.insert(index, value);
         } else {
-            let name = text(&format!("a key of {what}"), &key)?;
+            let name = text(&what_key, &key)?;
             named.insert(name, value);
         }
     }

@@ -3,6 +3,7 @@
 mod controls;
 mod endings;
 mod figures;
+mod limits;
 mod ramp;
 mod stalls;
 mod usage;
