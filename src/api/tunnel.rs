@@ -1,17 +1,19 @@
-//! A TCP stream to the server, direct or through the kubeconfig's proxy.
+//! A TCP stream to the server, direct or through a proxy.
 
 use std::{
+    io,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{HeaderValue, Uri};
+use http::{HeaderName, HeaderValue, Uri, header};
+use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
     client::legacy::connect::{
-        HttpConnector,
+        Connected, Connection, HttpConnector,
         proxy::{SocksV5, Tunnel},
     },
     rt::TokioIo,
@@ -26,17 +28,15 @@ use crate::error::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
-
-/// The user and password in a proxy's URL.
-struct Login {
-    user: String,
-    password: String,
+/// The user and password in a URL.
+pub(super) struct Login {
+    pub user: String,
+    pub password: String,
 }
 
 impl Login {
-    fn of(proxy: &Uri) -> Option<Self> {
-        let (user_info, _host) = proxy.authority()?.as_str().rsplit_once('@')?;
+    pub fn of(url: &Uri) -> Option<Self> {
+        let (user_info, _host) = url.authority()?.as_str().rsplit_once('@')?;
         let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
 
         let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
@@ -47,9 +47,26 @@ impl Login {
         let encoded = BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password));
 
         // `InvalidHeaderValue` does not quote the value, so it is safe to keep.
-        HeaderValue::try_from(format!("Basic {encoded}"))
-            .map_err(|error| Error::input("the proxy's password cannot be sent").with_source(error))
+        let mut value = HeaderValue::try_from(format!("Basic {encoded}"))
+            .map_err(|error| Error::input("the proxy's password cannot be sent").with_source(error))?;
+        value.set_sensitive(true);
+        Ok(value)
     }
+}
+
+/// The header that logs each request in to an HTTP proxy. It is needed only where there is no tunnel to log in to.
+pub(super) fn header_for_proxy(config: &kube::Config) -> Result<Option<(HeaderName, HeaderValue)>> {
+    let Some(proxy) = &config.proxy_url else { return Ok(None) };
+    let is_forwarded = is_plain(&config.cluster_url) && matches!(proxy.scheme_str(), Some("http" | "https"));
+
+    match Login::of(proxy) {
+        Some(login) if is_forwarded => Ok(Some((header::PROXY_AUTHORIZATION, login.basic_auth_header()?))),
+        _ => Ok(None),
+    }
+}
+
+fn is_plain(server: &Uri) -> bool {
+    server.scheme_str() == Some("http")
 }
 
 /// Opens streams to a server.
@@ -82,7 +99,7 @@ impl Dialer {
     }
 
     fn direct() -> Self {
-        Self::over(tcp().map_response(Stream::Http))
+        Self::over(tcp().map_response(|socket| Stream::new(MaybeHttpsStream::Http(socket))))
     }
 
     /// Reaches an HTTPS proxy, whose certificate is checked against the system's roots.
@@ -92,24 +109,31 @@ impl Dialer {
             .map_err(|error| Error::input("cannot use the HTTPS proxy").because(error))?;
 
         let builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
-        Ok(Self::over(builder.wrap_connector(tcp())))
+        Ok(Self::over(builder.wrap_connector(tcp()).map_response(Stream::new)))
     }
 
     fn through_socks(proxy: &Uri) -> Self {
-        let mut socks = SocksV5::new(proxy.clone(), tcp().map_response(Stream::Http));
+        let mut socks = SocksV5::new(proxy.clone(), Self::direct());
         if let Some(Login { user, password }) = Login::of(proxy) {
             socks = socks.with_auth(user, password);
         }
         Self::over(socks)
     }
 
-    /// Tunnels with `CONNECT` over the stream that `to_proxy` opens.
+    /// Tunnels with `CONNECT` over the stream that `to_proxy` opens. Requests without TLS are handed to the proxy
+    /// as they are, since many proxies refuse a tunnel for them.
     fn through_http(proxy: &Uri, to_proxy: Self) -> Result<Self> {
-        let mut tunnel = Tunnel::new(proxy.clone(), to_proxy);
+        let mut tunnel = Tunnel::new(proxy.clone(), to_proxy.clone());
         if let Some(login) = Login::of(proxy) {
             tunnel = tunnel.with_auth(login.basic_auth_header()?);
         }
-        Ok(Self::over(tunnel))
+
+        let proxy = proxy.clone();
+        let tunnel = Self::over(tunnel);
+        let forwarder = Self::over(to_proxy.map_response(|stream| Stream { is_forwarded: true, ..stream }));
+        Ok(Self::over(tower::service_fn(move |server: Uri| {
+            if is_plain(&server) { forwarder.clone().oneshot(proxy.clone()) } else { tunnel.clone().oneshot(server) }
+        })))
     }
 
     fn over<S>(service: S) -> Self
@@ -139,5 +163,56 @@ impl Service<Uri> for Dialer {
 
     fn call(&mut self, server: Uri) -> Self::Future {
         self.0.call(server)
+    }
+}
+
+/// A stream to the server or to its proxy.
+pub(super) struct Stream {
+    socket: MaybeHttpsStream<TokioIo<TcpStream>>,
+    /// A proxy reads the requests, so each must have the server's whole URL.
+    is_forwarded: bool,
+}
+
+impl Stream {
+    fn new(socket: MaybeHttpsStream<TokioIo<TcpStream>>) -> Self {
+        Self { socket, is_forwarded: false }
+    }
+}
+
+impl Connection for Stream {
+    fn connected(&self) -> Connected {
+        self.socket.connected().proxy(self.is_forwarded)
+    }
+}
+
+impl Read for Stream {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, into: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_read(context, into)
+    }
+}
+
+impl Write for Stream {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
     }
 }
