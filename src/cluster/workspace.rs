@@ -68,7 +68,7 @@ impl Workspace {
         write_private(&self.path(name), content).map_err(cannot_prepare)
     }
 
-    /// Writes the cluster's kubeconfig, and reads it as any other is read.
+    /// Writes the cluster's kubeconfig, and reads it back.
     pub fn admin_access(&self, server: SocketAddr) -> Result<Access> {
         self.access(KUBECONFIG, server)
     }
@@ -81,7 +81,7 @@ impl Workspace {
     fn access(&self, file_name: &str, server: SocketAddr) -> Result<Access> {
         let path = self.path(file_name);
         self.credentials.write_kubeconfig(&path, server).map_err(cannot_prepare)?;
-        Access::load(Some(&path), None).map(Access::without_proxy)
+        Access::load_own(&path)
     }
 
     pub fn log(&self, program: &str) -> Result<Log> {

@@ -59,11 +59,15 @@ impl Connection {
         let seed = identity.map_or(1, |identity| identity.seed);
 
         info!("connecting to {cluster}");
+        for warning in cluster.access().warnings() {
+            context.audit.warn(warning);
+        }
+
         let connector = Connector::new(cluster.access()).await?;
         let mut control = connector.api(1, limits.patience(), &context.background, context);
         control.patience = FIRST_CONTACT;
         let first_contact = control.warm_up().await;
-        let version = first_contact.map_err(|failure| Error::from(failure).at(format!("cannot reach {cluster}")))?;
+        let version = first_contact.map_err(|failure| Error::from(failure).at(cannot_reach(cluster)))?;
         control.patience = limits.patience();
         info!(version, "connected");
 
@@ -158,6 +162,13 @@ impl Connection {
             seed: self.stamp.seed,
         };
         Ok(Kubelet::start(setup).await)
+    }
+}
+
+fn cannot_reach(cluster: &Cluster) -> String {
+    match cluster.access().proxy_address() {
+        Some(proxy) => format!("cannot reach {cluster} through the proxy at {proxy}"),
+        None => format!("cannot reach {cluster}"),
     }
 }
 
