@@ -86,7 +86,7 @@ impl Invocation {
     fn new(role: &'static str, program: &Path) -> Result<Self> {
         let mut command = Command::new(locate(program)?);
         // A proxy could not reach loopback, and a pod's own service account is for another cluster.
-        command.env("NO_PROXY", "*").env_remove("KUBERNETES_SERVICE_HOST");
+        command.env("NO_PROXY", "*").env("no_proxy", "*").env_remove("KUBERNETES_SERVICE_HOST");
         Ok(Self { role, command })
     }
 

@@ -1,12 +1,13 @@
 //! The programs that a run depends on: starting the user's own, noticing a death, and metering CPU and memory.
 
-use std::{collections::BTreeMap, path::PathBuf, process::Command, time::Duration};
+use std::{collections::BTreeMap, env, path::PathBuf, process::Command, time::Duration};
 
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
 use super::host::{self, Reading};
 use crate::{
+    api::Access,
     cluster::{Child, Cluster},
     context::Context,
     credentials::write_private,
@@ -64,10 +65,37 @@ impl ExecPrograms {
         for (number, exec) in (1..).zip(execs) {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", &exec.command]).env("KUBECONFIG", &kubeconfig);
+            close_other_routes(&mut shell, cluster.access());
             children.push(Child::spawn(&format!("exec-{number}"), &mut shell, cluster.log_at(&exec.log))?);
         }
         Ok(Self { children, _folder: Some(folder) })
     }
+}
+
+/// Changes the variables that could lead a program elsewhere than its kubeconfig does.
+fn close_other_routes(program: &mut Command, access: &Access) {
+    // Many controllers try a pod's own cluster before they look at `KUBECONFIG`.
+    if !access.is_in_cluster() {
+        program.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
+    }
+
+    // Go never sends loopback through a proxy, but curl, Python and Rust do.
+    if access.is_on_this_machine() {
+        let list = |name: &str| env::var(name).ok().filter(|list| !list.is_empty());
+        for (name, other_name) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
+            let exceptions = list(name).or_else(|| list(other_name)).unwrap_or_default();
+            program.env(name, with_exception(&exceptions, access.host()));
+        }
+    }
+}
+
+/// Adds `host` to a value of `NO_PROXY`. Some programs know `*` only if it stands alone, or fail on an empty item.
+fn with_exception(exceptions: &str, host: &str) -> String {
+    let mut items: Vec<&str> = exceptions.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    if items != ["*"] && !items.contains(&host) {
+        items.push(host);
+    }
+    items.join(",")
 }
 
 impl Drop for ExecPrograms {

@@ -1,5 +1,7 @@
 //! The ways in which a kubeconfig leads to a cluster.
 
+mod differential;
+
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
@@ -258,4 +260,33 @@ fn run_uses_a_named_context() {
 #[test]
 fn a_mistyped_context_gets_a_suggestion() {
     run_with_kubeconfig_variable(&["--context", "her"]).exits(2).says("did you mean \"here\"");
+}
+
+#[test]
+fn a_proxy_that_fails_is_named_without_its_password() {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = proxy.local_addr().unwrap();
+    thread::spawn(move || proxy.incoming().for_each(drop));
+
+    let mut target = Target::new();
+    target.cluster["proxy-url"] = json!(format!("http://me:hunter2@{address}"));
+
+    target.run_with_token().exits(3).says(&format!("through the proxy at http://{address}")).never_says("hunter2");
+}
+
+#[test]
+fn the_embedded_cluster_and_its_programs_get_past_a_proxy_and_a_pod() {
+    let elsewhere = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = elsewhere.local_addr().unwrap();
+
+    let folder = Folder::new();
+    let probe = r#"echo "$NO_PROXY $no_proxy ${KUBERNETES_SERVICE_HOST-unset}" > seen; exit 7"#;
+    let mut command = folder.run_command("sleep(100)", &["--exec", probe]);
+    command.env("HTTPS_PROXY", address.to_string()).env("NO_PROXY", "a.example,").env_remove("no_proxy");
+    command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1").env("KUBERNETES_SERVICE_PORT", address.port().to_string());
+    folder.spawn(command).finish().says("exec-1 has died");
+
+    assert_eq!(folder.read("seen"), "a.example,127.0.0.1 a.example,127.0.0.1 unset\n");
+    elsewhere.set_nonblocking(true).unwrap();
+    assert!(elsewhere.accept().is_err(), "something connected to the proxy");
 }
