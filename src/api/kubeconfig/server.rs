@@ -32,7 +32,7 @@ pub(super) struct Server<'a> {
 }
 
 struct Authority {
-    pem: String,
+    pem: Vec<u8>,
     certificates: Vec<Vec<u8>>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Server<'a> {
         ExecAuthCluster {
             server: text("server"),
             insecure_skip_tls_verify: self.fields[INSECURE].as_bool(),
-            certificate_authority_data: self.authority.as_ref().map(|authority| authority.pem.clone().into_bytes()),
+            certificate_authority_data: self.authority.as_ref().map(|authority| authority.pem.clone()),
             proxy_url: text("proxy-url"),
             tls_server_name: text("tls-server-name"),
             config: extension.map(|named| named["extension"].clone()),
@@ -99,13 +99,11 @@ impl Authority {
         let pem = match (fields[AUTHORITY_FILE].as_str(), fields[AUTHORITY_DATA].as_str()) {
             (None, None) => return Ok(None),
             (Some(_), Some(_)) => return Err(conflict(AUTHORITY_FILE, AUTHORITY_DATA)),
-            (Some(path), None) => text::read(Path::new(path)).map_err(|error| error.at(AUTHORITY_FILE))?,
+            (Some(path), None) => text::read_bytes(Path::new(path), text::MAX_FILE_BYTES)
+                .map_err(|error| Error::input(format!("cannot read the {AUTHORITY_FILE} {path}")).because(error))?,
+            // The decoder's error quotes a byte, and a key may have been pasted here.
             (None, Some(data)) => {
-                // The decoder's error quotes a byte, and a key may have been pasted here.
-                let Ok(bytes) = BASE64_STANDARD.decode(data) else {
-                    return Err(Error::input(format!("{AUTHORITY_DATA} is not base64")));
-                };
-                String::from_utf8_lossy(&bytes).into_owned()
+                BASE64_STANDARD.decode(data).map_err(|_| Error::input(format!("{AUTHORITY_DATA} is not base64")))?
             }
         };
 
@@ -125,8 +123,11 @@ impl Authority {
 }
 
 /// Each block is read alone, since Go skips one that is damaged or of another type.
-fn certificates_in(pem: &str) -> Vec<Vec<u8>> {
-    let blocks = pem.split("-----BEGIN ").skip(1).map(|rest| format!("-----BEGIN {rest}"));
+fn certificates_in(pem: &[u8]) -> Vec<Vec<u8>> {
+    // The comments between blocks may have any encoding.
+    let text = String::from_utf8_lossy(pem);
+
+    let blocks = text.split("-----BEGIN ").skip(1).map(|rest| format!("-----BEGIN {rest}"));
     let certificates = blocks.filter_map(|block| CertificateDer::from_pem_slice(block.as_bytes()).ok());
     certificates.map(|certificate| certificate.to_vec()).collect()
 }

@@ -120,6 +120,16 @@ fn an_endless_file_is_refused() {
 }
 
 #[test]
+fn an_authority_may_have_comments_in_any_encoding() {
+    let certificate = rcgen::generate_simple_self_signed(["k".to_owned()]).unwrap().cert;
+    let bundle = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&bundle, [b"# Autorit\xE9\n", certificate.pem().as_bytes()].concat()).unwrap();
+
+    let access = load(with_cluster(&json!({"server": "https://k", "certificate-authority": bundle.path()})), None);
+    assert_eq!(access.unwrap().config.root_cert.unwrap(), [certificate.der().to_vec()]);
+}
+
+#[test]
 fn a_plugin_that_asks_is_told_about_the_cluster() {
     let extension = json!({"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}});
     let mut file = with_cluster(&json!({"server": "https://k", "tls-server-name": "n", "extensions": [extension]}));
