@@ -13,7 +13,32 @@ use crate::{
 };
 
 /// A 500 whose message has one of these parts would be the same on any retry.
-const LASTING_FAULTS: [&str; 4] = ["too large", "larger than max", "does not exist", "denied the request"];
+const LASTING_FAULTS: [&str; 17] = [
+    // Storage cannot take the object.
+    "too large",
+    "larger than max",
+    "resourceVersion should not be set",
+    "strconv.ParseUint",
+    // A custom resource lacks the field that its scale subresource names.
+    "does not exist",
+    // A patch does not fit the object's type.
+    "failed to create typed patch object",
+    "does not contain declared merge key",
+    "unable to find api field",
+    "unknown patch type",
+    // Admission has judged the object.
+    "denied the request",
+    "insufficient quota to match these scopes",
+    // A webhook has answered with a patch that does not fit the object.
+    "attempted to modify the object",
+    "operation does not apply",
+    "Unable to remove nonexistent key",
+    "invalid index referenced",
+    ": test failed",
+    "json: cannot unmarshal",
+];
+/// A 500 whose message has one of these parts quotes why a webhook gave no answer, which may be any text.
+const WEBHOOK_OUTAGES: [&str; 2] = ["failed calling webhook", "conversion webhook for"];
 /// The values of apimachinery's `StatusReason`.
 const STATUS_REASONS: [&str; 19] = [
     "Unauthorized",
@@ -106,7 +131,7 @@ impl Failure {
 
         let is_transient = match code {
             408 | 429 | 502..=504 => true,
-            500 => !LASTING_FAULTS.iter().any(|fault| message.contains(fault)),
+            500 => !is_lasting_fault(whole_message),
             403 => message.contains("not yet ready to handle request"),
             _ => false,
         };
@@ -206,7 +231,8 @@ impl Failure {
 
     /// Whether the server may have stored the write although the attempt failed.
     pub fn may_have_acted(&self) -> bool {
-        self.is_write && self.code.is_none_or(|code| code >= 500 || code == 408)
+        let is_lasting_fault = self.is(500) && !self.is_transient;
+        self.is_write && !is_lasting_fault && self.code.is_none_or(|code| code >= 500 || code == 408)
     }
 
     /// Marks the failure as transient, for a caller that knows more than the status says.
@@ -227,6 +253,12 @@ impl Failure {
     pub(super) fn retry_after(&self) -> Duration {
         self.retry_after
     }
+}
+
+/// Whether the message of a 500 says that the request itself is at fault.
+fn is_lasting_fault(message: &str) -> bool {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| message.contains(part));
+    has_any(&LASTING_FAULTS) && !has_any(&WEBHOOK_OUTAGES)
 }
 
 /// Reads the header's form in whole seconds, which is the one that Kubernetes sends.
@@ -312,8 +344,30 @@ mod tests {
 
     #[test]
     fn a_500_that_would_recur_is_final() {
-        for message in ["etcdserver: request is too large", r#"admission webhook "a" denied the request"#] {
-            assert!(!refusal(500, "", message).is_transient(), "{message}");
+        let messages = [
+            "etcdserver: request is too large",
+            r#"admission webhook "a" denied the request"#,
+            "resourceVersion should not be set on objects to be created",
+            r#"Internal error occurred: add operation does not apply: doc is missing path: "/a/b": missing value"#,
+            &format!("map: map[a:{}] does not contain declared merge key: name", "b".repeat(MAX_MESSAGE_CHARACTERS)),
+        ];
+        for message in messages {
+            let failure = refusal(500, "", message);
+            assert!(!failure.is_transient(), "{message}");
+            assert!(!failure.may_have_acted(), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_500_from_a_webhook_or_an_etcd_that_is_down_is_transient() {
+        let messages = [
+            r#"Internal error occurred: failed calling webhook "a": failed to call webhook: connection refused"#,
+            r#"Internal error occurred: failed calling webhook "a": the backend does not exist"#,
+            "conversion webhook for a.io/v1, Kind=Widget failed: json: cannot unmarshal string",
+            "etcdserver: leader changed",
+        ];
+        for message in messages {
+            assert!(refusal(500, "", message).is_transient(), "{message}");
         }
     }
 
