@@ -1,5 +1,6 @@
 //! What a scalar means under the rules of YAML 1.1, which kubectl follows.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use serde_saphyr::granit_parser::{ScalarStyle, Tag};
 
@@ -7,6 +8,11 @@ use crate::input::json_number;
 
 /// The value of a scalar. A tag decides whether it is a string; without a tag, quotes do.
 pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Value, String> {
+    let standard_type = tag.and_then(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:"));
+    if standard_type.as_deref() == Some("binary") {
+        return decode_binary(text);
+    }
+
     let is_string = match tag {
         Some(tag) => !matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
         None => style != ScalarStyle::Plain,
@@ -16,6 +22,14 @@ pub(super) fn resolve(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Resu
     }
 
     Ok(resolve_plain(text)?.unwrap_or_else(|| text.into()))
+}
+
+/// The text that the base64 of a `!!binary` scalar stands for.
+fn decode_binary(base64: &str) -> Result<Value, String> {
+    let joined: String = base64.split_ascii_whitespace().collect();
+    let bytes = BASE64_STANDARD.decode(joined).map_err(|_| "a !!binary value is not base64")?;
+    let text = String::from_utf8(bytes).map_err(|_| "a !!binary value is not UTF-8, so JSON cannot hold it")?;
+    Ok(text.into())
 }
 
 /// The value of an unquoted scalar, or `None` if it is a string.
