@@ -13,9 +13,11 @@ use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, type_of};
 /// How much aliases and anchors may copy, in [`Node::weight`].
 const MAX_COPIED: usize = 4 * MAX_OBJECT_BYTES;
 /// How much one text may hold, in [`Node::weight`].
-const MAX_WEIGHT: usize = 64 << 20;
+pub(super) const MAX_WEIGHT: usize = 64 << 20;
 /// Roughly the bytes of memory that a value takes, without its text.
-const VALUE_WEIGHT: usize = 32;
+pub(super) const VALUE_WEIGHT: usize = 32;
+/// What a map takes beyond that. The smallest node of a B-tree has room for eleven entries.
+pub(super) const MAP_WEIGHT: usize = 8 * VALUE_WEIGHT;
 /// The anchor id that the parser gives to a value without an anchor.
 const NO_ANCHOR: usize = 0;
 
@@ -23,6 +25,8 @@ const NO_ANCHOR: usize = 0;
 #[error("line {line}: {message}")]
 pub(crate) struct YamlError {
     pub line: usize,
+    /// The number of the document, counted from 1 among those that are not empty.
+    pub document: usize,
     pub message: String,
 }
 
@@ -37,8 +41,7 @@ pub(crate) struct Document {
 pub(crate) fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
     let mut reader = Reader::default();
     for item in Parser::new_from_str(text) {
-        let (mut event, span) =
-            item.map_err(|error| YamlError { line: error.marker().line(), message: error.info().to_string() })?;
+        let (mut event, span) = item.map_err(|error| reader.error(error.marker().line(), error.info().to_string()))?;
 
         let ends_the_text = span.end.byte_offset() == Some(text.len());
         if ends_the_text {
@@ -46,7 +49,7 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Document>, YamlError> {
         }
 
         let line = span.start.line();
-        reader.on_event(event, line).map_err(|message| YamlError { line, message })?;
+        reader.on_event(event, line).map_err(|message| reader.error(line, message))?;
     }
     Ok(reader.documents)
 }
@@ -75,14 +78,20 @@ struct Node {
 
 impl Node {
     fn new(value: Value, line: usize) -> Self {
-        let own = match &value {
-            Value::String(text) => text.len(),
-            // The smallest node of a B-tree has room for eleven entries.
-            Value::Object(_) => 8 * VALUE_WEIGHT,
-            _ => 0,
-        };
-        Self { value, line, weight: VALUE_WEIGHT + own, height: 0, is_merge_key: false }
+        Self { weight: weight_of(&value), value, line, height: 0, is_merge_key: false }
     }
+}
+
+/// Roughly the bytes of memory that a value takes, with everything in it.
+pub(super) fn weight_of(value: &Value) -> usize {
+    let weight_of_entry = |(key, value): (&String, &Value)| VALUE_WEIGHT + key.len() + weight_of(value);
+    let content = match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight_of).sum(),
+        Value::Object(map) => MAP_WEIGHT + map.iter().map(weight_of_entry).sum::<usize>(),
+        _ => 0,
+    };
+    VALUE_WEIGHT + content
 }
 
 /// A list or map that has not ended yet.
@@ -109,6 +118,10 @@ struct Reader {
 }
 
 impl Reader {
+    fn error(&self, line: usize, message: String) -> YamlError {
+        YamlError { line, document: self.documents.len() + 1, message }
+    }
+
     fn on_event(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
         match event {
             Event::Scalar(text, style, anchor, tag) => {
@@ -247,6 +260,12 @@ mod tests {
         let expected =
             json!([true, "yes", false, 420, 89, 31, 1000, 0, 1, 0.5, "12:30:45", "2031-04-05", "1", "+inf", null]);
         assert_eq!(read(text).unwrap(), [expected]);
+    }
+
+    #[test]
+    fn a_binary_scalar_is_decoded() {
+        assert_eq!(read("- !!binary |\n  aGVs\n  bG8=\n").unwrap(), [json!(["hello"])]);
+        assert!(read("!!binary /w==").unwrap_err().contains("not UTF-8"));
     }
 
     #[test]
