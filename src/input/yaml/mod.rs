@@ -11,3 +11,6 @@ mod write;
 pub(crate) use manifest::{Manifest, Manifests, Origin};
 pub(crate) use read::{Document, documents};
 pub(crate) use write::to_yaml;
+
+#[cfg(test)]
+mod properties;
