@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::yaml,
+    input::yaml::{Manifest, Manifests},
     load::{KnownKind, Search},
     names::{is_label_value, is_qualified_name},
     template::GroupName,
@@ -30,29 +30,30 @@ struct Program {
 impl Session {
     pub(super) async fn apply(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
         let [source] = given.at_most("apply")?;
-        let documents = self.documents(&source)?;
-        let objects: Vec<_> = documents.into_iter().flat_map(objects_in).collect();
-        if objects.is_empty() {
+        let manifests = self.manifests(&source)?;
+        if manifests.is_empty() {
             return Err(Error::input("there is nothing to apply"));
         }
 
         let load = self.load().await?;
+        let objects: Vec<_> = manifests.iter().map(|manifest| &manifest.object).collect();
         self.note_call(&json!(["apply", objects]));
-        let targets = load.applier.apply(objects, self.scope()).await?;
+
+        let targets = load.applier.apply_manifests(manifests, self.setup.surroundings, self.scope()).await?;
         Ok(Group::selection(load, targets))
     }
 
-    /// Reads the argument of `apply`, which is a table or the name of a YAML file.
-    fn documents(&self, source: &Value) -> Result<Vec<serde_json::Value>> {
+    /// Reads the argument of `apply`, which is a table or a path.
+    fn manifests(&self, source: &Value) -> Result<Vec<Manifest>> {
+        let mut manifests = Manifests::default();
         if source.is_table() {
-            return Ok(vec![json::from_lua("the object", source)?]);
+            manifests.add_table(json::from_lua("the object", source)?)?;
+            return Ok(manifests.into_vec());
         }
 
-        let file = value::text("what apply takes, unless it is a table,", source)?;
-        let text = self.read_file(&file)?;
-        let documents =
-            yaml::documents(&text).map_err(|error| Error::input(error.message).at(format!("{file}:{}", error.line)))?;
-        Ok(documents.into_iter().map(|document| document.value).collect())
+        let path = value::text("what apply takes, unless it is a table,", source)?;
+        manifests.add_file(&path, &self.read_file(&path)?)?;
+        Ok(manifests.into_vec())
     }
 
     pub(super) async fn find(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
@@ -91,15 +92,6 @@ impl Session {
         let names: Vec<&str> = needed.iter().map(|program| program.name).collect();
         let error = Error::input(format!("this scenario needs the real {}", names.join(" and ")));
         Err(error.hint(format!("add --with {}, or use --cluster local", names.join(","))))
-    }
-}
-
-/// The items of an array or of a `List`. Any other document is one object.
-fn objects_in(document: serde_json::Value) -> Vec<serde_json::Value> {
-    let list = if document["kind"] == "List" { &document["items"] } else { &document };
-    match list.as_array() {
-        Some(items) => items.clone(),
-        None => vec![document],
     }
 }
 
