@@ -1,6 +1,7 @@
 //! The product as its users meet it. Tests that need Kubernetes' own programs are ignored unless
 //! asked for; `tests/run` finds the programs and asks.
 
+mod apply;
 mod blame;
 mod clean;
 mod contract;
