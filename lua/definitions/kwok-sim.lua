@@ -103,7 +103,7 @@ function Group:recover() end
 ---@type lightuserdata
 null = nil
 
----Creates one-off objects from a YAML file or a table. Returns once they are usable.
+---Creates one-off objects from a table, a YAML or JSON file, or a folder of such files. Returns once they are usable.
 ---@param source string|table
 ---@return Group
 function apply(source) end

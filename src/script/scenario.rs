@@ -88,9 +88,14 @@ impl Scenario {
         SHIPPED.iter().map(|scenario| Self::from_source(scenario.name, scenario.source))
     }
 
+    /// Where a path that is relative to the scenario leads.
+    pub(super) fn locate(&self, path: &str) -> PathBuf {
+        self.folder.join(path)
+    }
+
     /// Reads a file whose path is relative to the scenario.
     pub(super) fn read(&self, file: &str) -> Result<String> {
-        text::read(&self.folder.join(file))
+        text::read(&self.locate(file))
     }
 
     /// Finds a module among those that are built in, or else beside the scenario.

@@ -33,6 +33,18 @@ fn folder_with(objects: &[Value]) -> Folder {
 }
 
 #[test]
+fn a_folder_is_found_beside_the_scenario_and_its_subfolders_are_named() {
+    let folder = Folder::new();
+    folder.write("load/s.lua", "print(apply 'objects')");
+    folder.write("load/objects/2.yaml", config_map("a").to_string());
+    folder.write("load/objects/1.json", config_map("b").to_string());
+    folder.write("load/objects/more/3.yaml", config_map("c").to_string());
+
+    let done = folder.kwok_sim(&["run", "load/s.lua", "--out", "out"]).exits(0).says("objects: skipped more/");
+    assert_eq!(done.printed(), r#"configmap "b", configmap "a""#);
+}
+
+#[test]
 fn an_object_may_come_before_its_namespace_and_its_definition() {
     let widget =
         json!({"apiVersion": "a.example/v1", "kind": "Widget", "metadata": {"name": "w", "namespace": "team"}});

@@ -1,6 +1,8 @@
 //! `apply`, `find` and `needs`: what a scenario takes from its surroundings.
 
-use std::rc::Rc;
+mod folder;
+
+use std::{path::Path, rc::Rc};
 
 use mlua::{Lua, Value};
 use serde_json::json;
@@ -52,8 +54,27 @@ impl Session {
         }
 
         let path = value::text("what apply takes, unless it is a table,", source)?;
-        manifests.add_file(&path, &self.read_file(&path)?)?;
+        for file in self.files_at(&path)? {
+            manifests.add_file(&file, &self.read_file(&file)?)?;
+        }
         Ok(manifests.into_vec())
+    }
+
+    /// The files to apply for a path that names a file or a folder.
+    fn files_at(&self, path: &str) -> Result<Vec<String>> {
+        let located = self.setup.scenario.locate(path);
+        if !located.is_dir() {
+            return Ok(vec![path.to_owned()]);
+        }
+
+        let listing = folder::list(&located)?;
+        if let Some(warning) = listing.warning() {
+            self.setup.context.audit.warn(format!("{path}: {warning}"));
+        }
+        if listing.manifests.is_empty() {
+            return Err(Error::input(format!("{path} holds no file that ends in .json, .yaml or .yml")));
+        }
+        Ok(listing.manifests.iter().map(|name| Path::new(path).join(name).display().to_string()).collect())
     }
 
     pub(super) async fn find(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {
