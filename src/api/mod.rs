@@ -23,6 +23,7 @@ mod redact;
 mod request_log;
 mod resource;
 mod retry;
+mod tls;
 mod token_file;
 mod tunnel;
 
