@@ -10,6 +10,7 @@
 //! A server's message may quote a Secret, so logs show a failure only through [`Failure::class`].
 
 mod answer;
+mod auth;
 mod backoff;
 mod call;
 mod client;
