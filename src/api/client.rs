@@ -9,16 +9,18 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, header};
-use http_body_util::{BodyExt, Full, combinators::BoxBody};
+use http::{HeaderMap, Response, header};
+use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::Instant;
-use tower::{BoxError, Service, util::BoxCloneSyncService};
+use tower::{BoxError, Service};
 
 use super::{
     answer,
+    authorize::{Authorizer, Pass},
     call::Call,
     failure::Failure,
+    line::{Body, Transport},
     request_log::RequestLog,
     retry::{Retryable, retry},
 };
@@ -28,10 +30,6 @@ use crate::context::Audit;
 const MAX_ANSWER_BYTES: usize = 1 << 30;
 /// A server that has just started again refuses everyone until it has loaded its RBAC rules.
 const START_UP_TIME: Duration = Duration::from_secs(10);
-
-pub(crate) type Body = BoxBody<Bytes, BoxError>;
-/// Sends requests over one HTTP/2 connection, which it opens when needed.
-pub(crate) type Transport = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, BoxError>;
 
 /// How long the client waits for the server.
 #[derive(Clone, Copy)]
@@ -47,6 +45,13 @@ pub(crate) struct Answer {
     pub body: Bytes,
     /// The `resourceVersion` of the object in the body, or 0.
     pub version: u64,
+}
+
+/// One exchange with the server, which has just ended.
+pub(crate) struct Exchange {
+    /// It leaves out any wait for a credential.
+    pub took: Duration,
+    pub succeeded: bool,
 }
 
 struct Pool {
@@ -70,12 +75,33 @@ pub(crate) struct Api {
     pool: Arc<Pool>,
     pub patience: Patience,
     shows_warnings: bool,
+    /// `None` if the transports need no credential.
+    authorizer: Option<Authorizer>,
 }
 
 impl Api {
     pub fn new(transports: Vec<Transport>, address: String, patience: Patience, audit: Arc<Audit>) -> Self {
         let pool = Pool { transports, next: AtomicUsize::new(0), address, audit };
-        Self { pool: Arc::new(pool), patience, shows_warnings: true }
+        Self { pool: Arc::new(pool), patience, shows_warnings: true, authorizer: None }
+    }
+
+    pub(super) fn authorized_by(self, authorizer: Authorizer) -> Self {
+        Self { authorizer: Some(authorizer), ..self }
+    }
+
+    /// A client for requests that no clock waits for, so that their wait for a credential puts no figure in doubt.
+    pub fn untimed(mut self) -> Self {
+        if let Some(authorizer) = &mut self.authorizer {
+            authorizer.is_timed = false;
+        }
+        self
+    }
+
+    /// The wait for a credential, if a request that is sent now would have one.
+    pub fn credential_wait(&self) -> Option<impl Future<Output = ()>> {
+        let authorizer = self.authorizer.as_ref()?;
+        let must_wait = !authorizer.keeper.latest().is_usable();
+        must_wait.then(|| authorizer.before_request())
     }
 
     /// A client that drops the server's warnings.
@@ -108,12 +134,52 @@ impl Api {
         Ok(version)
     }
 
-    /// Makes one attempt, within the request timeout.
+    /// Makes one attempt, within the request timeout. After a 401 it is repeated once, with a renewed credential.
     pub async fn send(&self, call: &Call) -> Result<Answer, Failure> {
+        self.authorized(call, |pass| {
+            self.count_unmeasured_retry(&pass);
+            self.exchange(call, pass)
+        })
+        .await
+    }
+
+    /// Like [`Api::send`], and tells `observe` of each exchange.
+    pub async fn send_measured(&self, call: &Call, observe: impl Fn(Exchange)) -> Result<Answer, Failure> {
+        let observe = &observe;
+        self.authorized(call, |pass| async move {
+            if pass.is_retry {
+                self.pool.audit.evidence().retries += 1;
+            }
+
+            let sent = Instant::now();
+            let answer = self.exchange(call, pass).await;
+            observe(Exchange { took: sent.elapsed(), succeeded: answer.is_ok() });
+            answer
+        })
+        .await
+    }
+
+    async fn authorized<T, F>(&self, call: &Call, attempt: impl Fn(Pass) -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        match &self.authorizer {
+            Some(authorizer) => authorizer.run(call, attempt).await,
+            None => attempt(Pass::default()).await,
+        }
+    }
+
+    fn count_unmeasured_retry(&self, pass: &Pass) {
+        if pass.is_retry {
+            self.pool.audit.evidence().unmeasured_retries += 1;
+        }
+    }
+
+    async fn exchange(&self, call: &Call, pass: Pass) -> Result<Answer, Failure> {
         let mut log = RequestLog::start(call);
 
         let exchange = async {
-            let (head, body) = self.open(call).await?.into_parts();
+            let (head, body) = self.open(call, pass).await?.into_parts();
             let body = self.collect(call, body).await?;
             let version = answer::check(call, &body)?;
             Ok(Response::from_parts(head, Answer { body, version }))
@@ -128,11 +194,16 @@ impl Api {
     ///
     /// Only the start of the answer is held to the request timeout.
     pub async fn stream(&self, call: &Call) -> Result<Body, Failure> {
-        let mut log = RequestLog::start(call);
-        let outcome = self.in_time(call, self.open(call)).await;
+        self.authorized(call, |pass| async move {
+            self.count_unmeasured_retry(&pass);
 
-        log.finish(&outcome);
-        outcome.map(Response::into_body)
+            let mut log = RequestLog::start(call);
+            let outcome = self.in_time(call, self.open(call, pass)).await;
+
+            log.finish(&outcome);
+            outcome.map(Response::into_body)
+        })
+        .await
     }
 
     /// Makes attempts until the answer is final. This is for traffic that is not measured.
@@ -155,9 +226,12 @@ impl Api {
     }
 
     /// Sends the request. If the status is a success, returns the response with its body still unread.
-    async fn open(&self, call: &Call) -> Result<Response<Body>, Failure> {
+    async fn open(&self, call: &Call, pass: Pass) -> Result<Response<Body>, Failure> {
         let mut transport = self.pool.next_transport();
-        let request = call.request().map_err(|error| Failure::unreadable_because(call, error))?;
+        let mut request = call.request().map_err(|error| Failure::unreadable_because(call, error))?;
+        if let Some(grant) = pass.grant {
+            request.extensions_mut().insert(grant);
+        }
 
         let out_of_reach = |error: BoxError| {
             self.pool.audit.evidence().last_out_of_reach = Some(Instant::now());
@@ -247,7 +321,7 @@ impl Api {
     /// A client whose server is a function from a request's path and query to a response.
     pub(super) fn answering(server: impl Fn(&str) -> Response<String> + Send + Sync + 'static) -> Self {
         let server = Arc::new(server);
-        let service = tower::service_fn(move |request: Request<Full<Bytes>>| {
+        let service = tower::service_fn(move |request: http::Request<http_body_util::Full<Bytes>>| {
             let response = server(&request.uri().to_string());
             let response = response.map(|body| body.map_err(BoxError::from).boxed());
             std::future::ready(Ok(response))

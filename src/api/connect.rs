@@ -9,17 +9,20 @@ use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{client::legacy::Client, rt::TokioTimer};
 use kube::client::{
-    AuthError, ConfigExt,
-    middleware::{AuthLayer, BaseUriLayer, ExtraHeadersLayer},
+    ConfigExt,
+    middleware::{BaseUriLayer, ExtraHeadersLayer},
 };
-use rustls::pki_types::ServerName;
-use tokio::{runtime::Handle, sync::oneshot};
-use tower::{BoxError, ServiceBuilder};
+use rustls::{ClientConfig, pki_types::ServerName};
+use tokio::runtime::Handle;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::{
-    client::{Api, Patience, Transport},
-    kubeconfig::{self, Access},
-    token_file::TokenFile,
+    auth::{Grant, Keeper, Source},
+    authorize::Authorizer,
+    client::{Api, Patience},
+    kubeconfig::Access,
+    line::{Line, Transport},
+    tls,
     tunnel::Dialer,
 };
 use crate::{
@@ -29,19 +32,20 @@ use crate::{
 
 /// kube-apiserver allows 100 streams on a connection, and a request beyond that would wait unseen.
 const STREAMS_PER_CONNECTION: usize = 80;
-/// A credential plugin gets long enough for a person to finish a log-in that it starts.
-const PLUGIN_TIMEOUT: Duration = Duration::from_secs(120);
 const MIN_PING_TIME: Duration = Duration::from_secs(1);
 
 /// Makes connections that share one set of credentials.
 pub(crate) struct Connector {
     address: String,
-    tls: rustls::ClientConfig,
+    route: Arc<Route>,
+    keeper: Arc<Keeper>,
+}
+
+/// The way to the server, which is the same for every credential.
+struct Route {
     server_name: Option<ServerName<'static>>,
     dialer: Dialer,
     base: BaseUriLayer,
-    auth: Option<AuthLayer>,
-    token_file: Option<Arc<TokenFile>>,
     headers: ExtraHeadersLayer,
 }
 
@@ -73,53 +77,50 @@ impl hyper::rt::Timer for OnRuntime {
 impl Connector {
     /// Loads the certificates and gets the first credential. No connection is opened yet.
     pub async fn new(access: &Access) -> Result<Self> {
-        let access = access.clone();
-        let (sender, receiver) = oneshot::channel();
+        let config = &access.config;
+        let verifying = tls::verifying(config)?;
 
-        // A credential plugin blocks and may never return, so it runs on a thread that nobody joins.
-        std::thread::spawn(move || _ = sender.send(Self::prepare(access)));
-
-        let no_credential = || Error::cluster("the kubeconfig's credential plugin gave no credential within 2m");
-        match tokio::time::timeout(PLUGIN_TIMEOUT, receiver).await {
-            Ok(Ok(prepared)) => prepared,
-            Ok(Err(thread_died)) => Err(no_credential().with_source(thread_died)),
-            Err(elapsed) => Err(no_credential().with_source(elapsed)),
-        }
-    }
-
-    fn prepare(access: Access) -> Result<Self> {
-        // kube needs the process's TLS provider to be installed.
-        crate::credentials::crypto();
-
-        let address = access.address();
-        let mut config = access.config;
-
-        // The path is taken out of the configuration, so that kube does not read the file as well.
-        let token_file = match config.auth_info.token_file.take() {
-            Some(path) => Some(Arc::new(TokenFile::open(path.into())?)),
-            None => None,
+        let unusable = |error| Error::input("the kubeconfig's impersonation cannot be used").because(error);
+        let route = Route {
+            server_name: config.tls_server_name.clone().map(parse_server_name).transpose()?,
+            dialer: Dialer::new(config.proxy_url.as_ref())?,
+            base: config.base_uri_layer(),
+            headers: config.extra_headers_layer().map_err(unusable)?,
         };
 
-        // The credentials come first, since the TLS set-up runs the plugin too but hides its failure.
-        let auth = config.auth_layer().map_err(explain)?;
-        let tls = config.rustls_client_config().map_err(explain)?;
-
-        let server_name = config.tls_server_name.clone().map(parse_server_name).transpose()?;
-        let dialer = Dialer::new(config.proxy_url.as_ref())?;
-        let base = config.base_uri_layer();
-        let headers = config.extra_headers_layer().map_err(explain)?;
-        Ok(Self { address, tls, server_name, dialer, base, auth, token_file, headers })
+        let keeper = Keeper::new(Source::of(config).await?, verifying).await?;
+        Ok(Self { address: access.address(), route: Arc::new(route), keeper: Arc::new(keeper) })
     }
 
     /// Makes a client with connections of its own, enough for `concurrency` requests at once. `runtime` drives them.
     pub fn api(&self, concurrency: usize, patience: Patience, runtime: &Handle, context: &Context) -> Api {
         let executor = OnRuntime { runtime: runtime.clone(), halt: context.halt.clone() };
         let connections = concurrency.div_ceil(STREAMS_PER_CONNECTION);
-        let transports = (0..connections).map(|_| self.transport(patience, &executor)).collect();
-        Api::new(transports, self.address.clone(), patience, context.audit.clone())
+        let transports = (0..connections).map(|_| self.transport(patience, executor.clone(), context)).collect();
+
+        let authorizer = Authorizer { keeper: self.keeper.clone(), audit: context.audit.clone(), is_timed: true };
+        Api::new(transports, self.address.clone(), patience, context.audit.clone()).authorized_by(authorizer)
     }
 
-    fn transport(&self, patience: Patience, executor: &OnRuntime) -> Transport {
+    /// Sends each request with the grant among its extensions, over a connection that has that grant's certificate.
+    fn transport(&self, patience: Patience, executor: OnRuntime, context: &Context) -> Transport {
+        let route = self.route.clone();
+        let line = Arc::new(Line::new(move |tls| route.connect(tls, patience, &executor)));
+        self.keeper.serve(&line, context);
+
+        let keeper = self.keeper.clone();
+        Transport::new(tower::service_fn(move |mut request: Request<Full<Bytes>>| {
+            let grant = request.extensions_mut().remove::<Arc<Grant>>().unwrap_or_else(|| keeper.latest());
+            if let Some(authorization) = grant.header() {
+                request.headers_mut().insert(header::AUTHORIZATION, authorization.clone());
+            }
+            line.transport(&grant.tls).oneshot(request)
+        }))
+    }
+}
+
+impl Route {
+    fn connect(&self, tls: &ClientConfig, patience: Patience, executor: &OnRuntime) -> Transport {
         // A dead connection is given up by the time a request on it is, so that the retry gets a new one.
         let ping_time = MIN_PING_TIME.max(patience.request_timeout / 2);
         let client = Client::builder(executor.clone())
@@ -128,29 +129,19 @@ impl Connector {
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(ping_time)
             .http2_keep_alive_timeout(ping_time)
-            .build(self.tls_connector(&executor.runtime));
-
-        let token_file = self.token_file.clone();
-        let authorize = move |mut request: Request<Full<Bytes>>| {
-            if let Some(file) = &token_file {
-                request.headers_mut().insert(header::AUTHORIZATION, file.header());
-            }
-            request
-        };
+            .build(self.tls_connector(tls, &executor.runtime));
 
         let stack = ServiceBuilder::new()
             .map_response(|response: Response<Incoming>| response.map(|body| body.map_err(BoxError::from).boxed()))
             .layer(self.base.clone())
-            .option_layer(self.auth.as_ref())
             .layer(self.headers.clone())
-            .map_request(authorize)
             .map_err(BoxError::from)
             .service(client);
         Transport::new(stack)
     }
 
-    fn tls_connector(&self, runtime: &Handle) -> HttpsConnector<Dialer> {
-        let mut builder = HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_or_http();
+    fn tls_connector(&self, tls: &ClientConfig, runtime: &Handle) -> HttpsConnector<Dialer> {
+        let mut builder = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http();
         if let Some(name) = &self.server_name {
             builder = builder.with_server_name_resolver(FixedServerNameResolver::new(name.clone()));
         }
@@ -161,17 +152,4 @@ impl Connector {
 fn parse_server_name(name: String) -> Result<ServerName<'static>> {
     ServerName::try_from(name)
         .map_err(|error| Error::input("the kubeconfig's tls-server-name is not a host name").with_source(error))
-}
-
-/// Rewords an error of kube's. Most may hold a plugin's output or a part of a key, so they are not kept as the source.
-fn explain(error: kube::Error) -> Error {
-    let kube::Error::Auth(error) = error else {
-        return Error::input(format!("the kubeconfig cannot be used: {error}"));
-    };
-
-    let explained = Error::cluster(kubeconfig::describe_auth_error(&error));
-    match error {
-        AuthError::AuthExecStart(cause) => explained.with_source(cause),
-        _ => explained,
-    }
 }

@@ -3,10 +3,9 @@
 use std::{error::Error as StdError, fmt, sync::Arc, time::Duration};
 
 use http::{HeaderMap, StatusCode, header};
-use kube::client::AuthError;
 use tower::BoxError;
 
-use super::{call::Call, kubeconfig, redact};
+use super::{call::Call, redact, tls};
 use crate::{
     error::Error,
     input::{duration, excerpt},
@@ -146,13 +145,9 @@ impl Failure {
 
     /// The request or its answer did not get through.
     pub(super) fn transport(call: &Call, address: &str, error: BoxError) -> Self {
-        // This error may hold a plugin's output, so it is not kept as the source.
-        if let Some(auth_error) = chain(&*error).find_map(|cause| cause.downcast_ref::<AuthError>()) {
-            return Self::new(call, Kind::NoCredential, kubeconfig::describe_auth_error(auth_error));
-        }
-
         let root_cause = chain(&*error).last().unwrap_or(&*error).to_string();
-        let kind = if root_cause.contains("certificate") || root_cause.contains("Certificate") {
+        let refusal = tls::explain_refusal(&root_cause);
+        let kind = if refusal.is_some() {
             Kind::Certificate
         } else if chain(&*error).any(turns_request_away) {
             Kind::TurnedAway
@@ -160,8 +155,14 @@ impl Failure {
             Kind::Connection
         };
 
-        let message = format!("no answer from {address}: {root_cause}");
+        let message = format!("no answer from {address}: {}", refusal.unwrap_or(root_cause));
         Self { source: Some(error.into()), ..Self::new(call, kind, message) }
+    }
+
+    /// The request was not sent, or not sent again, since its credential could not be renewed.
+    pub(super) fn no_credential(call: &Call, error: Error) -> Self {
+        let failure = Self::new(call, Kind::NoCredential, error.to_string());
+        Self { source: Some(Arc::new(error)), ..failure }
     }
 
     pub(super) fn timed_out(call: &Call, address: &str, timeout: Duration) -> Self {
@@ -231,8 +232,13 @@ impl Failure {
 
     /// Whether the server may have stored the write although the attempt failed.
     pub fn may_have_acted(&self) -> bool {
+<<<<<<< Updated upstream
         let is_lasting_fault = self.is(500) && !self.is_transient;
         self.is_write && !is_lasting_fault && self.code.is_none_or(|code| code >= 500 || code == 408)
+=======
+        let was_sent = !matches!(self.kind, Kind::NoCredential | Kind::Certificate);
+        self.is_write && was_sent && self.code.is_none_or(|code| code >= 500 || code == 408)
+>>>>>>> Stashed changes
     }
 
     /// Marks the failure as transient, for a caller that knows more than the status says.
@@ -440,11 +446,5 @@ mod tests {
     fn an_error_leads_to_the_cause_of_a_broken_connection() {
         let error = Error::from(broken("connection reset"));
         assert!(chain(&error).any(|cause| cause.is::<io::Error>()));
-    }
-
-    #[test]
-    fn an_error_keeps_nothing_that_an_auth_provider_printed() {
-        let failure = Failure::transport(&create(), "https://server", AuthError::AuthExec("hunter2".into()).into());
-        assert!(!format!("{:?}", Error::from(failure)).contains("hunter2"));
     }
 }

@@ -1,16 +1,17 @@
 //! Requests to a Kubernetes API server, as raw bytes: connections, the one retry loop, lists and discovery.
 //!
-//! kube supplies the configuration and the credentials. Its default client is not used: it retries
+//! kube supplies the configuration's types. Its default client is not used: it retries
 //! in silence, speaks only HTTP/1.1 and has no deadline.
 //!
 //! This module owns all of the client's network I/O. It also reads the kubeconfig and runs its credential plugin. It
-//! reports to the run's audit, and knows nothing of groups or the state. Its two locks (discovery's cache and the token
-//! file) are never held across an `await`.
+//! reports to the run's audit, and knows nothing of groups or the state. Its locks (discovery's cache, the credential
+//! and the connections) are never held across an `await`.
 //!
 //! A server's message may quote a Secret, so logs show a failure only through [`Failure::class`].
 
 mod answer;
 mod auth;
+mod authorize;
 mod backoff;
 mod call;
 mod client;
@@ -18,6 +19,7 @@ mod connect;
 mod discovery;
 mod failure;
 mod kubeconfig;
+mod line;
 mod list;
 mod outcome;
 mod redact;
@@ -25,18 +27,17 @@ mod request_log;
 mod resource;
 mod retry;
 mod tls;
-mod token_file;
 mod tunnel;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use call::{Call, Patch};
-pub(crate) use client::{Answer, Api, Patience};
-#[cfg(test)]
-pub(crate) use client::{Body, Transport};
+pub(crate) use client::{Answer, Api, Exchange, Patience};
 pub(crate) use connect::Connector;
 pub(crate) use discovery::Discovery;
 pub(crate) use failure::Failure;
 pub(crate) use kubeconfig::Access;
+#[cfg(test)]
+pub(crate) use line::{Body, Transport};
 pub(crate) use list::{Metadata, OwnerReference, Query, WithMetadata};
 pub(crate) use outcome::uid_in;
 pub(crate) use resource::{Key, Resource};

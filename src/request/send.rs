@@ -14,9 +14,9 @@ use super::{
     write::Content,
 };
 use crate::{
-    api::{Call, Failure, Key, Retryable, retry, uid_in},
+    api::{Call, Exchange, Failure, Key, Retryable, retry, uid_in},
     context::{Context, joined},
-    error::Result,
+    error::{Error, Result},
     metrics::{Cause, Verb},
     state::{Answered, Attempted, Creation, Event, Outcome, RequestId, Sent, Stored},
 };
@@ -70,6 +70,13 @@ impl Sender<'_> {
     pub async fn send(&self, write: Write, permit: &Permit) -> Delivery {
         let Requests { context, tracker, limits, .. } = self.requests;
         let Write { route, key, content, unlikely } = write;
+
+        // The clocks have not started yet, so this wait is the generator's lag and not the cluster's latency.
+        if let Some(waiting) = self.requests.api.credential_wait() {
+            let Some(()) = self.stop.run_until_cancelled(waiting).await else {
+                return Delivery { cause: None, result: Err(Error::interrupted()) };
+            };
+        }
 
         let Unpacked { payload, waited } = match self.unpack(content).await {
             Ok(Some(unpacked)) => unpacked,
@@ -219,11 +226,13 @@ impl Attempts<'_> {
     ) -> Result<Result<Outcome>, Failure> {
         let Requests { context, tracker, api, .. } = self.sender.requests;
 
-        let sent = context.clock.now();
-        let answer = api.send(call).await;
+        let id = self.id;
+        let post = |Exchange { took, succeeded }| {
+            let answered = context.clock.now();
+            tracker.post(Event::Attempted(Attempted { id, sent: answered.saturating_sub(took), answered, succeeded }));
+        };
+        let answer = api.send_measured(call, post).await;
         self.last_answer = context.clock.now();
-        let attempted = Attempted { id: self.id, sent, answered: self.last_answer, succeeded: answer.is_ok() };
-        tracker.post(Event::Attempted(attempted));
 
         if self.verb == Verb::Create {
             match &answer {

@@ -64,7 +64,7 @@ impl Connection {
         }
 
         let connector = Connector::new(cluster.access()).await?;
-        let mut control = connector.api(1, limits.patience(), &context.background, context);
+        let mut control = connector.api(1, limits.patience(), &context.background, context).untimed();
         control.patience = FIRST_CONTACT;
         let first_contact = control.warm_up().await;
         let version = first_contact.map_err(|failure| Error::from(failure).at(cannot_reach(cluster)))?;
@@ -143,7 +143,7 @@ impl Connection {
         let context = &self.context;
         let connect = || self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context);
         let api = connect();
-        let lease_api = connect();
+        let lease_api = connect().untimed();
         tokio::try_join!(api.warm_up(), lease_api.warm_up())?;
 
         let nodes = self.watches.follow(&Resource::nodes()).await?;
