@@ -1,5 +1,7 @@
 //! `kwok-sim render`: prints what `scale` would create, without a cluster.
 
+use std::collections::HashSet;
+
 use clap::{Args, ValueEnum};
 use serde_json::Value;
 
@@ -9,6 +11,7 @@ use super::{
     group::{GroupFlags, GroupRequest},
 };
 use crate::{
+    context::Audit,
     error::{Error, Result},
     input::{controls::escape_json, yaml::to_yaml},
     template::{Blueprint, Stamp},
@@ -70,8 +73,12 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     if CLUSTER_SCOPED.contains(&blueprint.object_kind.as_str()) {
         blueprint.group.namespace = None;
     }
-    let real_nodes = flags.allow_real_nodes.then(Default::default);
-    blueprint.stamp = Stamp { run_id: None, seed: 1, real_nodes };
+    blueprint.stamp = Stamp { seed: 1, ..Stamp::default() };
+    if flags.allow_real_nodes {
+        // The audit shows each warning once, however many members raise it.
+        let audit = Audit::new(console.warnings());
+        blueprint.stamp.keep_apart_from(HashSet::new(), move |warning| audit.warn(warning));
+    }
 
     let serials = 0..flags.group.replicas as u64;
     blueprint.rehearse(serials.clone(), &parameters)?;

@@ -94,7 +94,8 @@ impl Connection {
 
         let real_nodes = connection.find_real_nodes(allow_real_nodes).await?;
         if allow_real_nodes {
-            connection.stamp.real_nodes = Some(Arc::new(real_nodes));
+            let audit = context.audit.clone();
+            connection.stamp.keep_apart_from(real_nodes, move |warning| audit.warn(warning));
         } else {
             refuse_real_nodes(&real_nodes)?;
         }

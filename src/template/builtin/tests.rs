@@ -1,7 +1,5 @@
 //! The objects that the built-in kinds make, and the parameters that they refuse.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use crate::{
@@ -30,7 +28,9 @@ fn second_node(parameters: Value) -> Value {
 }
 
 fn beside_a_real_node() -> Stamp {
-    Stamp { real_nodes: Some(Arc::new(["metal".to_owned()].into())), ..Stamp::default() }
+    let mut stamp = Stamp::default();
+    stamp.keep_apart_from(["metal".to_owned()].into(), drop);
+    stamp
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! What every object gets, whatever its template says: the run's label, and what keeps fake pods off real nodes.
 
+mod pod_templates;
+#[cfg(test)]
+mod tests;
+
 use std::{collections::HashSet, sync::Arc};
 
 use serde_json::{Value, json};
@@ -17,10 +21,21 @@ pub(crate) struct Stamp {
     /// The seed of a template's random functions.
     pub seed: u64,
     /// The real nodes of a cluster that may have some. Fake pods and real nodes are then kept apart.
-    pub real_nodes: Option<Arc<HashSet<String>>>,
+    pub real_nodes: Option<Arc<RealNodes>>,
+}
+
+pub(crate) struct RealNodes {
+    names: HashSet<String>,
+    /// Hears of what could harm them. It hears the same warning again for each object of a kind.
+    warn: Box<dyn Fn(String) + Send + Sync>,
 }
 
 impl Stamp {
+    /// Keeps fake nodes and pods apart from the real nodes with these names. `warn` hears where that may fail.
+    pub fn keep_apart_from(&mut self, names: HashSet<String>, warn: impl Fn(String) + Send + Sync + 'static) {
+        self.real_nodes = Some(Arc::new(RealNodes { names, warn: Box::new(warn) }));
+    }
+
     /// Stamps the object and the pod templates in it, and then checks the object's labels and annotations.
     pub fn apply(&self, object: &mut Object) -> Result<()> {
         if has_type(object, "v1", "Node") {
@@ -37,12 +52,15 @@ impl Stamp {
             set_annotation(node, FAKE_NODE_KEY, FAKE)?;
         }
 
-        // Fake pods select the label, and the taint keeps real pods away.
-        if self.real_nodes.is_some() {
-            set_label(node, FAKE_NODE_KEY, FAKE)?;
-            let taint = json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"});
-            add_unless_listed(map_at(node, "spec")?, "taints", taint)?;
+        if self.real_nodes.is_none() {
+            return Ok(());
         }
+
+        // Fake pods select the label, and the taint keeps real pods away.
+        set_label(node, FAKE_NODE_KEY, FAKE)?;
+        let spec = map_at(node, "spec")?;
+        add_unless_listed(spec, "taints", json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"}))?;
+
         Ok(())
     }
 
@@ -51,26 +69,24 @@ impl Stamp {
         set_label(object, RUN_LABEL, run_id)
     }
 
-    /// Finds pods and pod templates by their shape, so that those of custom resources count too.
     fn stamp_pods(&self, object: &mut Object) -> Result<()> {
-        let is_pod = object.get("spec").is_some_and(|spec| spec["containers"].is_array());
-        if is_pod {
-            self.add_run_label(object)?;
-            return self.confine_to_fake_nodes(map_at(object, "spec")?);
+        let findings = pod_templates::find(object);
+
+        for path in &findings.templates {
+            let Some(template) = path.follow(object) else { continue };
+            self.add_run_label(template)?;
+            self.confine_to_fake_nodes(map_at(template, "spec")?)?;
         }
 
-        for (key, value) in object {
-            if key == "metadata" {
-                continue;
-            }
-
-            let children = match value {
-                Value::Array(items) => items.as_mut_slice(),
-                single => std::slice::from_mut(single),
-            };
-            for child in children.iter_mut().filter_map(Value::as_object_mut) {
-                self.stamp_pods(child)?;
-            }
+        if let Some(real_nodes) = &self.real_nodes
+            && let Some(field) = findings.doubtful
+        {
+            let kind = object.get("kind").and_then(Value::as_str).unwrap_or_default().escape_debug();
+            (real_nodes.warn)(format!(
+                "the {kind} has {field}, which is not taken for a pod template and is sent as written; \
+                 pods that are made from it may land on real nodes, \
+                 unless you give them a nodeSelector and a toleration for {FAKE_NODE_KEY}={FAKE}"
+            ));
         }
         Ok(())
     }
@@ -79,7 +95,7 @@ impl Stamp {
         let Some(real_nodes) = &self.real_nodes else { return Ok(()) };
 
         if let Some(Value::String(node)) = pod_spec.get("nodeName")
-            && real_nodes.contains(node)
+            && real_nodes.names.contains(node)
         {
             return Err(Error::input(format!("nodeName {node:?} is a real node")));
         }
