@@ -54,8 +54,13 @@ fn kwok_folder() -> Option<PathBuf> {
 }
 
 impl GroupFlags {
-    pub fn request(&self) -> Result<GroupRequest> {
-        let kind = self.catalog()?.kind(&self.kind)?;
+    pub fn request(&self, allow_real_nodes: bool) -> Result<GroupRequest> {
+        let mut catalog = self.catalog()?;
+        if allow_real_nodes {
+            catalog.adapt_to_real_nodes();
+        }
+
+        let kind = catalog.kind(&self.kind)?;
         let parameters = self.parameters(&kind).map_err(|error| error.at("--param"))?;
 
         let mut name = GroupName::parse(self.group.as_ref().unwrap_or(&self.kind));

@@ -54,7 +54,7 @@ impl Flags {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let GroupRequest { kind, name, mut parameters } = flags.group.request()?;
+    let GroupRequest { kind, name, mut parameters } = flags.group.request(flags.cluster.allow_real_nodes)?;
     let replicas = flags.group.replicas;
     let limits = flags.limits();
 

@@ -132,11 +132,16 @@ async fn run_script(
     transcript: &Arc<Mutex<Transcript>>,
     start: Starter,
 ) -> Result<()> {
+    let mut catalog = settings.catalog.clone();
+    if settings.allow_real_nodes {
+        catalog.adapt_to_real_nodes();
+    }
+
     let setup = script::Setup {
         scenario: settings.scenario.clone(),
         arguments: settings.arguments.clone(),
         seed: settings.seed,
-        catalog: settings.catalog.clone(),
+        catalog,
         functions: settings.functions.clone(),
         surroundings,
         context: context.clone(),

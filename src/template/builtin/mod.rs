@@ -7,14 +7,14 @@ mod tests;
 pub(super) use check::check;
 use serde_json::{Value, json};
 
-use super::{Kind, parameters::merge};
+use super::{Catalog, Kind, parameters::merge};
 
 /// Sets the variable `pod_spec`. It goes before each template that has pods.
 const POD_SPEC: &str = include_str!("pod-spec.j2");
 
 pub(super) fn kinds() -> [Kind; 10] {
     [
-        node(),
+        node("10.0.0.0/24"),
         workload("deployment", "Deployment"),
         workload("replicaset", "ReplicaSet"),
         workload("statefulset", "StatefulSet"),
@@ -27,6 +27,17 @@ pub(super) fn kinds() -> [Kind; 10] {
     ]
 }
 
+impl Catalog {
+    /// Takes the default `podCIDR` from the built-in node. A kind of the user's that has replaced it stays as it is.
+    ///
+    /// A kube-controller-manager that allocates ranges cannot start while a node has one outside the cluster's.
+    pub fn adapt_to_real_nodes(&mut self) {
+        if self.kinds.get("node").is_some_and(|kind| kind.is_builtin) {
+            self.add([node("")]);
+        }
+    }
+}
+
 /// Makes a kind that takes `labels` and `annotations` besides the parameters in `defaults`.
 fn builtin(name: &str, source: &str, mut defaults: Value) -> Kind {
     merge(&mut defaults, json!({"labels": {}, "annotations": {}}));
@@ -35,12 +46,12 @@ fn builtin(name: &str, source: &str, mut defaults: Value) -> Kind {
     Kind { defaults, is_builtin: true, ..kind }
 }
 
-fn node() -> Kind {
+fn node(pod_range: &str) -> Kind {
     let defaults = json!({
         "allocatable": {"cpu": 32, "memory": "256Gi", "pods": 110},
         "capacity": {},
         "nodeInfo": {"architecture": "amd64", "operatingSystem": "linux"},
-        "podCIDR": "10.0.0.0/24",
+        "podCIDR": pod_range,
         "podCIDRs": [],
         "nodeIPs": [],
         "taints": [],

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     error::Result,
     names::{FAKE_NODE_KEY, GROUP_LABEL, RUN_LABEL},
-    template::{Blueprint, Catalog, Edit, GroupName, Stamp},
+    template::{Blueprint, Catalog, Edit, GroupName, Kind, Stamp},
 };
 
 /// The first two members of a group named `web`.
@@ -87,6 +87,15 @@ fn beside_real_nodes_fake_ones_are_tainted_and_pods_select_them() {
     assert_eq!(node["spec"]["taints"][0]["key"], pod["spec"]["tolerations"][0]["key"]);
     assert_eq!(node["metadata"]["labels"][FAKE_NODE_KEY], pod["spec"]["nodeSelector"][FAKE_NODE_KEY]);
     assert_eq!(pod["spec"]["nodeSelector"][FAKE_NODE_KEY], "fake");
+}
+
+#[test]
+fn a_node_kind_of_the_users_own_is_not_adapted_to_real_nodes() {
+    let mut catalog = Catalog::builtin();
+    catalog.add([Kind::from_jinja("node", "node.j2", "kind: Node").unwrap()]);
+
+    catalog.adapt_to_real_nodes();
+    assert_eq!(catalog.kind("node").unwrap().source, "kind: Node");
 }
 
 #[test]

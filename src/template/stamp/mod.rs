@@ -15,6 +15,11 @@ use crate::{
     names::{FAKE, FAKE_NODE_KEY, RUN_LABEL},
 };
 
+/// Cloud providers send a load balancer's traffic to every node that lacks this label.
+const NO_LOAD_BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const POD_RANGE_WARNING: &str = "a fake node has a podCIDR, which its pods do not use beside real nodes; \
+    a kube-controller-manager that allocates ranges cannot start while one lies outside its --cluster-cidr";
+
 #[derive(Clone, Default)]
 pub(crate) struct Stamp {
     pub run_id: Option<String>,
@@ -52,15 +57,17 @@ impl Stamp {
             set_annotation(node, FAKE_NODE_KEY, FAKE)?;
         }
 
-        if self.real_nodes.is_none() {
-            return Ok(());
-        }
+        let Some(real_nodes) = &self.real_nodes else { return Ok(()) };
 
         // Fake pods select the label, and the taint keeps real pods away.
         set_label(node, FAKE_NODE_KEY, FAKE)?;
+        set_label(node, NO_LOAD_BALANCERS_LABEL, "true")?;
         let spec = map_at(node, "spec")?;
         add_unless_listed(spec, "taints", json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"}))?;
 
+        if has_pod_range(spec) {
+            (real_nodes.warn)(POD_RANGE_WARNING.to_owned());
+        }
         Ok(())
     }
 
@@ -104,6 +111,12 @@ impl Stamp {
         let toleration = json!({"key": FAKE_NODE_KEY, "operator": "Exists", "effect": "NoSchedule"});
         add_unless_listed(pod_spec, "tolerations", toleration)
     }
+}
+
+fn has_pod_range(node_spec: &Object) -> bool {
+    let single = node_spec.get("podCIDR").and_then(Value::as_str);
+    let several = node_spec.get("podCIDRs").and_then(Value::as_array);
+    single.is_some_and(|range| !range.is_empty()) || several.is_some_and(|ranges| !ranges.is_empty())
 }
 
 /// Adds a taint or a toleration to the list at `field`, unless one with its key and effect is there.

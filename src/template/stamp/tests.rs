@@ -181,3 +181,25 @@ fn a_workload_without_a_template_is_warned_of_until_it_selects_fake_nodes() {
         assert!(warnings.is_empty(), "{warnings:?}");
     }
 }
+
+#[test]
+fn a_node_is_excluded_from_load_balancers_only_beside_real_nodes() {
+    let mut node = json!({"apiVersion": "v1", "kind": "Node"});
+    let beside_real_nodes = stamp_beside_real_nodes(node.clone()).object;
+    Stamp::default().apply(node.as_object_mut().unwrap()).unwrap();
+
+    assert_eq!(beside_real_nodes["metadata"]["labels"][NO_LOAD_BALANCERS_LABEL], "true");
+    assert_eq!(node["metadata"]["labels"][NO_LOAD_BALANCERS_LABEL], Value::Null);
+}
+
+#[test]
+fn a_pod_range_beside_real_nodes_is_kept_and_warned_of() {
+    for spec in [json!({"podCIDR": "10.0.0.0/24"}), json!({"podCIDRs": ["10.0.0.0/24"]})] {
+        let Stamped { mut object, warnings } =
+            stamp_beside_real_nodes(object_with("v1", "Node", "/spec", spec.clone()));
+
+        object["spec"].as_object_mut().unwrap().remove("taints");
+        assert_eq!(object["spec"], spec);
+        assert!(warnings[0].contains("--cluster-cidr"), "{warnings:?}");
+    }
+}
