@@ -2,10 +2,10 @@
 
 use std::{
     collections::HashSet,
-    net::{IpAddr, Ipv4Addr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 
 use crate::template::add_to_ip;
 
@@ -15,6 +15,57 @@ const RESERVED_AT_START: i64 = 2;
 const RESERVED_AT_END: i64 = 1;
 /// Only the start of a larger range is used, so that an IPv6 range's size fits an integer.
 const MAX_HOST_BITS: u8 = 24;
+
+/// This range is for pods whose node has no range, or a full one.
+const SPARE: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(100, 64, 0, 0)), 10);
+/// RFC 2544 sets this range aside for benchmarks. Real clusters have pods in the private ranges, in [`SPARE`] and in
+/// 240.0.0.0/4, and kube-apiserver refuses loopback and link-local addresses as endpoints.
+const UNROUTED_V4: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(198, 18, 0, 0)), 15);
+/// RFC 5180 sets this range aside for benchmarks.
+const UNROUTED_V6: IpNet = IpNet::new_assert(IpAddr::V6(Ipv6Addr::new(0x2001, 2, 0, 0, 0, 0, 0, 0)), 48);
+
+/// The addresses that belong to no node.
+pub(super) struct SharedPools {
+    ipv4: Pool,
+    ipv6: Pool,
+    /// A real network may route a node's ranges, so they say only which address families its pods have.
+    replaces_node_ranges: bool,
+}
+
+impl SharedPools {
+    pub fn new(is_beside_real_nodes: bool) -> Self {
+        let ipv4 = if is_beside_real_nodes { UNROUTED_V4 } else { SPARE };
+        Self { ipv4: Pool::new(ipv4), ipv6: Pool::new(UNROUTED_V6), replaces_node_ranges: is_beside_real_nodes }
+    }
+
+    /// Takes a pod's addresses: one for each of its node's ranges, or else a shared one. It is empty if all are in use.
+    pub fn take(&mut self, node_pools: &mut [Pool]) -> Vec<IpAddr> {
+        let mut addresses = Vec::with_capacity(node_pools.len().max(1));
+        for node_pool in node_pools {
+            let pool = match node_pool.range {
+                _ if !self.replaces_node_ranges => node_pool,
+                IpNet::V4(_) => &mut self.ipv4,
+                IpNet::V6(_) => &mut self.ipv6,
+            };
+            addresses.extend(pool.take());
+        }
+
+        if addresses.is_empty() {
+            addresses.extend(self.ipv4.take());
+        }
+        addresses
+    }
+
+    pub fn keep(&mut self, address: IpAddr) {
+        self.ipv4.keep(address);
+        self.ipv6.keep(address);
+    }
+
+    pub fn give_back(&mut self, addresses: &[IpAddr]) {
+        self.ipv4.give_back(addresses);
+        self.ipv6.give_back(addresses);
+    }
+}
 
 /// Hands out the addresses of one range in turn.
 pub(super) struct Pool {
@@ -33,13 +84,8 @@ impl Pool {
         Self { range, size: usable.max(0), cursor: 0, in_use: HashSet::new() }
     }
 
-    /// The pool for pods whose node has no range, or a full one.
-    pub fn spare() -> Self {
-        Self::new(Ipv4Net::new_assert(Ipv4Addr::new(100, 64, 0, 0), 10).into())
-    }
-
     /// Returns the next free address, or `None` if all are in use.
-    pub fn take(&mut self) -> Option<IpAddr> {
+    fn take(&mut self) -> Option<IpAddr> {
         while (self.in_use.len() as i64) < self.size {
             let address = add_to_ip(self.range.network(), RESERVED_AT_START + self.cursor).ok()?;
             self.cursor = (self.cursor + 1) % self.size;
@@ -95,6 +141,27 @@ mod tests {
 
         pool.give_back(&[taken[1]]);
         assert_eq!(take_all(&mut pool), [taken[1]]);
+    }
+
+    /// The addresses of the first pod on a node with these ranges.
+    fn first_addresses(is_beside_real_nodes: bool, ranges: &[&str]) -> Vec<String> {
+        let mut node_pools: Vec<_> = ranges.iter().map(|range| pool(range)).collect();
+        let taken = SharedPools::new(is_beside_real_nodes).take(&mut node_pools);
+        taken.iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn a_pod_has_addresses_from_its_nodes_ranges_or_else_a_spare_one() {
+        assert_eq!(first_addresses(false, &["10.0.7.0/24", "fd00::/64"]), ["10.0.7.2", "fd00::2"]);
+        assert_eq!(first_addresses(false, &["10.0.7.1/32"]), ["100.64.0.2"]);
+        assert_eq!(first_addresses(false, &[]), ["100.64.0.2"]);
+    }
+
+    #[test]
+    fn beside_real_nodes_a_nodes_ranges_decide_only_the_address_families() {
+        assert_eq!(first_addresses(true, &[]), ["198.18.0.2"]);
+        assert_eq!(first_addresses(true, &["10.244.1.0/24"]), ["198.18.0.2"]);
+        assert_eq!(first_addresses(true, &["fd00::/64", "10.244.1.0/24"]), ["2001:2::2", "198.18.0.2"]);
     }
 
     #[test]

@@ -50,6 +50,8 @@ pub(crate) struct Setup {
     pub run_id: Option<String>,
     /// Someone else runs the cluster, so it may have a kubelet of its own.
     pub is_on_shared_cluster: bool,
+    /// The cluster may have real nodes, and real clients that dial the addresses of pods.
+    pub is_beside_real_nodes: bool,
     pub behaviour: Behaviour,
     pub seed: u64,
 }
@@ -125,7 +127,7 @@ struct Driver {
     /// Holds every bound pod, driven or not, since a node may be seen later than its pods.
     pods: HashMap<Key, Box<pod::HostedPod>>,
     pods_by_node: HashMap<Key, HashSet<Key>>,
-    spare_addresses: addresses::Pool,
+    shared_addresses: addresses::SharedPools,
     /// The earliest alarm is on top.
     alarms: BinaryHeap<Reverse<Alarm>>,
     writes: JoinSet<Result<Written>>,
@@ -143,11 +145,11 @@ impl Driver {
     fn new(setup: Setup, stop: CancellationToken) -> Self {
         Self {
             leases: Arc::new(lease::Leases::new(&setup)),
+            shared_addresses: addresses::SharedPools::new(setup.is_beside_real_nodes),
             setup,
             nodes: HashMap::new(),
             pods: HashMap::new(),
             pods_by_node: HashMap::new(),
-            spare_addresses: addresses::Pool::spare(),
             alarms: BinaryHeap::new(),
             writes: JoinSet::new(),
             queue: queue::QueueAccount::default(),

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
     Alarm, Driver, Setup,
-    addresses::Pool,
+    addresses::SharedPools,
     behaviour::Fate,
     node::DrivenNode,
     status::{self, Outcome, Start},
@@ -51,11 +51,17 @@ impl HostedPod {
     }
 
     /// Takes over an address and a phase that another kubelet, or an earlier one, has given the pod.
-    fn adopt_reported_status(&mut self, pod: BoundPod<'_>, node: &mut DrivenNode, spare: &mut Pool, setup: &Setup) {
+    fn adopt_reported_status(
+        &mut self,
+        pod: BoundPod<'_>,
+        node: &mut DrivenNode,
+        shared: &mut SharedPools,
+        setup: &Setup,
+    ) {
         if self.addresses.is_empty()
             && let Some(address) = pod.detail.address
         {
-            self.keep_address(address, node, spare);
+            self.keep_address(address, node, shared);
         }
 
         let was_started_by_other = self.phase == PodPhase::Pending && pod.detail.phase == PodPhase::Running;
@@ -71,25 +77,20 @@ impl HostedPod {
     }
 
     /// Reserves the address that the pod had before this kubelet saw it.
-    fn keep_address(&mut self, address: IpAddr, node: &mut DrivenNode, spare: &mut Pool) {
+    fn keep_address(&mut self, address: IpAddr, node: &mut DrivenNode, shared: &mut SharedPools) {
         for pool in &mut node.pools {
             pool.keep(address);
         }
-        spare.keep(address);
+        shared.keep(address);
         self.addresses.push(address);
     }
 
-    /// Gives the pod its node's address, or one from each of the node's ranges, or else a spare one.
-    fn take_addresses(&mut self, is_on_host_network: bool, node: &mut DrivenNode, spare: &mut Pool) {
+    /// Gives the pod its node's address if it is on the host's network, and else addresses of its own.
+    fn take_addresses(&mut self, is_on_host_network: bool, node: &mut DrivenNode, shared: &mut SharedPools) {
         self.addresses = match node.address {
             Some(address) if is_on_host_network => vec![address],
-            _ => node.pools.iter_mut().filter_map(Pool::take).collect(),
+            _ => shared.take(&mut node.pools),
         };
-        self.addresses.shrink_to_fit();
-
-        if self.addresses.is_empty() {
-            self.addresses.extend(spare.take());
-        }
     }
 
     /// Whether the pod has lost its readiness at a version for which no status has been sent.
@@ -167,13 +168,13 @@ impl Driver {
         if pod.object.is_terminating() {
             return self.complete_deletion(state, pod, is_driven, since);
         }
-        if is_driven {
-            return self.advance(pod, since);
+        if !is_driven {
+            hosted.due = None;
+            self.check_node_is_own(state, pod);
+            return None;
         }
 
-        hosted.due = None;
-        self.check_node_is_own(state, pod);
-        None
+        self.advance(pod, since)
     }
 
     /// The delete without a grace period, by which a kubelet says that the pod's containers have stopped.
@@ -222,7 +223,7 @@ impl Driver {
 
         let hosted = self.pods.get_mut(&pod.object.key)?;
         let node = self.nodes.get_mut(&hosted.node)?;
-        hosted.adopt_reported_status(pod, node, &mut self.spare_addresses, &self.setup);
+        hosted.adopt_reported_status(pod, node, &mut self.shared_addresses, &self.setup);
 
         if hosted.needs_healing(pod) {
             hosted.healed_version = pod.object.version;
@@ -251,7 +252,10 @@ impl Driver {
         };
         hosted.enter(if outcome == Outcome::Running { PodPhase::Running } else { PodPhase::Finished });
         if hosted.addresses.is_empty() {
-            hosted.take_addresses(pod.detail.spec.host_network, node, &mut self.spare_addresses);
+            hosted.take_addresses(pod.detail.spec.host_network, node, &mut self.shared_addresses);
+        }
+        if hosted.addresses.is_empty() {
+            self.setup.context.audit.warn("the fake kubelet has run out of addresses, so some pods have none");
         }
 
         let start = is_start.then_some(Start { pod_addresses: &hosted.addresses, host_address: node.address });
@@ -283,7 +287,7 @@ impl Driver {
                 pool.give_back(&hosted.addresses);
             }
         }
-        self.spare_addresses.give_back(&hosted.addresses);
+        self.shared_addresses.give_back(&hosted.addresses);
 
         let Some(pods_of_node) = self.pods_by_node.get_mut(&hosted.node) else { return };
         pods_of_node.remove(key);

@@ -159,6 +159,7 @@ impl Connection {
             pods,
             run_id: self.stamp.run_id.clone(),
             is_on_shared_cluster: self.is_shared,
+            is_beside_real_nodes: self.stamp.real_nodes.is_some(),
             behaviour,
             seed: self.stamp.seed,
         };
