@@ -1,5 +1,7 @@
 //! A kubelet for fake nodes: they become Ready and stay so, and their pods run and finish deleting.
 //!
+//! Beside real nodes, it starts only pods that are meant for fake nodes, and gives them addresses that nothing routes.
+//!
 //! It works from a set of changed keys, so it can fall behind without losing anything.
 //!
 //! One task on the `background` thread, the driver, owns all that the kubelet remembers, so the module has no lock of
@@ -8,6 +10,7 @@
 
 mod addresses;
 mod behaviour;
+mod guest;
 mod lease;
 mod node;
 mod pod;
@@ -132,6 +135,7 @@ struct Driver {
     alarms: BinaryHeap<Reverse<Alarm>>,
     writes: JoinSet<Result<Written>>,
     queue: queue::QueueAccount,
+    warned: guest::Warned,
     other_runs: HashMap<Arc<str>, OtherRun>,
     /// Each task returns the id of another run once that run is absent.
     ending_runs: JoinSet<Result<Arc<str>>>,
@@ -153,6 +157,7 @@ impl Driver {
             alarms: BinaryHeap::new(),
             writes: JoinSet::new(),
             queue: queue::QueueAccount::default(),
+            warned: guest::Warned::default(),
             other_runs: HashMap::new(),
             ending_runs: JoinSet::new(),
             renewals: TaskTracker::new(),

@@ -171,9 +171,14 @@ impl Driver {
         if !is_driven {
             hosted.due = None;
             self.check_node_is_own(state, pod);
+            self.warn_if_escaped(state, pod.object, pod.node);
             return None;
         }
 
+        if self.must_leave_pending(state, pod.object) {
+            self.warn_of_pending_pod(pod.object, pod.node);
+            return None;
+        }
         self.advance(pod, since)
     }
 

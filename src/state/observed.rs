@@ -203,6 +203,8 @@ pub(crate) struct PodSpec {
     pub init_containers: Vec<Container>,
     pub readiness_gates: Vec<String>,
     pub host_network: bool,
+    /// It selects the label of fake nodes and tolerates their taint by name, as every pod does that is held to them.
+    pub asks_for_fake_node: bool,
     pub restarts: bool,
     pub controller_kind: Option<String>,
 }

@@ -216,6 +216,8 @@ impl Owners {
 
         for (key, sights) in adopted {
             tables[self.pods].update(&key, |record| record.root_owner = Some(root.clone()));
+            // What the kubelet does about a pod can depend on its root owner.
+            tables[self.pods].queue_again(&key);
             if let Some(root_cause) = root_cause {
                 self.time_arrival(&key, sights, root_cause, tables, metrics);
             }

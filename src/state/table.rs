@@ -230,6 +230,11 @@ impl Table {
         }
     }
 
+    /// Queues an object of which more is known, though the watch has shown no change to it.
+    pub(super) fn queue_again(&mut self, key: &Key) {
+        self.note_change(key, self.last_change);
+    }
+
     /// Changes a record, and keeps the index and the counts in step with it.
     ///
     /// A missing record is added first, and one that has nothing left to say is dropped afterwards.

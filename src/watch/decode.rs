@@ -287,6 +287,7 @@ impl Decoder {
 fn kept_spec(spec: fields::PodSpec<'_>, owners: Vec<fields::Owner>) -> PodSpec {
     let controller = owners.into_iter().find(|owner| owner.controller);
     PodSpec {
+        asks_for_fake_node: spec.asks_for_fake_node(),
         containers: spec.containers,
         init_containers: spec.init_containers,
         readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),

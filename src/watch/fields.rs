@@ -6,7 +6,10 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::state::Container;
+use crate::{
+    names::{FAKE, FAKE_NODE_KEY},
+    state::Container,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>, 'de: 'a")]
@@ -129,6 +132,30 @@ pub(super) struct PodSpec<'a> {
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub readiness_gates: Vec<ReadinessGate>,
+    pub node_selector: Option<NodeSelector>,
+    #[serde(borrow)]
+    pub tolerations: Option<Vec<Toleration<'a>>>,
+}
+
+impl PodSpec<'_> {
+    pub fn asks_for_fake_node(&self) -> bool {
+        let selected = self.node_selector.as_ref().and_then(|selector| selector.node.as_deref());
+        let mut tolerations = self.tolerations.iter().flatten();
+        selected == Some(FAKE) && tolerations.any(|toleration| toleration.key == FAKE_NODE_KEY)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct NodeSelector {
+    #[serde(rename = "kwok.x-k8s.io/node")]
+    node: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Toleration<'a> {
+    #[serde(borrow)]
+    key: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]

@@ -14,6 +14,7 @@ mod logs;
 mod manual;
 mod nodegroup;
 mod real;
+mod real_nodes;
 mod refusals;
 mod render;
 mod reports;
