@@ -232,13 +232,9 @@ impl Failure {
 
     /// Whether the server may have stored the write although the attempt failed.
     pub fn may_have_acted(&self) -> bool {
-<<<<<<< Updated upstream
         let is_lasting_fault = self.is(500) && !self.is_transient;
-        self.is_write && !is_lasting_fault && self.code.is_none_or(|code| code >= 500 || code == 408)
-=======
         let was_sent = !matches!(self.kind, Kind::NoCredential | Kind::Certificate);
-        self.is_write && was_sent && self.code.is_none_or(|code| code >= 500 || code == 408)
->>>>>>> Stashed changes
+        self.is_write && was_sent && !is_lasting_fault && self.code.is_none_or(|code| code >= 500 || code == 408)
     }
 
     /// Marks the failure as transient, for a caller that knows more than the status says.
