@@ -49,7 +49,7 @@ impl Sweeper {
     /// Takes those that must stay out of `objects`, and notes why.
     pub(super) async fn spare_those_in_use(&self, resource: &Resource, objects: &mut Vec<Own>) -> Result<(), Failure> {
         let stage = Stage::of(resource);
-        if stage < Stage::Namespaces {
+        if !matches!(stage, Stage::Namespaces | Stage::Accounts | Stage::Definitions) {
             return Ok(());
         }
 

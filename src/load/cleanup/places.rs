@@ -17,6 +17,8 @@ pub(super) enum Stage {
     /// A namespace that stays keeps its account, so the namespace is judged first.
     Accounts,
     Definitions,
+    /// An operator may need these to remove its finalizers, and the run to delete all the rest.
+    Rights,
 }
 
 impl Stage {
@@ -27,6 +29,7 @@ impl Stage {
             ("", "serviceaccounts") => Self::Accounts,
             ("", "namespaces") => Self::Namespaces,
             ("coordination.k8s.io", _) => Self::Leases,
+            ("rbac.authorization.k8s.io", _) => Self::Rights,
             ("apiextensions.k8s.io", _) => Self::Definitions,
             ("", "persistentvolumeclaims" | "persistentvolumes" | "endpoints")
             | ("discovery.k8s.io", _)

@@ -1,5 +1,8 @@
 //! Finalizers, refusals and broken APIs hold up only what they must.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use rustix::process::Signal;
 
 use super::{WIDGETS, hold};
@@ -56,4 +59,23 @@ fn an_api_that_is_down_keeps_a_namespace_and_nothing_else() {
     Folder::new().kwok_sim(&proxy.flags(&["clean"])).exits(0).says("policy/v1 is unavailable").prints("1 namespaces");
     Folder::new().kwok_sim(&served.flags(&["clean", "--all"])).exits(0);
     served.kubectl.assert_clean();
+}
+
+#[test]
+fn roles_are_deleted_after_the_objects_that_may_need_them() {
+    let cluster = kwok_sim::Cluster::embedded().unwrap();
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let proxy = Proxy::start(cluster.kubeconfig_path(), {
+        let requests = requests.clone();
+        move |line, _| {
+            requests.lock().push(line.to_owned());
+            None
+        }
+    });
+
+    let role = "apply { apiVersion = 'rbac.authorization.k8s.io/v1', kind = 'ClusterRole', metadata = { name = 'r' } }";
+    run(&format!("{role} scale('pod', 'own/p', 1)"), &proxy.flags(&[])).exits(0);
+
+    let last_delete = requests.lock().iter().rfind(|line| line.starts_with("DELETE")).cloned().unwrap();
+    assert!(last_delete.ends_with("/clusterroles/r"), "{last_delete}");
 }
