@@ -110,6 +110,18 @@ fn an_object_whose_create_was_never_answered_is_removed() {
     served.kubectl.assert_clean();
 }
 
+#[test]
+#[ignore = "needs Kubernetes programs"]
+fn the_default_account_stays_for_a_pod_of_others_in_a_namespace_that_the_run_did_not_make() {
+    let plane = ControlPlane::start(&[]);
+    let folder = Folder::new();
+    let mut running = hold(&folder, "scale('configmap', 'c', 1)", &plane.flags(&[]));
+    plane.kubectl.run("run theirs --image c");
+
+    running.signal(Signal::INT).finish().says("the serviceaccount default/default stays: the pod theirs");
+    assert_eq!(plane.kubectl.names("serviceaccounts"), ["default"]);
+}
+
 const DATABASE: &str = r#"
     local labels = { app = "db" }
     local claim = { accessModes = { "ReadWriteOnce" }, resources = { requests = { storage = "1Gi" } } }
