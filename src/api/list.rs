@@ -41,7 +41,6 @@ pub(crate) struct Listed<T> {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Metadata {
     pub name: String,
-    pub generate_name: String,
     pub namespace: String,
     pub uid: String,
     pub labels: BTreeMap<String, String>,

@@ -141,11 +141,7 @@ impl Sweeper {
 
     fn may_be_from_lost_create(&self, resource: &Resource, object: &Metadata) -> bool {
         let Some(tracker) = &self.tracker else { return false };
-
-        // If the server chose the name, the run knows the create only by its prefix.
-        let names = [&object.name, &object.generate_name].into_iter().filter(|name| !name.is_empty());
-        let mut keys = names.map(|name| Key::new(&object.namespace, name));
-        tracker.read(|state| keys.any(|key| state.may_have_made(&resource.kind, &key)))
+        tracker.read(|state| state.may_have_made(&resource.kind, &object.key()))
     }
 
     /// Judges an object that has the label and no owner, and that the run did not create.
