@@ -1,3 +1,6 @@
 //! Runs beside the objects of a stranger.
 
 mod borrowed;
+mod census;
+mod random;
+mod stranger;
