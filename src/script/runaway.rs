@@ -4,12 +4,13 @@
 
 use std::{
     future::poll_fn,
-    pin::pin,
+    pin::{Pin, pin},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
         mpsc::{self, RecvTimeoutError},
     },
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -86,9 +87,8 @@ impl Stopwatch {
     }
 
     /// Awaits Lua code, whose time counts from zero whenever it goes on.
-    pub async fn timed_future<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        poll_fn(|task| self.timed(|| work.as_mut().poll(task))).await
+    pub fn timed_future<F: Future>(&self, work: F) -> impl Future<Output = F::Output> {
+        Timed { stopwatch: self, work: Some(Box::pin(work)) }
     }
 
     /// Awaits a call that waits. Its time does not count, and the script's starts from zero afterwards.
@@ -117,6 +117,28 @@ impl Stopwatch {
     }
 }
 
+struct Timed<'a, F> {
+    stopwatch: &'a Stopwatch,
+    /// This is `None` only during the drop.
+    work: Option<Pin<Box<F>>>,
+}
+
+impl<F: Future> Future for Timed<'_, F> {
+    type Output = F::Output;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<F::Output> {
+        let Self { stopwatch, work: Some(work) } = &mut *self else { return Poll::Pending };
+        stopwatch.timed(|| work.as_mut().poll(task))
+    }
+}
+
+impl<F> Drop for Timed<'_, F> {
+    /// Dropping a Lua thread that has failed or still waits runs its `__close` methods.
+    fn drop(&mut self) {
+        self.stopwatch.timed(|| self.work = None);
+    }
+}
+
 fn process_cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
@@ -140,6 +162,20 @@ mod tests {
             stopwatch.count(SAMPLE_EVERY);
             assert!(stopwatch.is_over_limit());
         });
+    }
+
+    #[test]
+    fn closing_a_lua_thread_counts() {
+        struct Closing<'a>(&'a Stopwatch);
+        impl Drop for Closing<'_> {
+            fn drop(&mut self) {
+                self.0.count(2 * LONGEST_STRETCH);
+            }
+        }
+
+        let stopwatch = Stopwatch::default();
+        drop(stopwatch.timed_future(ready(Closing(&stopwatch))));
+        assert!(stopwatch.is_over_limit());
     }
 
     #[test]
