@@ -33,6 +33,13 @@ pub(super) struct Point {
     pub y: f64,
 }
 
+impl Point {
+    /// The nearest coordinates inside the chart. A stored report may hold any number, and plotters overflows far outside.
+    fn within(self, corner: Point) -> (f64, f64) {
+        (self.x.clamp(0.0, corner.x), self.y.clamp(0.0, corner.y))
+    }
+}
+
 pub(super) struct Line {
     /// An index into the palette, which wraps around.
     pub color: usize,
@@ -97,13 +104,13 @@ pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[Band
         .margin(12)
         .x_label_area_size(22)
         .y_label_area_size(58)
-        .build_cartesian_2d(0.0..corner.x.min(1e9), 0.0..corner.y.min(1e15))
+        .build_cartesian_2d(0.0..corner.x, 0.0..corner.y)
         .ok()?;
 
     draw_axes(&mut chart, axis, unit)?;
-    draw_bands(&mut chart, bands, corner.y)?;
+    draw_bands(&mut chart, bands, corner)?;
     for line in lines {
-        draw_line(&mut chart, line)?;
+        draw_line(&mut chart, line, corner)?;
     }
     area.present().ok()?;
 
@@ -121,7 +128,7 @@ fn top_right_corner(lines: &[Line], bands: &[Band]) -> Option<Point> {
     let band_ends = bands.iter().map(|band| band.to);
     let rightmost = points().map(|point| point.x).chain(band_ends).fold(1.0, f64::max);
 
-    Some(Point { x: rightmost, y: highest.max(1e-3) * 1.1 })
+    Some(Point { x: rightmost.min(1e9), y: (highest.max(1e-3) * 1.1).min(1e15) })
 }
 
 fn draw_axes(chart: &mut Chart<'_, '_>, axis: Axis, unit: &str) -> Option<()> {
@@ -138,26 +145,28 @@ fn draw_axes(chart: &mut Chart<'_, '_>, axis: Axis, unit: &str) -> Option<()> {
         .ok()
 }
 
-fn draw_bands(chart: &mut Chart<'_, '_>, bands: &[Band], top: f64) -> Option<()> {
+fn draw_bands(chart: &mut Chart<'_, '_>, bands: &[Band], corner: Point) -> Option<()> {
     for (number, band) in (1..).zip(bands) {
         let opacity = if number % 2 == 0 { 0.08 } else { 0.03 };
-        let shade = Rectangle::new([(band.from, 0.0), (band.to, top)], BLACK.mix(opacity).filled());
+        let bottom_left = Point { x: band.from, y: 0.0 }.within(corner);
+        let top_right = Point { x: band.to, y: corner.y }.within(corner);
+        let shade = Rectangle::new([bottom_left, top_right], BLACK.mix(opacity).filled());
         chart.draw_series([shade]).ok()?;
 
-        let label = Text::new(format!(" {number}"), (band.from, top), FONT);
+        let label = Text::new(format!(" {number}"), Point { x: band.from, y: corner.y }.within(corner), FONT);
         chart.draw_series([label]).ok()?;
     }
     Some(())
 }
 
-fn draw_line(chart: &mut Chart<'_, '_>, line: &Line) -> Option<()> {
+fn draw_line(chart: &mut Chart<'_, '_>, line: &Line, corner: Point) -> Option<()> {
     let opacity = if line.is_faint { 0.35 } else { 1.0 };
     let width = if line.is_faint { 4 } else { 2 };
     let style = color(line.color).mix(opacity).filled().stroke_width(width);
 
     // A line of very few points is hard to see without a dot on each.
     let dot_size = if line.points.len() < 4 { 3 } else { 0 };
-    let points = line.points.iter().map(|point| (point.x, point.y));
+    let points = line.points.iter().map(|point| point.within(corner));
     chart.draw_series(LineSeries::new(points, style).point_size(dot_size)).ok()?;
     Some(())
 }

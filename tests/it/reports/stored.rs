@@ -60,6 +60,19 @@ fn a_newer_schema_is_refused() {
 }
 
 #[test]
+fn absurd_numbers_in_a_report_are_still_drawn() {
+    for number in ["1e308", "-1e308"] {
+        let edit = |text: &str| {
+            let mut report: Value = serde_json::from_str(text).unwrap();
+            report["phases"][0]["start_seconds"] = serde_json::from_str(number).unwrap();
+            report["series"]["pod.ready"][0]["p50_ms"] = serde_json::from_str(number).unwrap();
+            report.to_string()
+        };
+        open_edited(edit).in_case(number).exits(0);
+    }
+}
+
+#[test]
 fn a_damaged_histogram_is_refused() {
     open_edited(|text| text.replace("HIST", "AAAA")).exits(2).says("cannot be decoded");
 }
