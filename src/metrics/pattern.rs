@@ -4,12 +4,16 @@ use regex::Regex;
 
 use super::MetricName;
 
+/// A longer pattern is taken as it stands, since compiling it takes some hundred times its size.
+const MAX_PATTERN_BYTES: usize = 100_000;
+
 /// The names that `pattern` stands for. A `*` matches any text but a `/`, so phases and bare names stay apart.
 pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = &'a MetricName>) -> Vec<&'a MetricName> {
     let mut names: Vec<_> = names.collect();
 
     // A phase or a kind may have a `*` in its own name.
-    let is_literal = !pattern.contains('*') || names.iter().any(|name| name.as_str() == pattern);
+    let has_wildcards = pattern.contains('*') && pattern.len() <= MAX_PATTERN_BYTES;
+    let is_literal = !has_wildcards || names.iter().any(|name| name.as_str() == pattern);
     if is_literal {
         names.retain(|name| name.as_str() == pattern);
         return names;
