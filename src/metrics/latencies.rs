@@ -5,8 +5,10 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hdrhistogram::{
     Histogram,
-    serialization::{Deserializer, Serializer, V2DeflateSerializer},
+    serialization::{Serializer, V2DeflateSerializer},
 };
+
+use super::stored::decode_histogram;
 
 /// A percentile in millionths of a percent, so that its rank is exact.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,8 +114,7 @@ impl Latencies {
 
     /// Reverses [`Self::encode`], except that the sum is lost. Returns `None` for a damaged histogram.
     pub(super) fn decode(text: &str, min_ms: f64, max_ms: f64) -> Option<Self> {
-        let bytes = BASE64_STANDARD.decode(text).ok()?;
-        let histogram = Deserializer::new().deserialize(&mut &bytes[..]).ok()?;
+        let histogram = decode_histogram(text)?;
 
         let micros = |milliseconds: f64| (milliseconds * 1e3).round() as u64;
         Some(Self { histogram, min: micros(min_ms), max: micros(max_ms), sum: 0 })

@@ -1,10 +1,8 @@
 //! Line charts as SVG. A chart holds only numbers and fixed units, so it has no text from a run to escape.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use hdrhistogram::{Histogram, serialization::Deserializer};
 use plotters::{coord::types::RangedCoordf64, prelude::*};
 
-use crate::metrics::Summary;
+use crate::metrics::{Summary, decode_histogram};
 
 const COLORS: [RGBColor; 8] = [
     RGBColor(0, 114, 178),
@@ -175,8 +173,7 @@ fn draw_line(chart: &mut Chart<'_, '_>, line: &Line, corner: Point) -> Option<()
 ///
 /// The curve ends where the samples are too few, or where the errors and unfinished objects begin.
 pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<Point>> {
-    let bytes = BASE64_STANDARD.decode(&summary.histogram).ok()?;
-    let micros: Histogram<u64> = Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?;
+    let micros = decode_histogram(&summary.histogram)?;
     let total = summary.total() as f64;
 
     let mut curve = Vec::new();
