@@ -125,3 +125,33 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn the_parts_of_a_duration_add_up(hours in 0..99u64, minutes in 0..999u64, millis in 0..99_999u64) {
+            let expected = Duration::from_millis((hours * 60 + minutes) * 60_000 + millis);
+            prop_assert_eq!(parse(&format!("{hours}h{minutes}m{millis}ms")).unwrap(), expected);
+        }
+
+        #[test]
+        fn a_shown_duration_is_read_back_to_within_a_hundredth(digits in 100..9999u64, power in 3..12u32) {
+            let duration = Duration::from_nanos(digits * 10u64.pow(power));
+            prop_assert!(parse(&show(duration)).unwrap().abs_diff(duration) <= duration / 100);
+        }
+
+        #[test]
+        fn any_text_gives_a_duration_within_the_limit_or_an_error(text in r"([0-9]{1,25}|[-+.eé ]|[nuµm]?s|[mh]){0,6}") {
+            prop_assert!(parse(&text).ok().is_none_or(|duration| duration <= LONGEST));
+        }
+    }
+}

@@ -156,3 +156,46 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+
+    /// Each suffix with its worth in billionths.
+    const WORTHS: [(&str, i128); 8] = [
+        ("u", 1000),
+        ("m", 1_000_000),
+        ("", NANO),
+        ("k", 1000 * NANO),
+        ("G", NANO * NANO),
+        ("Ki", NANO << 10),
+        ("Gi", NANO << 30),
+        ("e2", 100 * NANO),
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn a_quantity_is_its_number_times_its_suffix(
+            thousandths in 0..10_000_000i128,
+            (suffix, worth) in select(WORTHS.as_slice()),
+        ) {
+            let text = format!("{}.{:03}{suffix}", thousandths / 1000, thousandths % 1000);
+            prop_assert_eq!(Quantity::parse(&text).unwrap().nanos, thousandths * worth / 1000);
+        }
+
+        #[test]
+        fn the_canonical_form_keeps_the_amount(
+            text in r"[-+]?[0-9]{0,30}(\.[0-9]{0,12})?([numkMGTPE]|[KMGTPE]i|[eE]-?[0-9]{1,5}|\PC)?"
+        ) {
+            let Some(quantity) = Quantity::parse(&text) else { return Ok(()) };
+            let canonical = Quantity::parse(&quantity.to_string());
+            prop_assert_eq!(canonical.map(|canonical| canonical.nanos), Some(quantity.nanos));
+        }
+    }
+}

@@ -279,3 +279,80 @@ mod tests {
         assert_eq!(error, "unknown patch type: swap");
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use std::collections::BTreeMap;
+
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+    use serde_json::json;
+
+    use super::*;
+    use crate::apiserver::schema::builtin;
+
+    const KEYS: [&str; 9] = [
+        "containers",
+        "env",
+        "name",
+        "nodeSelector",
+        DIRECTIVE,
+        RETAIN_KEYS,
+        "$setElementOrder/containers",
+        "$setElementOrder/env",
+        "$deleteFromPrimitiveList/containers",
+    ];
+
+    /// Any mix of a pod's fields and directives, with values of the wrong types too.
+    fn any_shape() -> impl Strategy<Value = Value> {
+        let scalar = select(vec![json!(null), json!(1), json!("a"), json!("replace"), json!("delete")]);
+        scalar.prop_recursive(4, 24, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((select(KEYS.as_slice()), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn images_by_name(spec: &Value) -> BTreeMap<String, String> {
+        let containers = spec["containers"].items().iter();
+        containers.map(|container| (container["name"].text().into(), container["image"].text().into())).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn containers_merge_like_a_map_from_their_names(
+            old in prop::collection::btree_map("[a-e]", "[xy]", 0..5),
+            changes in prop::collection::btree_map("[a-e]", prop::option::of("[yz]"), 0..5),
+        ) {
+            let containers: Value = old.iter().map(|(name, image)| json!({"name": name, "image": image})).collect();
+            let mut expected = old;
+            let mut patch = Vec::new();
+            for (name, image) in changes {
+                if let Some(image) = image {
+                    patch.push(json!({"name": name, "image": image}));
+                    expected.insert(name, image);
+                } else {
+                    patch.push(json!({"name": name, "$patch": "delete"}));
+                    expected.remove(&name);
+                }
+            }
+
+            let mut spec = json!({"containers": containers});
+            merge(&builtin("core.v1.PodSpec"), &mut spec, &json!({"containers": patch})).unwrap();
+            prop_assert_eq!(spec["containers"].items().len(), expected.len());
+            prop_assert_eq!(images_by_name(&spec), expected);
+        }
+
+        #[test]
+        fn any_patch_is_refused_or_leaves_no_directive_in_its_map(patch in any_shape(), containers in any_shape()) {
+            let mut spec = json!({"containers": containers});
+            if merge(&builtin("core.v1.PodSpec"), &mut spec, &patch).is_ok() {
+                prop_assert!(spec.entries().all(|(key, _)| !key.starts_with('$')), "{}", spec);
+            }
+        }
+    }
+}

@@ -281,3 +281,50 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod properties {
+    use kube::core::SelectorExt;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn expression() -> impl Strategy<Value = Expression> {
+        let key = || "a|in|x\\.io/notin";
+        let value = || "|1|in";
+        let values = || prop::collection::btree_set(value(), 1..3);
+        prop_oneof![
+            (key(), value()).prop_map(|(key, value)| Expression::Equal(key, value)),
+            (key(), value()).prop_map(|(key, value)| Expression::NotEqual(key, value)),
+            (key(), values()).prop_map(|(key, values)| Expression::In(key, values)),
+            (key(), values()).prop_map(|(key, values)| Expression::NotIn(key, values)),
+            key().prop_map(Expression::Exists),
+            key().prop_map(Expression::DoesNotExist),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn a_selector_that_kube_prints_matches_what_it_does_in_kube(
+            expressions in prop::collection::vec(expression(), 0..4),
+            labels in prop::collection::btree_map(r"a|in|x\.io/notin", "|1|in", 0..4),
+        ) {
+            let selector = Selector::from_iter(expressions);
+            let parsed = Labels::parse(&selector.to_string()).unwrap();
+            prop_assert_eq!(parsed.matches(|key| labels.get(key).map(String::as_str)), selector.matches(&labels));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_prints_as_a_selector_that_reads_the_same(
+            text in r"(a|1|é|in|notin|[ ,=!<>()/-]){0,8}"
+        ) {
+            let Ok(selector) = Labels::parse(&text) else { return Ok(()) };
+            let printed = selector.to_string();
+            prop_assert_eq!(Labels::parse(&printed).unwrap().to_string(), printed);
+        }
+    }
+}
