@@ -2,15 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use super::{
-    claim_templates,
-    cleanup::{Places, Sweeper},
-};
+use super::cleanup::{Places, Sweeper};
 use crate::{
     api::{Api, Call, Failure, Key, Metadata, Resource, Retryable, WithMetadata, retry},
     context::{Audit, Context, joined},
@@ -66,18 +62,7 @@ impl Creations {
         if let Some(object) = object.as_object_mut() {
             self.stamp.apply(object)?;
         }
-        if let Some(run_id) = &self.stamp.run_id {
-            claim_templates::label(object, run_id);
-        }
         Ok(())
-    }
-
-    /// Gives the run's label to the claim templates of a rendered member, if it is a StatefulSet.
-    pub(super) fn stamp_claims(&self, resource: &Resource, member: Bytes) -> Bytes {
-        match &self.stamp.run_id {
-            Some(run_id) if &*resource.kind == "StatefulSet" => claim_templates::label_json(member, run_id),
-            _ => member,
-        }
     }
 
     pub(super) fn is_own(&self, object: &Metadata) -> bool {

@@ -7,7 +7,6 @@
 mod apply;
 mod borrowed;
 mod cache;
-mod claim_templates;
 mod cleanup;
 mod collector;
 mod creations;

@@ -50,8 +50,7 @@ impl Scaler {
             members.push_back(key.clone());
 
             let unlikely = unlikely_states(&target, &rendered);
-            let body = self.creations.stamp_claims(&target.resource, rendered.body);
-            let call = Call::create(&target.resource, &key, body);
+            let call = Call::create(&target.resource, &key, rendered.body);
             Ok(Write::late(&creates, &key, claims.clone().create(key.clone(), call)).unlikely_to_be(unlikely))
         });
 

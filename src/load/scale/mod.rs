@@ -145,8 +145,7 @@ impl Scaler {
         let writes = members.into_iter().zip(claims).map(|(NewMember { key, serial }, claim)| {
             let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
             let unlikely = unlikely_states(target, &rendered);
-            let body = self.creations.stamp_claims(&target.resource, rendered.body);
-            let call = Call::create(&target.resource, &key, body);
+            let call = Call::create(&target.resource, &key, rendered.body);
             Ok(Write::claimed(&route, claim, call).unlikely_to_be(unlikely))
         });
         self.writer.perform(action, writes).await?;

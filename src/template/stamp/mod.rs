@@ -1,5 +1,6 @@
 //! What every object gets, whatever its template says: the run's label, and what keeps fake pods off real nodes.
 
+mod claim_templates;
 mod pod_templates;
 #[cfg(test)]
 mod tests;
@@ -48,6 +49,9 @@ impl Stamp {
         }
         self.add_run_label(object)?;
         self.stamp_pods(object)?;
+        if let Some(run_id) = &self.run_id {
+            claim_templates::label(object, run_id);
+        }
 
         check_metadata(map_at(object, "metadata")?)
     }

@@ -3,17 +3,20 @@
 //! The claims that its controller makes have no owner, and outlive it. They get the labels of their template, which
 //! tells them from a claim of the same name that was there before.
 
-use bytes::Bytes;
 use serde_json::{Value, json};
 
-use crate::names::RUN_LABEL;
+use crate::{
+    names::RUN_LABEL,
+    template::object::{Object, has_type},
+};
 
 /// Any other object stays as it is. So does a malformed template, which the server will refuse.
-pub(super) fn label(object: &mut Value, run_id: &str) {
-    if object["apiVersion"] != "apps/v1" || object["kind"] != "StatefulSet" {
+pub(super) fn label(object: &mut Object, run_id: &str) {
+    if !has_type(object, "apps/v1", "StatefulSet") {
         return;
     }
-    let Some(Value::Array(templates)) = object.pointer_mut("/spec/volumeClaimTemplates") else { return };
+    let templates = object.get_mut("spec").and_then(|spec| spec.get_mut("volumeClaimTemplates"));
+    let Some(Value::Array(templates)) = templates else { return };
 
     for template in templates {
         let labels = &template["metadata"]["labels"];
@@ -21,12 +24,6 @@ pub(super) fn label(object: &mut Value, run_id: &str) {
             json_patch::merge(template, &json!({"metadata": {"labels": {RUN_LABEL: run_id}}}));
         }
     }
-}
-
-pub(super) fn label_json(json: Bytes, run_id: &str) -> Bytes {
-    let Ok(mut object) = serde_json::from_slice(&json) else { return json };
-    label(&mut object, run_id);
-    object.to_string().into()
 }
 
 #[cfg(test)]
@@ -38,7 +35,7 @@ mod tests {
         let spec = json!({"volumeClaimTemplates": [template]});
         let mut object = json!({"apiVersion": api_version, "kind": "StatefulSet", "spec": spec});
 
-        label(&mut object, "r");
+        label(object.as_object_mut().unwrap(), "r");
         object["spec"]["volumeClaimTemplates"][0]["metadata"]["labels"].take()
     }
 
