@@ -22,7 +22,7 @@ use super::{
     client::{Api, Patience},
     kubeconfig::Access,
     line::{Line, Transport},
-    tls,
+    tls::{self, LastAlert},
     tunnel::Dialer,
 };
 use crate::{
@@ -121,6 +121,10 @@ impl Connector {
 
 impl Route {
     fn connect(&self, tls: &ClientConfig, patience: Patience, executor: &OnRuntime) -> Transport {
+        let alert = LastAlert::default();
+        let watcher = alert.clone();
+        let connector = self.tls_connector(tls, &executor.runtime).map_response(move |stream| watcher.watch(stream));
+
         // A dead connection is given up by the time a request on it is, so that the retry gets a new one.
         let ping_time = MIN_PING_TIME.max(patience.request_timeout / 2);
         let client = Client::builder(executor.clone())
@@ -129,13 +133,13 @@ impl Route {
             .pool_idle_timeout(None)
             .http2_keep_alive_interval(ping_time)
             .http2_keep_alive_timeout(ping_time)
-            .build(self.tls_connector(tls, &executor.runtime));
+            .build(connector);
 
         let stack = ServiceBuilder::new()
             .map_response(|response: Response<Incoming>| response.map(|body| body.map_err(BoxError::from).boxed()))
             .layer(self.base.clone())
             .layer(self.headers.clone())
-            .map_err(BoxError::from)
+            .map_err(move |error: hyper_util::client::legacy::Error| alert.or(error))
             .service(client);
         Transport::new(stack)
     }

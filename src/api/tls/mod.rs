@@ -3,6 +3,7 @@
 //! rustls is made for the public web, and refuses some certificates that Go, and so kubectl, accepts. This module
 //! accepts those that clusters use, and names the cause where it cannot. It does no I/O but for the system's roots.
 
+mod alert;
 mod authorities;
 mod certificate;
 mod identity;
@@ -14,7 +15,7 @@ use kube::client::ConfigExt;
 use rustls::{ClientConfig, client::Resumption};
 
 use self::authorities::Authorities;
-pub(super) use self::{identity::Identity, refusal::explain_refusal};
+pub(super) use self::{alert::LastAlert, identity::Identity, refusal::explain_refusal};
 use crate::error::{Error, Result};
 
 /// The settings that verify the cluster's server, and show no certificate.
