@@ -5,6 +5,7 @@ mod apply;
 mod blame;
 mod clean;
 mod contract;
+mod credentials;
 mod groups;
 mod guest;
 mod kubeconfig;
