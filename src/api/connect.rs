@@ -83,7 +83,7 @@ impl Connector {
         let unusable = |error| Error::input("the kubeconfig's impersonation cannot be used").because(error);
         let route = Route {
             server_name: config.tls_server_name.clone().map(parse_server_name).transpose()?,
-            dialer: Dialer::new(config.proxy_url.as_ref())?,
+            dialer: Dialer::new(config.proxy_url.as_ref(), &verifying)?,
             base: config.base_uri_layer(),
             headers: config.extra_headers_layer().map_err(unusable)?,
         };

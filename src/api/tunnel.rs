@@ -8,6 +8,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::TryFutureExt;
 use http::{HeaderName, HeaderValue, Uri, header};
 use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnectorBuilder, MaybeHttpsStream};
@@ -20,6 +21,7 @@ use hyper_util::{
 };
 use kube::client::ConfigExt;
 use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
 use tokio::{net::TcpStream, runtime::Handle};
 use tokio_util::task::AbortOnDropHandle;
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
@@ -74,13 +76,14 @@ fn is_plain(server: &Uri) -> bool {
 pub(super) struct Dialer(BoxCloneSyncService<Uri, Stream, BoxError>);
 
 impl Dialer {
-    pub fn new(proxy: Option<&Uri>) -> Result<Self> {
+    /// `verifying` has the TLS settings that verify the cluster's server.
+    pub fn new(proxy: Option<&Uri>, verifying: &ClientConfig) -> Result<Self> {
         let Some(proxy) = proxy else { return Ok(Self::direct()) };
 
         match proxy.scheme_str() {
             Some("socks5" | "socks5h") => Ok(Self::through_socks(proxy)),
             Some("http") => Self::through_http(proxy, Self::direct()),
-            Some("https") => Self::through_http(proxy, Self::with_tls_to(proxy)?),
+            Some("https") => Self::through_http(proxy, Self::to_https_proxy(proxy, verifying)),
             _ => Err(Error::input("a proxy's URL must start with http://, https:// or socks5://")),
         }
     }
@@ -102,14 +105,24 @@ impl Dialer {
         Self::over(tcp().map_response(|socket| Stream::new(MaybeHttpsStream::Http(socket))))
     }
 
-    /// Reaches an HTTPS proxy, whose certificate is checked against the system's roots.
-    fn with_tls_to(proxy: &Uri) -> Result<Self> {
-        let tls = kube::Config::new(proxy.clone())
-            .rustls_client_config()
-            .map_err(|error| Error::input("cannot use the HTTPS proxy").because(error))?;
+    /// kubectl checks an HTTPS proxy against the cluster's authority. One that the system's roots vouch for will do too.
+    fn to_https_proxy(proxy: &Uri, verifying: &ClientConfig) -> Self {
+        let by_cluster = Self::with_tls(verifying.clone());
 
-        let builder = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1();
-        Ok(Self::over(builder.wrap_connector(tcp()).map_response(Stream::new)))
+        // A container may have no roots of its own.
+        let Ok(system) = kube::Config::new(proxy.clone()).rustls_client_config() else { return by_cluster };
+        let by_system = Self::with_tls(system);
+
+        Self::over(tower::service_fn(move |proxy: Uri| {
+            let first = by_cluster.clone().oneshot(proxy.clone());
+            let second = by_system.clone().oneshot(proxy);
+            first.or_else(|_| second)
+        }))
+    }
+
+    fn with_tls(settings: ClientConfig) -> Self {
+        let builder = HttpsConnectorBuilder::new().with_tls_config(settings).https_only().enable_http1();
+        Self::over(builder.wrap_connector(tcp()).map_response(Stream::new))
     }
 
     fn through_socks(proxy: &Uri) -> Self {

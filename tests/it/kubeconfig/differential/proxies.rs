@@ -48,6 +48,10 @@ pub fn all() -> Vec<Case> {
             .cluster(json!({"proxy-url": "http://<proxy>"}))
             .env("HTTPS_PROXY", "<b>")
             .env("NO_PROXY", "*"),
+        Case::reaches("an HTTPS proxy of the cluster's authority", TUNNELLED)
+            .cluster(json!({"proxy-url": "https://<tls-proxy>"})),
+        Case::refused("an HTTPS proxy that nobody vouches for", "certificate")
+            .cluster(json!({"proxy-url": "https://<unknown-proxy>"})),
         Case::refused("a proxy-url of an unknown kind", "proxy-url: a proxy's URL must start with")
             .cluster(json!({"proxy-url": "ftp://me:hunter2@<proxy>"})),
     ]

@@ -1,4 +1,4 @@
-//! Three servers and a proxy on loopback, which note who tries to create a ConfigMap.
+//! Three servers and their proxies on loopback, which note who tries to create a ConfigMap.
 //!
 //! `a` and `b` have TLS, and `plain` has none. They refuse the ConfigMap, and pass all else to one embedded cluster.
 
@@ -50,7 +50,7 @@ impl Servers {
 
         let server_identity = rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()]).unwrap();
         let client_identity = rcgen::generate_simple_self_signed(["client".into()]).unwrap();
-        let tls = tls_acceptor(&server_identity, &client_identity);
+        let tls = tls_acceptor(&server_identity, &client_identity, b"h2");
 
         let notes = Arc::<Mutex<Notes>>::default();
         let upstream = client_for(&cluster);
@@ -65,8 +65,24 @@ impl Servers {
         let proxy_notes = notes.clone();
         let proxy = listen(move |client| relay(client, a, plain, proxy_notes.clone()));
 
+        let tls_proxy = |identity| {
+            let tls = tls_acceptor(identity, &client_identity, b"http/1.1");
+            let notes = notes.clone();
+            listen(move |client| {
+                let handshake = tls.accept(client);
+                let notes = notes.clone();
+                async move { relay(handshake.await?, a, plain, notes).await }
+            })
+        };
+        let unknown_identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let proxies = [
+            ("proxy", proxy),
+            ("tls-proxy", tls_proxy(&server_identity)),
+            ("unknown-proxy", tls_proxy(&unknown_identity)),
+        ];
+
         let mut placeholders = Vec::new();
-        for (name, address) in [("a", a), ("b", b), ("plain", plain), ("proxy", proxy)] {
+        for (name, address) in [("a", a), ("b", b), ("plain", plain)].into_iter().chain(proxies) {
             placeholders.push((format!("<{name}>"), address.to_string()));
             placeholders.push((format!("<{name}-port>"), address.port().to_string()));
         }
@@ -102,7 +118,7 @@ fn pem_placeholders(name: &str, pem: String) -> [(String, String); 3] {
 
 /// Asks for the client's certificate, but does not need one.
 #[allow(deprecated, reason = "ring is what kwok-sim itself uses")]
-fn tls_acceptor(server: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) -> TlsAcceptor {
+fn tls_acceptor(server: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>, protocol: &[u8]) -> TlsAcceptor {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(client.cert.der().clone()).unwrap();
     let verifier = WebPkiClientVerifier::builder(roots.into()).allow_unauthenticated().build().unwrap();
@@ -110,7 +126,7 @@ fn tls_acceptor(server: &CertifiedKey<KeyPair>, client: &CertifiedKey<KeyPair>) 
     let builder = rustls::ServerConfig::builder().with_client_cert_verifier(verifier);
     let key = server.signing_key.serialize_der().try_into().unwrap();
     let mut tls = builder.with_single_cert(vec![server.cert.der().clone()], key).unwrap();
-    tls.alpn_protocols = vec![b"h2".to_vec()];
+    tls.alpn_protocols = vec![protocol.to_vec()];
     Arc::new(tls).into()
 }
 
@@ -146,7 +162,7 @@ where
 
 /// The proxy. Whatever address it is asked for, a tunnel leads to `tunnelled` and any other request to `forwarded`.
 async fn relay(
-    client: TcpStream,
+    client: impl AsyncRead + AsyncWrite + Unpin,
     tunnelled: SocketAddr,
     forwarded: SocketAddr,
     notes: Arc<Mutex<Notes>>,
