@@ -62,7 +62,7 @@ impl Presence {
         if let Err(failure) = self.api.send(&call).await {
             debug!("{call} failed ({}): not trying again", failure.class());
             if !failure.is_gone() {
-                context.audit.warn(format!("the run's Lease stays: {failure}"));
+                context.audit.warn(format!("the run's Lease may stay: {failure}"));
             }
         }
     }

@@ -97,8 +97,10 @@ impl Guard {
     }
 
     fn is_foreign(&self, target: &Target, member: &Chosen) -> bool {
-        let is_foreign = |state: &State| state.object(target.table, &member.key).is_some_and(|it| !state.is_own(it));
-        self.tracker.read(is_foreign)
+        self.tracker.read(|state: &State| {
+            let object = state.object(target.table, &member.key);
+            object.is_some_and(|object| state.is_foreign(target.table, object))
+        })
     }
 
     fn noted(&self, revision: Revision, target: &Target, member: &Chosen, part: Part) -> Revision {

@@ -54,11 +54,17 @@ pub(super) struct Ledger {
     uids: HashSet<Arc<str>>,
     /// The names that have lost attempts, each with whether the server may yet store one.
     doubts: BTreeMap<Name, bool>,
+    /// These names are kept for good, since a StatefulSet's claims outlive it and only its name leads to them.
+    stateful_sets: HashSet<Key>,
 }
 
 impl Ledger {
     pub fn note(&mut self, kind: &Arc<str>, key: &Key, Creation { uid, lost }: Creation) {
         let is_settled = lost.count == 0 || (uid.is_some() && lost.under_way == 0);
+        if uid.is_some() && &**kind == "StatefulSet" {
+            self.stateful_sets.insert(key.clone());
+        }
+
         self.uids.extend(uid);
         if is_settled {
             return;
@@ -70,6 +76,10 @@ impl Ledger {
 
     pub fn has(&self, uid: &str) -> bool {
         self.uids.contains(uid)
+    }
+
+    pub fn stateful_sets(&self) -> impl Iterator<Item = &Key> {
+        self.stateful_sets.iter()
     }
 
     /// Makes `uid` share the ledger's allocation, if the ledger has it.

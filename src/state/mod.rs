@@ -138,6 +138,11 @@ impl State {
         is_same_pod && self.object(root.table, &root.key).is_some_and(|root| self.ledger.has(&root.uid))
     }
 
+    /// Every StatefulSet that the run has created, including those that are gone.
+    pub fn made_stateful_sets(&self) -> Vec<Key> {
+        self.ledger.stateful_sets().cloned().collect()
+    }
+
     /// Whether a create of this name may have made an object whose uid the run never learned.
     pub fn may_have_made(&self, kind: &Arc<str>, key: &Key) -> bool {
         self.ledger.is_in_doubt(kind, key)
@@ -146,6 +151,11 @@ impl State {
     /// The kind and key of each create that the server may yet store, in order.
     pub fn late_creates(&self) -> Vec<String> {
         self.ledger.late_creates()
+    }
+
+    /// Whether clean-up may leave the object in place, so that changes to it have to be put back.
+    pub fn is_foreign(&self, table: TableId, object: &Observed) -> bool {
+        !self.is_own(object) || self.is_copy(table, object)
     }
 
     /// Whether an object has the run's label although neither the run nor a controller made it.

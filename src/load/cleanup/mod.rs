@@ -98,7 +98,8 @@ impl Sweeper {
 
     /// Makes the sweeper go by what the run knows that it made, and not by the label alone.
     pub(super) fn knowing(self, tracker: Arc<Tracker>) -> Self {
-        Self { tracker: Some(tracker), trusts_label: false, ..self }
+        let lineage = Lineage::with_own_sets(tracker.read(State::made_stateful_sets));
+        Self { tracker: Some(tracker), trusts_label: false, lineage: Mutex::new(lineage), ..self }
     }
 
     /// Removes everything, and returns what had to stay for the sake of others.

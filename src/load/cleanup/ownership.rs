@@ -48,6 +48,14 @@ pub(super) struct Lineage {
     services: HashMap<Key, bool>,
 }
 
+impl Lineage {
+    /// A set that is still there is judged again when it is listed, since someone else may have taken its name.
+    pub fn with_own_sets(keys: Vec<Key>) -> Self {
+        let stateful_sets = keys.into_iter().map(|key| (key, true)).collect();
+        Self { stateful_sets, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Own,

@@ -160,3 +160,45 @@ fn what_controllers_made_for_the_run_goes_and_what_they_made_for_others_stays() 
     assert_eq!(kubectl.items("pods")[0]["metadata"]["uid"], pod_of_copy);
     kubectl.assert_none("endpoints,endpointslices -l kwok-sim/run");
 }
+
+#[test]
+#[ignore = "needs Kubernetes programs"]
+fn the_claims_of_a_stateful_set_that_the_script_deleted_go_too() {
+    let plane = ControlPlane::start(&["controllers"]);
+    let script = r#"
+        local claim = "{ accessModes: [ReadWriteOnce], resources: { requests: { storage: 1Gi } } }"
+        define("claim", { template = "{ apiVersion: v1, kind: PersistentVolumeClaim, spec: " .. claim .. " }" })
+        define("database", { template = [[
+          { apiVersion: apps/v1, kind: StatefulSet, spec: {
+              selector: { matchLabels: { app: db } },
+              template: { metadata: { labels: { app: db } }, spec: { containers: [ { name: c, image: c } ] } },
+              volumeClaimTemplates: [ { metadata: { name: data }, spec: ]] .. claim .. " } ] } }" })
+
+        scale("claim", "own", 1)
+        scale("database", "db", 1)
+        while #find("persistentvolumeclaims", { labels = "app" }) == 0 do sleep "50ms" end
+        scale("database", "db", 0):wait "gone"
+    "#;
+
+    run(script, &plane.flags(&[])).exits(0).never_says("did not make");
+    plane.kubectl.assert_none("pvc");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn what_the_script_changed_on_a_copy_is_put_back() {
+    let served = Served::start(&["--bare"]);
+    let script = r#"
+        scale("configmap", "c", 1, { data = { stage = "draft" } })
+        print "go"
+        while #find("configmap", { namespace = "default" }) < 2 do sleep "50ms" end
+        find("configmap", "copy"):patch { data = { stage = "final" } }
+    "#;
+    let folder = Folder::new();
+    let mut running = folder.start(script, &served.flags(&[]));
+    running.until_it_says("go\n");
+    copy(&served.kubectl, "configmaps -l kwok-sim/run", |_| {});
+
+    running.finish().exits(0);
+    assert_eq!(served.kubectl.items("configmaps -l kwok-sim/run")[0]["data"], json!({"stage": "draft"}));
+}
