@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     context::{Audit, Board, Clock, Context, Halt, Listener, Threads},
     error::Result,
+    template,
 };
 
 /// Dropping it stops the threads, and with them every task of the context.
@@ -27,11 +28,33 @@ impl Stage {
             io: io.handle.clone(),
             background: background.handle.clone(),
         };
+
+        // Clean-up needs this thread, so jq patches and predicates must not hold it once the run has halted.
+        let halt = context.halt.clone();
+        context.background.spawn(async move { template::give_way_when(move || halt.cause().is_some()) });
+
         Ok(Self { context, _threads: [background, io] })
     }
 
     /// Runs `work` on the calling thread, with the stage's timers.
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         self.context.background.block_on(work)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{error::Error, template::Jq};
+
+    #[test]
+    fn a_slow_expression_leaves_the_background_thread_once_the_run_has_halted() {
+        let stage = Stage::new(Arc::new(|_| {})).unwrap();
+        stage.context.halt.raise(Error::interrupted());
+
+        let slow = Jq::compile("last(repeat(1))").unwrap();
+        let task = stage.context.background.spawn(async move { slow.holds_for(&1.into()) });
+        let error = stage.block_on(task).unwrap().unwrap_err().to_string();
+        assert!(error.contains("the run is stopping"), "{error}");
     }
 }

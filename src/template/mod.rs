@@ -3,23 +3,28 @@
 //! A [`Kind`] is a Jinja or Go template with default parameters. A [`Blueprint`] renders it once for each member of a
 //! group, and a [`Stamp`] adds what the run needs on every object. [`Jq`] expressions edit parameters and test objects.
 //!
-//! This module imports only `input`, `names` and `error`. It sends no request and opens no file itself: callers pass
-//! in the text of templates. Its one lock is inside [`Addresses`], and random functions follow the run's seed. Only
-//! these functions, when a template or an expression calls them, reach outside:
+//! This module imports only `input`, `names` and `error`. It sends no request, and callers pass in the text of
+//! templates. Its one shared lock is inside [`Addresses`], and random functions follow the run's seed. Only these parts
+//! reach outside:
 //!
+//! - `meter` reads the thread's CPU time and the process's memory while a slow template or expression runs.
 //! - The template functions `Now` and `StartTime`, and jq's `now`, read the wall clock.
 //! - jq's `localtime` and `strflocaltime` read the system's time zone. `strptime` may read the time zone database.
 
 mod address;
 mod blueprint;
 mod builtin;
+#[cfg(test)]
+mod generate;
 mod go;
 mod group_name;
 mod jinja;
 mod jq;
+mod meter;
 mod object;
 mod output;
 mod parameters;
+mod pattern;
 mod resource_file;
 mod stamp;
 
@@ -29,6 +34,7 @@ pub(crate) use address::{Addresses, add_to_ip};
 pub(crate) use blueprint::{Blueprint, Rendered};
 pub(crate) use group_name::{GroupName, MAX_REPLICAS};
 pub(crate) use jq::Jq;
+pub(crate) use meter::give_way_when;
 pub(crate) use parameters::Edit;
 use serde_json::{Value, json};
 pub(crate) use stamp::Stamp;

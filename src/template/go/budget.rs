@@ -1,11 +1,18 @@
 //! Bounds on the work and memory of one rendering.
 
 use super::value::{Outcome, Val};
-use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES};
+use crate::{
+    input::{MAX_DEPTH, MAX_OBJECT_BYTES},
+    template::meter,
+};
 
 /// A step is about one value, or this many bytes of text.
 const BYTES_PER_STEP: usize = 16;
 const MAX_STEPS: usize = 3_000_000;
+/// A line that is indented for this many levels takes a step's worth of spaces.
+const LEVELS_PER_STEP: usize = 8;
+/// The meter is checked each time this many steps have been spent.
+const STEPS_PER_CHECK: usize = 64;
 
 /// Fails if a text of `bytes` would be larger than an object may be. A function calls this before it builds the text.
 pub(super) fn check_size(bytes: usize) -> Outcome<()> {
@@ -27,7 +34,12 @@ impl Budget {
 
     pub fn spend(&mut self, steps: usize) -> Outcome<()> {
         let steps_left = self.steps_left.checked_sub(steps);
-        self.steps_left = steps_left.ok_or("the template takes more steps than the limit allows")?;
+        let steps_left = steps_left.ok_or("the template takes more steps than the limit allows")?;
+        if steps_left / STEPS_PER_CHECK != self.steps_left / STEPS_PER_CHECK {
+            meter::check()?;
+        }
+
+        self.steps_left = steps_left;
         Ok(())
     }
 
@@ -44,11 +56,13 @@ impl Budget {
         if depth > MAX_DEPTH {
             return Err(format!("a value holds itself, or nests deeper than the limit of {MAX_DEPTH}"));
         }
-        self.spend(1)?;
+        self.spend(1 + depth / LEVELS_PER_STEP)?;
 
         match value {
             Val::Str(text) => {
                 check_size(text.len())?;
+                // As YAML, each line of a text is indented.
+                self.spend(memchr::memchr_iter(b'\n', text.as_bytes()).count() * depth / LEVELS_PER_STEP)?;
                 self.spend_on_text(text)
             }
             Val::List(items) => items.iter().try_for_each(|item| self.weigh_at_depth(item, depth + 1)),

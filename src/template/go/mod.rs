@@ -1,13 +1,15 @@
 //! Go templates, as KwokctlResource files have them.
 //!
 //! `structure` checks a template's blocks, gotmpl parses it, and `evaluator` runs it with the built-in `functions`,
-//! within a `budget`. This module takes no lock and does no I/O. Only `Now` and `StartTime` read the clock.
+//! within a `budget`. This module takes no lock. Of its functions, only `Now` and `StartTime` read the clock.
 
 mod budget;
 mod evaluator;
 mod functions;
 mod origin;
 mod parse;
+#[cfg(test)]
+mod properties;
 mod structure;
 #[cfg(test)]
 mod tests;
@@ -21,7 +23,7 @@ use parse::Program;
 use serde_json::Value;
 use value::Val;
 
-use super::{Member, output};
+use super::{Member, meter, output};
 use crate::{
     error::{Error, Result},
     input::excerpt,
@@ -42,6 +44,10 @@ impl Template {
 
     /// Runs the template with the member's parameters as its dot, and parses the output as YAML.
     pub fn render(&self, member: &Member<'_>) -> Result<Value> {
+        meter::run(|| self.evaluate(member))
+    }
+
+    fn evaluate(&self, member: &Member<'_>) -> Result<Value> {
         let mut evaluator = Evaluator::new(&self.program.definitions, Library::new(member));
         let outcome = evaluator.run(&self.program.body, &Val::from_parameters(member.parameters));
         let text = evaluator.output();

@@ -10,7 +10,7 @@ use gotmpl::{
 use super::{functions, origin::Origin, structure};
 use crate::{
     error::{Error, Result},
-    input::{MAX_OBJECT_BYTES, suggest},
+    input::{MAX_OBJECT_BYTES, excerpt, suggest},
 };
 
 /// A parsed template.
@@ -76,7 +76,7 @@ fn check_functions(origin: &Origin, program: &Program) -> Result<()> {
     let bodies = program.definitions.values().chain([&program.body]);
     let Some(call) = bodies.filter_map(unknown_in_list).min() else { return Ok(()) };
 
-    let error = suggest::unknown("function", call.name, functions::names());
+    let error = suggest::unknown("function", &excerpt(call.name, 60), functions::names());
     Err(origin.explain(error, call.line))
 }
 

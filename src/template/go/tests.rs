@@ -6,7 +6,7 @@ use super::Template;
 use crate::template::{Addresses, Member};
 
 /// Renders a template that starts on line 11 of `r.yaml`.
-fn render(source: &str) -> Result<Value, String> {
+pub(super) fn render(source: &str) -> Result<Value, String> {
     let parameters = json!({"n": 3, "nine": 9, "ten": 10, "zero": 0, "half": 0.5, "map": {"a": 1}, "list": [1, 2, 3]});
     let member = Member {
         name: "web-000007",
@@ -235,16 +235,15 @@ fn a_comment_trims_only_on_the_side_that_has_a_dash() {
     assert_eq!(render(source), Ok(json!({"v": "a b c"})));
 }
 
-proptest::proptest! {
-    #![proptest_config(proptest::prelude::ProptestConfig {
-        cases: 4000, rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None,
-        ..Default::default()
-    })]
-
-    #[test]
-    fn any_text_gives_an_object_or_an_error_with_its_place(
-        source in r#"(é: |\n|\{\{-? ?((if|range|with|else|end|define|template|block|printf|slice|wrap|abbrevboth|substr|seq|\$x|\$|:=|=|,|\.|\.n|\.list|-1|7|0x|'é'|"%\[|"é é"|\(|\)|\||/\*|\*/) ?){0,5}-?\}\}){0,4}"#
-    ) {
-        proptest::prop_assert!(render(&source).err().is_none_or(|error| error.starts_with("r.yaml:")));
+#[test]
+fn one_huge_operation_is_refused() {
+    let cases = [
+        r#"{{ regexMatch "(a{99}){99}b" (repeat 99999 "a") }}"#,
+        r#"{{ regexMatch (repeat 5000 "(a)") "a" }}"#,
+        r#"{{ $v := repeat 999999 "\n" }}{{ range 100 }}{{ $v = list $v }}{{ end }}{{ $_ := YAML $v }}"#,
+    ];
+    for source in cases {
+        let error = render(source).expect_err(source);
+        assert!(error.contains("limit"), "{source}: {error}");
     }
 }

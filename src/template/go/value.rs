@@ -235,6 +235,11 @@ impl Val {
 
 /// Reads an integer with the YAML reader, which knows Go's forms such as `0x1f` and `0644`.
 fn parse_int(text: &str) -> Option<i64> {
+    // A longer text could be a large document.
+    if text.len() > 80 {
+        return None;
+    }
+
     let documents = yaml::documents(text).ok()?;
     documents.last()?.value.as_i64()
 }

@@ -9,6 +9,12 @@ def _scalar: _expect(. < []; "scalar");
 # Numbers and conversions
 def _remainder($left; $right): ($left | trunc | _weigh) % ($right | trunc | _weigh);
 def gamma: lgamma;
+# A Bessel function takes time in proportion to its order.
+def _order: _expect(isnumber and fabs <= 100000; "order within the limit of 100000");
+def _jaq_jn($order; $x): jn($order; $x);
+def _jaq_yn($order; $x): yn($order; $x);
+def jn($order; $x): _jaq_jn($order | _order; $x);
+def yn($order; $x): _jaq_yn($order | _order; $x);
 def tonumber: _tonumber;
 def fromjson: _fromjson;
 def toboolean: if . == "true" then true elif . == "false" then false else _expect(isboolean; "boolean") end;
@@ -36,17 +42,18 @@ def last: _at(-1);
 def nth($n): _at($n);
 def reverse: [_at(length - 1 - range(length))];
 def transpose: [range(map(length) | max // 0) as $n | map(_at($n))];
-def map_values(f): .[] |= first(f);
+def map_values(f): .[] |= first(f | _weigh);
+def walk(f): .. |= (f | _weigh);
 def _flatten($depth): [.[] | if isarray and $depth != 0 then _flatten($depth - 1)[] end];
 def flatten($depth): _flatten($depth | _count);
 def flatten: _flatten(-1);
 def _jaq_has($key): has($key);
 def has($key): . != null and (_key($key | _scalar) as $key | ($key | isstring or . >= 0) and _jaq_has($key));
 def in(container): . as $key | container | has($key);
-def _jaq_contains($part): contains($part);
+def _jaq_contains($part): if isstring then . else _searchable($part) end | contains($part);
 def contains($part): _expect(type == ($part | type) and (. == $part or (isboolean | not)); $part | type) | _jaq_contains($part);
 def inside($whole): . as $part | $whole | contains($part);
-def _jaq_indices($part): indices($part);
+def _jaq_indices($part): _searchable($part) | indices($part);
 def indices($part): if . == null or isobject then _at($part) else _jaq_indices($part) end;
 def index($part): indices($part) | first;
 def rindex($part): indices($part) | last;
@@ -73,7 +80,12 @@ def @tsv:
   | join("\t");
 def @base64d: tostring | (split("=")[0] // "") | . + ["", "=", "==", "="][length % 4] | decode_base64;
 
-# Regular expressions
+# Regular expressions. The helpers of jaq's own are hidden, since their searches have no bound.
+def _hidden($name): error("\($name) is not supported: use match");
+def matches($pattern; $flags): _hidden("matches");
+def split_matches($pattern; $flags): _hidden("split_matches");
+def split_($pattern; $flags): _hidden("split_");
+def scan_($pattern; $flags): _hidden("scan_");
 def match($pattern; $flags): _matches($pattern; "" + $flags)[];
 def match($pattern): if ($pattern | isarray) then match($pattern[0]; $pattern[1]) else match($pattern; "") end;
 def test($pattern; $flags): [match($pattern; $flags)] != [];

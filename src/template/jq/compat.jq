@@ -9,7 +9,7 @@ def _slice($from; $to):
 def _parts($path): if ($path | isarray) then $path else error("a path must be a list") end;
 def getpath($path): reduce _parts($path)[] as $key (.; .[_key($key)]);
 def _set($path; $value):
-  if $path == [] then $value
+  if $path == [] then $value | _weigh
   else _key($path[0]) as $key
     | (.[$key] | _set($path[1:]; $value)) as $new
     | if ($key | isstring) then (. // {}) | .[$key] = $new

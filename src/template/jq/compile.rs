@@ -12,7 +12,7 @@ use jaq_core::{
 use super::{Data, Filter, budget, matching, natives, precedence, rewrite::Rewrite, terms::Term};
 use crate::{
     error::{Error, Result},
-    input::{MAX_DEPTH, excerpt},
+    input::{MAX_DEPTH, MAX_OBJECT_BYTES, excerpt},
 };
 
 /// Parsing and compiling recurse on operators, so this bound on characters limits their number.
@@ -91,6 +91,10 @@ fn with_quoting_hint(message: String) -> Error {
 
 /// Refuses code that would overflow the stack of the recursive parser.
 fn check_size(code: &str) -> Result<()> {
+    if code.len() > MAX_OBJECT_BYTES {
+        return Err(Error::input("it is longer than the limit of 3 MiB"));
+    }
+
     // The brackets and quotes that are open, innermost last.
     let mut open = Vec::new();
     let mut size = 0;
@@ -113,8 +117,7 @@ fn check_size(code: &str) -> Result<()> {
             _ if in_string => {}
             '"' | '(' | '[' | '{' => open.push(character),
             ')' | ']' | '}' => drop(open.pop()),
-            // A comment runs to the end of its line.
-            '#' => drop(characters.find(|next| *next == '\n')),
+            '#' => characters = after_comment(characters.as_str()).chars(),
             _ => {}
         }
 
@@ -128,4 +131,17 @@ fn check_size(code: &str) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The code after a comment, which runs to the first line that does not end in an odd number of backslashes.
+fn after_comment(mut code: &str) -> &str {
+    while let Some((line, rest)) = code.split_once('\n') {
+        let line = line.strip_suffix('\r').unwrap_or(line);
+        let backslashes = line.len() - line.trim_end_matches('\\').len();
+        if backslashes % 2 == 0 {
+            return rest;
+        }
+        code = rest;
+    }
+    ""
 }

@@ -1,27 +1,18 @@
 //! Regular expression matches in jq's shape. jaq omits a group that took no part, and panics on some repeated groups.
 
-use std::{cell::RefCell, collections::HashMap};
+use std::rc::Rc;
 
 use jaq_core::native::{Fun, bome, run, v};
 use jaq_json::Val;
 use regex::{Captures, Regex};
 
-use super::{
-    Data,
-    budget::{self, HaltReason},
-    natives::text,
+use super::{Data, budget, natives::text};
+use crate::template::{
+    meter::{self, Limit},
+    pattern::{Pattern, Refusal},
 };
 
-const STEPS_TO_COMPILE: usize = 1000;
-/// The cache is emptied when it has this many patterns and another comes.
-const MAX_COMPILED: usize = 32;
-
-thread_local! {
-    /// Compiling costs far more than matching, and an expression runs once for each object.
-    static COMPILED: RefCell<HashMap<String, Regex>> = RefCell::default();
-}
-
-fn compile(pattern: &str, flags: &str) -> Result<Regex, HaltReason> {
+fn compile(pattern: &str, flags: &str) -> Result<Rc<Pattern>, Limit> {
     if !flags.chars().all(|flag| "gixn".contains(flag)) {
         return Err("a regular expression takes only the flags g, i, x and n");
     }
@@ -30,20 +21,9 @@ fn compile(pattern: &str, flags: &str) -> Result<Regex, HaltReason> {
     let modes = flags.chars().filter(|flag| "ix".contains(*flag)).map(|flag| format!("(?{flag})"));
     let pattern = modes.collect::<String>() + pattern;
 
-    COMPILED.with_borrow_mut(|compiled| {
-        if let Some(regex) = compiled.get(&pattern) {
-            return Ok(regex.clone());
-        }
-        if compiled.len() == MAX_COMPILED {
-            compiled.clear();
-        }
-
-        budget::spend(STEPS_TO_COMPILE)?;
-        let Ok(regex) = Regex::new(&pattern) else {
-            return Err("a regular expression is invalid, too large, or uses look-around or a back-reference");
-        };
-        compiled.insert(pattern, regex.clone());
-        Ok(regex)
+    Pattern::compile(&pattern).map_err(|refusal| match refusal {
+        Refusal::Invalid(_) => "a regular expression is invalid, too large, or uses look-around or a back-reference",
+        Refusal::TooLarge(limit) => limit,
     })
 }
 
@@ -83,8 +63,9 @@ fn describe_match(regex: &Regex, groups: &Captures<'_>, text: &str, offset: usiz
 }
 
 /// A list of the first match, or of every match with the flag g.
-fn find(text: &str, pattern: &str, flags: &str) -> Result<Val, HaltReason> {
-    let regex = compile(pattern, flags)?;
+fn find(text: &str, pattern: &str, flags: &str) -> Result<Val, Limit> {
+    let pattern = compile(pattern, flags)?;
+    let regex = pattern.for_text(text)?;
     let finds_all = flags.contains('g');
     let skips_empty = flags.contains('n');
 
@@ -95,6 +76,7 @@ fn find(text: &str, pattern: &str, flags: &str) -> Result<Val, HaltReason> {
     let mut offset = 0;
 
     while search_from <= text.len() {
+        meter::check()?;
         let Some(groups) = regex.captures_at(text, search_from) else { break };
         let whole = groups.get_match();
         offset += text[counted_bytes..whole.start()].chars().count();
@@ -109,7 +91,7 @@ fn find(text: &str, pattern: &str, flags: &str) -> Result<Val, HaltReason> {
             }
         }
 
-        let found = describe_match(&regex, &groups, text, offset);
+        let found = describe_match(regex, &groups, text, offset);
         budget::weigh(&found)?;
         matches.push(found);
 

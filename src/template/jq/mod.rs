@@ -1,28 +1,34 @@
 //! jq expressions, on jaq, with jq's results and bounded work.
 //!
-//! `compile` parses an expression, and `precedence` and `rewrite` change its syntax tree. The result calls the natives
-//! in `budget`, `natives` and `matching`, and the definitions in `compat.jq` and `builtins.jq`.
+//! `compile` parses an expression, and `precedence`, `rewrite` and `calls` change its syntax tree. The result calls the
+//! natives in `budget`, `natives` and `matching`, and the definitions in `compat.jq` and `builtins.jq`.
 //!
-//! This module uses nothing else of `template`, and takes no lock. The budget and a cache of regular expressions are
-//! thread-local.
+//! Of `template`, this module uses only `meter` and `pattern`. The budget is thread-local.
 
 mod budget;
+mod calls;
 mod compile;
 mod convert;
 mod matching;
 mod natives;
 mod precedence;
+#[cfg(test)]
+mod properties;
 mod rewrite;
 mod terms;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use jaq_core::{Ctx, Exn, Vars, data::JustLut};
 use jaq_json::Val;
 use serde_json::Value;
 
+use super::meter::{self, Limit};
 use crate::{
     error::{Error, Result},
     input::excerpt,
@@ -32,17 +38,29 @@ use crate::{
 type Data = JustLut<Val>;
 type Filter = jaq_core::Filter<Data>;
 
+/// A predicate runs for every event of a watch, so one that reaches a limit this often in a row is not run again.
+const MAX_HALTS_IN_A_ROW: usize = 3;
+
 /// A compiled expression. It is cheap to clone, and equals another with the same text.
 #[derive(Clone)]
 pub(crate) struct Jq {
     code: Arc<str>,
     filter: Arc<Filter>,
+    halts: Arc<Halts>,
+}
+
+/// How an expression has fared as a predicate.
+#[derive(Default)]
+struct Halts {
+    in_a_row: AtomicUsize,
+    /// The limit at which the predicate was given up.
+    given_up_at: OnceLock<Limit>,
 }
 
 impl Jq {
     pub fn compile(code: &str) -> Result<Self> {
         let filter = compile::compile(code).map_err(|error| error.at(describe(code)))?;
-        Ok(Self { code: code.into(), filter: Arc::new(filter) })
+        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default() })
     }
 
     /// The error to show when an expression fails on a Secret. jq's own message quotes the values involved.
@@ -69,12 +87,33 @@ impl Jq {
 
     /// Whether there is a first result, and it is neither false nor null.
     pub fn holds_for(&self, input: &Value) -> Result<bool> {
-        let results = self.first_results(input, 1)?;
-        Ok(!matches!(results.first(), None | Some(Value::Null | Value::Bool(false))))
+        if let Some(limit) = self.halts.given_up_at.get() {
+            return Err(Error::input(*limit).at(describe(&self.code)));
+        }
+
+        let results = self.first_results(input, 1);
+        self.count_halt(budget::halt_reason());
+        Ok(!matches!(results?.first(), None | Some(Value::Null | Value::Bool(false))))
+    }
+
+    fn count_halt(&self, reason: Option<Limit>) {
+        let Some(limit) = reason else {
+            self.halts.in_a_row.store(0, Ordering::Relaxed);
+            return;
+        };
+
+        let earlier = self.halts.in_a_row.fetch_add(1, Ordering::Relaxed);
+        if earlier + 1 >= MAX_HALTS_IN_A_ROW {
+            self.halts.given_up_at.get_or_init(|| limit);
+        }
     }
 
     /// Runs the expression with a fresh budget, and stops it after `limit` results.
     fn first_results(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
+        meter::run(|| self.evaluate(input, limit)).map_err(|error| error.at(describe(&self.code)))
+    }
+
+    fn evaluate(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
         budget::reset();
         let context = Ctx::<Data>::new(&self.filter.lut, Vars::new([]));
         let outputs = self.filter.id.run((context, convert::to_jaq(input)));
@@ -83,7 +122,7 @@ impl Jq {
             Ok(value) => convert::from_jaq(&value),
             Err(exception) => Err(explain(exception)),
         });
-        results.collect::<Result<_>>().map_err(|error| error.at(describe(&self.code)))
+        results.collect()
     }
 }
 

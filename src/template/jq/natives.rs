@@ -5,6 +5,10 @@ use jaq_json::{Error, Num, Rc, Val, ValR};
 use jaq_std::ValT;
 
 use super::{Data, budget};
+use crate::input::excerpt;
+
+/// `_key`, under a name that an expression cannot define anew.
+pub(super) const KEY: &str = "!key";
 
 /// The value as a string, or jq's type error.
 pub(super) fn text(value: &Val) -> Result<&str, Error> {
@@ -31,10 +35,12 @@ fn to_number(value: Val) -> ValR {
 /// The whole string must be one JSON value. jaq reads any number of values, in a wider syntax.
 fn from_json(value: Val) -> ValR {
     let text = text(&value)?;
-    let invalid = |cause: &dyn std::fmt::Display| Error::str(format_args!("cannot parse {value} as JSON: {cause}"));
-    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|cause| invalid(&cause))?;
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::str(format_args!("cannot parse {:?} as JSON: {cause}", excerpt(text, 60)))
+    };
+    serde_json::from_str::<serde_json::Value>(text).map_err(|cause| invalid(&cause))?;
 
-    // serde_json has checked the syntax. jaq's reader makes the value, since it keeps the order of keys.
+    // serde_json has checked the syntax, the depth and the size of numbers. jaq's reader keeps the order of keys.
     jaq_json::read::parse_single(text.as_bytes()).map_err(|cause| invalid(&cause))
 }
 
@@ -47,6 +53,20 @@ fn checked_key(container: Val, key: Val) -> ValR {
         (Val::Null | Val::Arr(_) | Val::TStr(_), Val::Obj(slice)) if slice.len() == 2 => Ok(key),
         _ => Err(Error::index(container, key)),
     }
+}
+
+fn key_native(name: &'static str) -> Fun<Data> {
+    run::<Data>((name, v(1), |(mut context, container)| {
+        let key = context.pop_var();
+
+        // A list as a key stands for the places at which it occurs.
+        if let Val::Arr(_) = key
+            && let Err(limit) = budget::check_search(&container, &key)
+        {
+            return budget::value_or_halt(Err(limit));
+        }
+        bome(checked_key(container, key))
+    }))
 }
 
 /// Removes a key or an item, and keeps the order of the others. jaq moves the last key into the gap.
@@ -86,11 +106,12 @@ fn multiply(left: Val, right: Val) -> ValR {
 /// The natives, under the names by which rewritten code and the `.jq` files call them.
 ///
 /// In jaq's terms, `v(n)` declares n arguments that are values, and `bome` makes a stream of one result.
-pub(super) fn natives() -> [Fun<Data>; 6] {
+pub(super) fn natives() -> [Fun<Data>; 7] {
     [
         run::<Data>(("_tonumber", v(0), |(_, value)| bome(to_number(value)))),
         run::<Data>(("_fromjson", v(0), |(_, value)| bome(from_json(value)))),
-        run::<Data>(("_key", v(1), |call| unary(call, checked_key))),
+        key_native("_key"),
+        key_native(KEY),
         run::<Data>(("_without", v(1), |call| unary(call, without))),
         run::<Data>(("_divide", v(2), |(mut context, _)| {
             let right = context.pop_var();

@@ -12,50 +12,17 @@ use jaq_core::{
 };
 
 use super::{
+    budget::WEIGH,
+    calls,
+    natives::KEY,
     precedence::regroup,
-    terms::{Operator, Term, array, binary, bind, call, pipe, ticked, weighed},
+    terms::{Operator, Term, array, binary, bind, call, checked, pipe, ticked, weighed},
 };
 
 /// The variable that holds the right operand of an operator.
 const OPERAND: &str = "$_operand";
-
-/// Natives whose result can be much larger than their input, or endless.
-const GROWING: [&str; 10] = [
-    "range",
-    "_tonumber",
-    "tojson",
-    "fromjson",
-    "explode",
-    "implode",
-    "encode_base64",
-    "encode_uri",
-    "escape_html",
-    "escape_sh",
-];
-
-/// Functions that give a float where jq gives a whole number, so that jaq would print `4.0`.
-const FLOATING: [&str; 20] = [
-    "add",
-    "cbrt",
-    "exp",
-    "exp10",
-    "exp2",
-    "fabs",
-    "fmax",
-    "fmin",
-    "fmod",
-    "hypot",
-    "ldexp",
-    "log",
-    "log10",
-    "log2",
-    "logb",
-    "nearbyint",
-    "pow",
-    "rint",
-    "sqrt",
-    "trunc",
-];
+/// jaq joins the parts of a string recursively, so a string with more is cut in two.
+const MAX_STRING_PARTS: usize = 16;
 
 /// Whose code is rewritten.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,7 +35,15 @@ pub(super) enum Rewrite {
 
 impl Rewrite {
     pub fn definition(self, definition: Def<&str>) -> Def<&str> {
-        Def { body: ticked(self.term(definition.body)), ..definition }
+        let mut body = ticked(self.term(definition.body));
+
+        // A filter argument keeps its caller's variables. Tail calls could chain those without any use of the stack,
+        // and jaq frees such a chain recursively.
+        let takes_filter = definition.args.iter().any(|name| !name.starts_with('$'));
+        if self == Self::User && takes_filter {
+            body = pipe(body, Term::Id);
+        }
+        Def { body, ..definition }
     }
 
     pub fn term<'a>(self, term: Term<'a>) -> Term<'a> {
@@ -99,7 +74,11 @@ impl Rewrite {
             Term::Fold(name, source, pattern, steps) => {
                 Term::Fold(name, boxed(source), self.pattern(pattern), self.fold_steps(name, steps))
             }
-            Term::TryCatch(body, handler) => Term::TryCatch(boxed(body), handler.map(boxed)),
+            Term::TryCatch(body, handler) => {
+                // The message of an error quotes values, so it can grow.
+                let handler = handler.map(|handler| pipe(call(WEIGH, Vec::new()), self.term(*handler)));
+                Term::TryCatch(boxed(body), handler.map(Box::new))
+            }
             Term::IfThenElse(branches, otherwise) => {
                 let branches = branches.into_iter().map(|(test, body)| (self.term(test), self.term(body)));
                 Term::IfThenElse(branches.collect(), otherwise.map(boxed))
@@ -111,8 +90,10 @@ impl Rewrite {
             }
             Term::Call(name, arguments) => {
                 let arguments = arguments.into_iter().map(|argument| self.term(argument));
-                let call = call(name, arguments.collect());
-                if GROWING.contains(&name) || FLOATING.contains(&name) { weighed(call) } else { call }
+                match self {
+                    Self::Library => calls::in_library(name, arguments.collect()),
+                    Self::User => calls::in_expression(name, arguments.collect()),
+                }
             }
         }
     }
@@ -120,15 +101,15 @@ impl Rewrite {
     /// Weighs a string that has interpolations. A plain literal cannot grow.
     fn string<'a>(self, format: Option<&'a str>, parts: Vec<StrPart<&'a str, Term<'a>>>) -> Term<'a> {
         let is_literal = !parts.iter().any(|part| matches!(part, StrPart::Term(_)));
-        if is_literal {
+        if is_literal && parts.len() <= MAX_STRING_PARTS {
             return Term::Str(format, parts);
         }
 
         let parts = parts.into_iter().map(|part| match part {
-            StrPart::Term(term) => StrPart::Term(self.term(term)),
+            StrPart::Term(term) => StrPart::Term(weighed(self.term(term))),
             literal => literal,
         });
-        weighed(Term::Str(format, parts.collect()))
+        weighed(balanced_string(format, parts.collect()))
     }
 
     /// jq refuses a computed key that is not a string, and jaq does not.
@@ -150,7 +131,7 @@ impl Rewrite {
 
         match self {
             Self::Library => Term::Path(Box::new(base), Path(parts.collect())),
-            Self::User => parts.fold(base, |base, (part, mode)| add_path_part(base, part, mode)),
+            Self::User => checked(parts.fold(base, |base, (part, mode)| add_path_part(base, part, mode))),
         }
     }
 
@@ -176,16 +157,35 @@ impl Rewrite {
         }
     }
 
+    /// A computed key in a pattern is checked like one in a path.
+    fn pattern_key(self, key: Term<'_>) -> Term<'_> {
+        let key = self.term(key);
+        if self == Self::Library || matches!(key, Term::Str(..)) {
+            return key;
+        }
+        call(KEY, vec![key])
+    }
+
     fn pattern(self, pattern: Pattern<&str>) -> Pattern<&str> {
         match pattern {
             Pattern::Var(_) => pattern,
             Pattern::Arr(items) => Pattern::Arr(items.into_iter().map(|item| self.pattern(item)).collect()),
             Pattern::Obj(entries) => {
-                let entries = entries.into_iter().map(|(key, value)| (self.term(key), self.pattern(value)));
+                let entries = entries.into_iter().map(|(key, value)| (self.pattern_key(key), self.pattern(value)));
                 Pattern::Obj(entries.collect())
             }
         }
     }
+}
+
+fn balanced_string<'a>(format: Option<&'a str>, mut parts: Vec<StrPart<&'a str, Term<'a>>>) -> Term<'a> {
+    if parts.len() <= MAX_STRING_PARTS {
+        return Term::Str(format, parts);
+    }
+
+    let second_half = parts.split_off(parts.len() / 2);
+    parts.shrink_to_fit();
+    binary(balanced_string(format, parts), BinaryOp::Math(Math::Add), balanced_string(format, second_half))
 }
 
 fn library_operation<'a>(left: Term<'a>, operator: Operator<'a>, right: Term<'a>) -> Term<'a> {
@@ -203,7 +203,7 @@ fn user_operation<'a>(left: Term<'a>, operator: Operator<'a>, right: Term<'a>) -
 
     match operator {
         BinaryOp::Math(operator) => bind(right, OPERAND, arithmetic(left, operator, operand)),
-        BinaryOp::Cmp(_) => bind(right, OPERAND, binary(left, operator, operand)),
+        BinaryOp::Cmp(_) => bind(right, OPERAND, pipe(binary(left, operator, operand), checked(Term::Id))),
         BinaryOp::Assign => weighed(call("_assign", vec![left, right])),
         BinaryOp::Update => weighed(modify(left, right)),
         BinaryOp::UpdateMath(operator) => {

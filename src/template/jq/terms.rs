@@ -2,6 +2,8 @@
 
 use jaq_core::load::parse::{self, BinaryOp, Pattern};
 
+use super::budget::{CHECK, TICK, WEIGH};
+
 pub(super) type Term<'a> = parse::Term<&'a str>;
 pub(super) type Operator<'a> = BinaryOp<&'a str>;
 
@@ -30,14 +32,17 @@ pub(super) fn array(term: Term<'_>) -> Term<'_> {
     Term::Arr(Some(Box::new(term)))
 }
 
-/// `_tick as $_tick | term`, which charges the budget for evaluating a term.
-///
-/// The tick is bound to a variable, since a native in the pipe itself would not be a path expression.
+/// `!tick | term`, which charges the budget for evaluating a term.
 pub(super) fn ticked(term: Term<'_>) -> Term<'_> {
-    bind(call("_tick", Vec::new()), "$_tick", term)
+    pipe(call(TICK, Vec::new()), term)
 }
 
-/// `term | _weigh`, which charges the budget for the size of each result, and makes a whole float an integer.
+/// `!check | term`, which checks the meter before a term whose work may depend on the size of a value.
+pub(super) fn checked(term: Term<'_>) -> Term<'_> {
+    pipe(call(CHECK, Vec::new()), term)
+}
+
+/// `term | !weigh`, which charges the budget for the size of each result, and makes a whole float an integer.
 pub(super) fn weighed(term: Term<'_>) -> Term<'_> {
-    pipe(term, call("_weigh", Vec::new()))
+    pipe(term, call(WEIGH, Vec::new()))
 }

@@ -6,7 +6,11 @@ use super::Jq;
 
 fn run(code: &str) -> Result<Value, String> {
     let input = json!({"n": 8, "list": [0, 1, 2, 3], "map": {"a": 1, "b": null}});
-    Jq::compile(code).and_then(|jq| jq.transform(&input)).map_err(|error| error.to_string())
+    let evaluate = || Jq::compile(code).and_then(|jq| jq.transform(&input)).map_err(|error| error.to_string());
+
+    // A run's threads have a larger stack than a test's.
+    let thread = std::thread::Builder::new().stack_size(64 << 20);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, evaluate).unwrap().join().unwrap())
 }
 
 #[track_caller]
@@ -228,4 +232,89 @@ fn endless_or_huge_work_is_stopped() {
         let error = run(code).expect_err(code);
         assert!(error.contains("limit"), "{code}: {error}");
     }
+}
+
+#[track_caller]
+fn assert_refused(code: &str) {
+    let error = run(code).expect_err(code);
+    assert!(error.contains("limit"), "{code}: {error}");
+}
+
+#[test]
+fn a_value_cannot_grow_without_bound() {
+    let steps = [
+        "group_by(1)",
+        "path_value(.)",
+        ". as $x | null | setpath([0]; $x)",
+        "setpath([0]; .) | setpath([1]; .)",
+        ". as $x | map_values($x)",
+        ". as $x | walk(if isnumber then $x end)",
+        "try (. + {}) catch .",
+    ];
+    for step in steps {
+        assert_refused(&format!("reduce range(9999) as $_ ([1, 1]; {step}) | 1"));
+    }
+}
+
+#[test]
+fn one_huge_operation_is_refused() {
+    let cases = [
+        r#""[" * 1000000 | fromjson"#,
+        r#""a" * 2000000 | indices("a" * 1000000)"#,
+        r#""a" * 99999 | explode | contains(.)"#,
+        r#""a" * 99999 | explode | .[.[:50000]]"#,
+        r#""a" * 99999 | explode | . as {(.[:50000]): $x} | $x"#,
+        r#""a" * 99999 | explode | . as $all | sort_by($all)"#,
+        r#""a" * 999999 | test("(a{99}){99}b")"#,
+        r#""a" | test("(a)" * 5000)"#,
+        r#""a" | test("\\pL" * 99999)"#,
+        "jn(2000000000; 1e9)",
+    ];
+    cases.into_iter().for_each(assert_refused);
+}
+
+#[test]
+fn a_huge_number_in_json_is_an_error() {
+    assert_result(r#""9" * 999999 | try fromjson catch "raised""#, json!("raised"));
+}
+
+#[test]
+fn an_expression_cannot_replace_the_budget() {
+    assert_refused("def _tick: .; def _weigh: .; reduce range(99) as $_ (1; [., .]) | 1");
+}
+
+#[test]
+fn what_jaq_frees_recursively_stays_short() {
+    assert_refused("def f(g): f(g); f(.)");
+    assert_refused("null | path(def f: .a.a.a | f; f)");
+}
+
+#[test]
+fn a_function_with_a_filter_as_its_argument_can_recurse() {
+    assert_result("def f(g): if . < 200 then g | f(g) end; 0 | f(. + 1)", json!(200));
+}
+
+#[test]
+fn a_comment_cannot_hide_deep_code() {
+    assert_refused(&["# \\\n\"\n", &"[".repeat(99999)].concat());
+}
+
+#[test]
+fn a_string_may_have_many_escapes() {
+    assert_result(&["\"", &r"a\n".repeat(20000), r#"\(.n)""#].concat(), json!("a\n".repeat(20000) + "8"));
+}
+
+#[test]
+fn a_definition_with_the_name_of_a_builtin_can_be_a_path() {
+    assert_result("def length: .n; length = 1 | .n", json!(1));
+}
+
+#[test]
+fn a_predicate_that_keeps_reaching_a_limit_is_given_up() {
+    let predicate = Jq::compile(r#""x" * . | true"#).unwrap();
+    let holds = |times: u64| predicate.holds_for(&times.into()).is_ok();
+
+    let huge = 1 << 40;
+    assert_eq!([huge, huge, 1, huge, huge, 1].map(holds), [false, false, true, false, false, true]);
+    assert_eq!([huge, huge, huge, 1].map(holds), [false; 4]);
 }

@@ -91,8 +91,14 @@ fn without(library: &mut Library<'_>, args: &[Val]) -> Outcome {
     let unwanted = &args[1..];
 
     // Every item is compared with every argument.
-    library.budget.spend(args.len() * items.len())?;
-    Ok(items.iter().filter(|item| !contains(unwanted, item)).cloned().collect())
+    let mut kept = Vec::new();
+    for item in items {
+        library.budget.spend(args.len())?;
+        if !contains(unwanted, item) {
+            kept.push(item.clone());
+        }
+    }
+    Ok(kept.into())
 }
 
 fn compact(items: &[Val]) -> Val {

@@ -1,6 +1,6 @@
 //! Go's `printf`. gotmpl does the formatting, once the result's size is bounded and the operands suit their verbs.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use gotmpl::Value;
 
@@ -24,10 +24,12 @@ pub(super) fn printf(format: &str, operands: &[Val]) -> Outcome {
     }
     check_result_size(format, &verbs, operands)?;
 
+    // The first use of an operand decides its type, so it is collected last.
+    let letters: HashMap<usize, char> = verbs.iter().rev().map(|verb| (verb.operand, verb.letter)).collect();
+
     let mut arguments = vec![Value::String(format.into())];
     for (position, operand) in operands.iter().enumerate() {
-        let first_use = verbs.iter().find(|verb| verb.operand == position);
-        let letter = first_use.map_or('v', |verb| verb.letter);
+        let letter = letters.get(&position).copied().unwrap_or('v');
         arguments.push(convert_for_verb(operand, letter));
     }
 

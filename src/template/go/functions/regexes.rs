@@ -1,11 +1,14 @@
 //! sprig's regular expression functions. All but `regexQuoteMeta` take a pattern first and a text second.
 
-use regex::{NoExpand, Regex, RegexBuilder};
+use regex::{NoExpand, Regex};
 
 use super::{Function, Library, Outcome, Val, check_size, function, strings::limit};
+use crate::template::{
+    meter,
+    pattern::{Pattern, Refusal},
+};
 
 const STEPS_TO_COMPILE: usize = 500;
-const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("regexMatch mustRegexMatch", 2..=2, is_match),
@@ -26,8 +29,22 @@ fn compile(library: &mut Library<'_>, args: &[Val]) -> Outcome<Regex> {
     let search_steps = pattern.len() * (8 + text.len() / 64);
     library.budget.spend(STEPS_TO_COMPILE + search_steps)?;
 
-    let compiled = RegexBuilder::new(&with_ascii_classes(&pattern)).size_limit(MAX_COMPILED_BYTES).build();
-    compiled.map_err(|error| error.to_string())
+    let compiled = Pattern::compile(&with_ascii_classes(&pattern)).map_err(|refusal| match refusal {
+        Refusal::Invalid(error) => error.to_string(),
+        Refusal::TooLarge(limit) => limit.to_owned(),
+    })?;
+    Ok(compiled.for_text(&text)?.clone())
+}
+
+/// Counts up to `limit` matches under the meter. Each search may read all the rest of the text, so a function that
+/// needs every match finds out here whether that takes too long.
+fn count_matches(regex: &Regex, text: &str, limit: usize) -> Outcome<usize> {
+    let mut count = 0;
+    for _ in regex.captures_iter(text).take(limit) {
+        meter::check()?;
+        count += 1;
+    }
+    Ok(count)
 }
 
 /// Spells out `\d` and `\w`. In Go these classes are ASCII, which also keeps the compiled form small.
@@ -69,6 +86,7 @@ fn find_all(library: &mut Library<'_>, args: &[Val]) -> Outcome {
     let regex = compile(library, args)?;
     let text = args[1].text()?;
     let limit = limit(&args[2])?;
+    count_matches(&regex, &text, limit)?;
     Ok(regex.find_iter(&text).take(limit).map(|found| found.as_str()).collect())
 }
 
@@ -77,6 +95,7 @@ fn split(library: &mut Library<'_>, args: &[Val]) -> Outcome {
     let regex = compile(library, args)?;
     let text = args[1].text()?;
     let limit = limit(&args[2])?;
+    count_matches(&regex, &text, limit)?;
     Ok(regex.splitn(&text, limit).collect())
 }
 
@@ -108,7 +127,7 @@ fn replace_all_literal(library: &mut Library<'_>, args: &[Val]) -> Outcome {
 
 /// Fails if one copy of `new` for each match would be too large.
 fn check_replacements(regex: &Regex, text: &str, new: &str) -> Outcome<()> {
-    let matches = regex.find_iter(text).count();
+    let matches = count_matches(regex, text, usize::MAX)?;
     check_size(matches.saturating_mul(new.len()))
 }
 

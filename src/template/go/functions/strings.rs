@@ -1,5 +1,7 @@
 //! sprig's functions that trim, cut, quote, join and split strings. As in Go, lengths and offsets are in bytes.
 
+use std::collections::BTreeSet;
+
 use super::{ANY, Entries, Function, Outcome, Val, check_size, function};
 
 const ELLIPSIS: &str = "...";
@@ -65,7 +67,8 @@ pub(super) fn byte_range(text: &str, start: usize, end: usize) -> Outcome<String
 }
 
 fn trim_all(characters: &str, text: &str) -> Val {
-    text.trim_matches(|c| characters.contains(c)).into()
+    let characters: BTreeSet<char> = characters.chars().collect();
+    text.trim_matches(|c| characters.contains(&c)).into()
 }
 
 fn trim_prefix(prefix: &str, text: &str) -> Val {
