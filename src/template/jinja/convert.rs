@@ -1,7 +1,7 @@
 //! Converts between JSON values and minijinja's.
 
 use minijinja::{Error, ErrorKind, Value as Jinja, value::ValueKind};
-use serde_json::{Number, Value};
+use serde_json::{Map, Number, Value};
 
 use super::TOO_LARGE;
 use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, json_number};
@@ -9,6 +9,11 @@ use crate::input::{MAX_DEPTH, MAX_OBJECT_BYTES, json_number};
 /// The error with which a filter or a function stops the rendering.
 pub(super) fn invalid(message: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, message.to_string())
+}
+
+/// The keys and values of a map.
+pub(super) fn entries(map: &Jinja) -> impl Iterator<Item = (Jinja, Jinja)> {
+    map.as_object().and_then(|map| map.try_iter_pairs()).into_iter().flatten()
 }
 
 pub(super) fn from_json(value: &Value) -> Jinja {
@@ -58,11 +63,13 @@ fn convert(value: &Jinja, bytes: &mut usize, depth: usize) -> Result<Value, Erro
             value.try_iter()?.map(|item| convert(&item, bytes, depth + 1)).collect()
         }
         ValueKind::Map => {
-            let entries = value.try_iter()?.map(|key| {
-                let entry = convert(&value.get_item(&key)?, bytes, depth + 1)?;
-                Ok((key.to_string(), entry))
-            });
-            entries.collect::<Result<_, Error>>().map(Value::Object)
+            let mut map = Map::new();
+            for (key, entry) in entries(value) {
+                let name = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+                *bytes += name.len();
+                map.insert(name, convert(&entry, bytes, depth + 1)?);
+            }
+            Ok(Value::Object(map))
         }
         _ => Ok(value.to_string().into()),
     }

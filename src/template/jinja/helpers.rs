@@ -1,10 +1,15 @@
 //! The filters and functions that a minijinja template can call.
 
 use ipnet::IpNet;
-use minijinja::{Environment, Error, State, Value, value::Rest};
+use minijinja::{
+    Environment, Error, ErrorKind, State, Value,
+    value::{Rest, ValueKind},
+};
 
 use super::{
-    convert::{from_json, invalid, size, to_json},
+    convert::{entries, from_json, invalid, size, to_json},
+    scratch,
+    size::measure,
     variables::CurrentMember,
 };
 use crate::template::{
@@ -28,7 +33,7 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
     }
 
     // The member's `namespace` hides Jinja's function of that name.
-    environment.add_function("scratch", minijinja::functions::namespace);
+    environment.add_function("scratch", scratch::new);
 
     environment.add_filter("over", over);
     environment.add_filter("compact", compact);
@@ -38,6 +43,7 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
 
 fn call_go_function(state: &State, name: &str, arguments: &[Value]) -> Result<Value, Error> {
     let current = CurrentMember::of(state)?;
+    measure(arguments)?;
     let arguments = arguments.iter().map(to_json).collect::<Result<Vec<_>, _>>()?;
 
     let call_number = current.next_call_number();
@@ -61,25 +67,32 @@ fn over(overlay: &Value, base: &Value) -> Result<Value, Error> {
 
 /// `map | compact` leaves out the entries whose values are false, zero or empty.
 fn compact(map: &Value) -> Result<Value, Error> {
-    let entries = map.try_iter()?.filter_map(|key| {
-        let value = map.get_item(&key).ok()?;
-        value.is_true().then_some((key, value))
-    });
-    Ok(Value::from_pairs(entries))
+    if map.kind() != ValueKind::Map && map.is_true() {
+        return Err(invalid(format!("compact takes a map, not {}", map.kind())));
+    }
+    Ok(Value::from_pairs(entries(map).filter(|(_, value)| value.is_true())))
 }
 
 /// `base | allocate_cidr` takes the first free range from `base` on.
-fn allocate_cidr(state: &mut State, base: String) -> Result<String, Error> {
-    let base = parse_cidr(&base).map_err(invalid)?;
+fn allocate_cidr(state: &mut State, base: &Value) -> Result<String, Error> {
+    let base = parse_cidr(&text_of(base)?).map_err(invalid)?;
     let range = allocate(state, base)?;
     Ok(range.to_string())
 }
 
 /// `base | allocate_ip` takes the first free address from `base` on.
-fn allocate_ip(state: &mut State, base: String) -> Result<String, Error> {
-    let base = parse_ip(&base).map_err(invalid)?;
+fn allocate_ip(state: &mut State, base: &Value) -> Result<String, Error> {
+    let base = parse_ip(&text_of(base)?).map_err(invalid)?;
     let range = allocate(state, base.into())?;
     Ok(range.addr().to_string())
+}
+
+fn text_of(value: &Value) -> Result<String, Error> {
+    if value.is_undefined() {
+        return Err(ErrorKind::UndefinedError.into());
+    }
+    measure([value])?;
+    Ok(value.to_string())
 }
 
 fn allocate(state: &State, base: IpNet) -> Result<IpNet, Error> {

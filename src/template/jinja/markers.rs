@@ -122,7 +122,10 @@ impl<'a> Filler<'a> {
     }
 
     fn leading_marker<'t>(&self, text: &'t str) -> Option<Marker<'a, 't>> {
-        let (digits, rest) = text.strip_prefix(MARKER_START)?.split_once(MARKER_END)?;
+        let after_start = text.strip_prefix(MARKER_START)?;
+        let (digits, after_digits) = after_start.split_at(after_start.find(|c: char| !c.is_ascii_digit())?);
+        let rest = after_digits.strip_prefix(MARKER_END)?;
+
         let index: usize = digits.parse().ok()?;
         Some(Marker { value: self.printed.get(index)?, rest })
     }
