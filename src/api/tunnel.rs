@@ -121,8 +121,14 @@ impl Dialer {
     }
 
     fn with_tls(settings: ClientConfig) -> Self {
+        // The usual words for this fault would blame the server.
+        let name_proxy = |error: BoxError| {
+            let is_unknown = error.to_string().contains("UnknownIssuer");
+            if is_unknown { "no trusted certificate authority issued the proxy's certificate".into() } else { error }
+        };
+
         let builder = HttpsConnectorBuilder::new().with_tls_config(settings).https_only().enable_http1();
-        Self::over(builder.wrap_connector(tcp()).map_response(Stream::new))
+        Self::over(builder.wrap_connector(tcp()).map_response(Stream::new).map_err(name_proxy))
     }
 
     fn through_socks(proxy: &Uri) -> Self {

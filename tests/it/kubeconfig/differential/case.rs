@@ -15,6 +15,8 @@ pub enum Outcome {
     Reaches(&'static str),
     /// kwok-sim exits 2 and gives this cause. kubectl fails too, unless it guesses a server that nobody named.
     Refused { cause: &'static str, kubectl_guesses: Option<&'static str> },
+    /// Neither program gets through. kwok-sim exits 3 and gives this cause.
+    Fails(&'static str),
 }
 
 pub struct Case {
@@ -35,6 +37,10 @@ impl Case {
 
     pub fn refused(name: &'static str, cause: &'static str) -> Self {
         Self::new(name, Outcome::Refused { cause, kubectl_guesses: None })
+    }
+
+    pub fn fails(name: &'static str, cause: &'static str) -> Self {
+        Self::new(name, Outcome::Fails(cause))
     }
 
     /// kubectl makes this visit, but kwok-sim sends no load on a guess.

@@ -66,13 +66,16 @@ fn compare(expected: Option<&str>, servers: &Servers, done: &Finished) -> Option
 fn check_kwok_sim(cases: Vec<Case>) {
     check_each(cases, |case, servers| {
         let done = run(case, servers, &[KWOK_SIM, "scale", "configmap", "c"]).never_says("hunter2");
+        let stops_with = |code: i32, cause: &str| {
+            let is_explained = done.code == Some(code) && done.stderr.contains(cause);
+            let unexplained = (!is_explained).then(|| format!("expected exit {code} and {cause:?}\n{done}"));
+            compare(None, servers, &done).or(unexplained)
+        };
+
         match case.outcome {
             Outcome::Reaches(visit) => compare(Some(visit), servers, &done),
-            Outcome::Refused { cause, .. } => {
-                let is_explained = done.code == Some(2) && done.stderr.contains(cause);
-                let unexplained = (!is_explained).then(|| format!("expected exit 2 and {cause:?}\n{done}"));
-                compare(None, servers, &done).or(unexplained)
-            }
+            Outcome::Refused { cause, .. } => stops_with(2, cause),
+            Outcome::Fails(cause) => stops_with(3, cause),
         }
     });
 }
@@ -83,6 +86,7 @@ fn check_kubectl(cases: Vec<Case>) {
         match case.outcome {
             Outcome::Reaches(visit) => compare(Some(visit), servers, &done),
             Outcome::Refused { kubectl_guesses, .. } => compare(kubectl_guesses, servers, &done),
+            Outcome::Fails(_) => compare(None, servers, &done),
         }
     });
 }

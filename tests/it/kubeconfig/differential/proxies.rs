@@ -50,7 +50,7 @@ pub fn all() -> Vec<Case> {
             .env("NO_PROXY", "*"),
         Case::reaches("an HTTPS proxy of the cluster's authority", TUNNELLED)
             .cluster(json!({"proxy-url": "https://<tls-proxy>"})),
-        Case::refused("an HTTPS proxy that nobody vouches for", "certificate")
+        Case::fails("an HTTPS proxy that nobody vouches for", "issued the proxy's certificate")
             .cluster(json!({"proxy-url": "https://<unknown-proxy>"})),
         Case::refused("a proxy-url of an unknown kind", "proxy-url: a proxy's URL must start with")
             .cluster(json!({"proxy-url": "ftp://me:hunter2@<proxy>"})),
