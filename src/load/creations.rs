@@ -65,9 +65,18 @@ impl Creations {
         Ok(())
     }
 
-    pub(super) fn is_own(&self, object: &Metadata) -> bool {
-        let has_label = object.labels.get(RUN_LABEL) == self.stamp.run_id.as_ref();
-        has_label || self.tracker.read(|state| state.has_made(&object.key(), &object.uid))
+    /// Whether the run has created this object. The label alone does not tell, since a copy has it too.
+    pub fn is_own(&self, resource: &Resource, object: &Metadata) -> bool {
+        let label = object.labels.get(RUN_LABEL);
+        if self.stamp.run_id.is_none() {
+            return label.is_none();
+        }
+
+        let key = object.key();
+        let has_label = label == self.stamp.run_id.as_ref();
+        self.tracker.read(|state| {
+            state.has_made(&key, &object.uid) || (has_label && state.may_have_made(&resource.kind, &key))
+        })
     }
 
     /// Creates an object that is stamped already. `None` means that the name is taken.

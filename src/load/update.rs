@@ -102,6 +102,14 @@ impl Updater {
         let members = self.cache.members(target).await?;
         self.warn_if_empty("patch", target, &members);
 
+        if target.resource == Resource::pods() {
+            self.tracker.edit(|state| {
+                for member in members.iter() {
+                    state.keep_as_own(target.table, &member.key, &member.uid);
+                }
+            });
+        }
+
         let guarded = match edit {
             Edit::Merge(patch) => self.guard.fixed(target, &members, Part::Object, patch).await?,
             Edit::Jq(_) => vec![None; members.len()],

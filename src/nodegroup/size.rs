@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -10,10 +11,10 @@ use super::{
     machine::Machine,
 };
 use crate::{
+    api::Metadata,
     error::{Error, Result},
     load::Part,
     metrics::{Cause, Scope, Verb},
-    names::RUN_LABEL,
     request::{Journal, Revision, Write},
 };
 
@@ -90,7 +91,8 @@ impl NodeGroup {
         let group = self.clone();
         Arc::new(move |object, patch| {
             let shared = &group.shared;
-            let is_own = object["metadata"]["labels"][RUN_LABEL].as_str() == shared.stamp.run_id.as_deref();
+            let metadata = Metadata::deserialize(&object["metadata"]);
+            let is_own = metadata.is_ok_and(|metadata| shared.creations.is_own(&group.resource, &metadata));
             (!is_own).then(|| shared.borrowed.note(&group.resource, &group.key, Part::Scale, object, patch))
         })
     }

@@ -74,6 +74,10 @@ impl Ledger {
         *self.doubts.entry(name).or_default() |= lost.under_way > 0;
     }
 
+    pub fn add(&mut self, uid: &Arc<str>) {
+        self.uids.insert(uid.clone());
+    }
+
     pub fn has(&self, uid: &str) -> bool {
         self.uids.contains(uid)
     }

@@ -138,6 +138,13 @@ impl State {
         is_same_pod && self.object(root.table, &root.key).is_some_and(|root| self.ledger.has(&root.uid))
     }
 
+    /// Remembers a pod of the run's workloads by its uid, since a change of its labels can part it from its owner.
+    pub fn keep_as_own(&mut self, table: TableId, key: &Key, uid: &Arc<str>) {
+        if self.is_pod_of_own_workload(&self[table], key, uid) {
+            self.ledger.add(uid);
+        }
+    }
+
     /// Every StatefulSet that the run has created, including those that are gone.
     pub fn made_stateful_sets(&self) -> Vec<Key> {
         self.ledger.stateful_sets().cloned().collect()

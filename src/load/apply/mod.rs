@@ -245,7 +245,7 @@ impl Applier {
 
     /// Patches an object that exists already, if it is the run's.
     async fn reapply(&self, resource: &Resource, key: &Key, object: &Value, existing: Metadata) -> Result<Stored> {
-        let is_own = self.creations.is_own(&existing) || self.is_account_of_own_namespace(resource, key).await?;
+        let is_own = self.creations.is_own(resource, &existing) || self.is_account_of_own_namespace(resource, key).await?;
 
         if is_own {
             // The uid keeps the patch from reaching another object that has taken the name since.
@@ -264,8 +264,9 @@ impl Applier {
             return Ok(false);
         }
 
-        match self.control.metadata(&Resource::namespaces(), &Key::new("", key.namespace())).await {
-            Ok(namespace) => Ok(namespace.is_some_and(|namespace| self.creations.is_own(&namespace))),
+        let namespaces = Resource::namespaces();
+        match self.control.metadata(&namespaces, &Key::new("", key.namespace())).await {
+            Ok(namespace) => Ok(namespace.is_some_and(|namespace| self.creations.is_own(&namespaces, &namespace))),
             Err(failure) if failure.is(403) => Ok(false),
             Err(failure) => Err(failure.into()),
         }

@@ -153,17 +153,15 @@ impl Sweeper {
     }
 
     /// Judges an object that has the label and no owner, and that the run did not create.
+    ///
+    /// Only a name can link it to the run. Anything else may be a copy, even of something that a controller made.
     fn is_from_controller(&self, resource: &Resource, key: &Key) -> bool {
         let lineage = self.lineage.lock();
-        let by_name = match (resource.group(), &*resource.plural) {
-            ("", "persistentvolumeclaims") => is_of_own_set(key, &lineage.stateful_sets),
-            ("", "endpoints") => lineage.services.get(key).copied(),
-            _ if Stage::of(resource) == Stage::Leases && key.namespace() == LEASE_NAMESPACE => Some(true),
-            _ => None,
-        };
-
-        // Where the run has created nothing, there was nothing to copy.
-        by_name.unwrap_or_else(|| !self.places.has_created_in(resource))
+        match (resource.group(), &*resource.plural) {
+            ("", "persistentvolumeclaims") => is_of_own_set(key, &lineage.stateful_sets) == Some(true),
+            ("", "endpoints") => lineage.services.get(key) == Some(&true),
+            _ => Stage::of(resource) == Stage::Leases && key.namespace() == LEASE_NAMESPACE,
+        }
     }
 
     fn note_namesake(&self, resource: &Resource, object: &Metadata, is_own: bool) {

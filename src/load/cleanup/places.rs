@@ -94,12 +94,6 @@ impl Places {
     pub(super) fn at(&self, is_wanted: impl Fn(Stage) -> bool) -> Vec<&Place> {
         self.0.iter().filter(|place| is_wanted(Stage::of(&place.resource))).collect()
     }
-
-    /// Whether the run has itself created objects of this resource, at any version.
-    pub(super) fn has_created_in(&self, resource: &Resource) -> bool {
-        let is_same = |other: &Resource| other.plural == resource.plural && other.group() == resource.group();
-        self.0.iter().any(|place| place.reason == Reason::Created && is_same(&place.resource))
-    }
 }
 
 /// The kubelet labels its leases, and controllers copy labels from a template or a Service to what they make.

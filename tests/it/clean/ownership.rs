@@ -202,3 +202,62 @@ fn what_the_script_changed_on_a_copy_is_put_back() {
     running.finish().exits(0);
     assert_eq!(served.kubectl.items("configmaps -l kwok-sim/run")[0]["data"], json!({"stage": "draft"}));
 }
+
+#[test]
+#[ignore = "needs Kubernetes programs"]
+fn copies_of_what_controllers_made_stay() {
+    let plane = ControlPlane::start(&["controllers"]);
+    let kubectl = &plane.kubectl;
+    let folder = Folder::new();
+    let mut running = hold(&folder, &format!("{DATABASE} scale('deployment', 'web', 1)"), &plane.flags(&[]));
+    eventually("each workload has its pods", || kubectl.names("pods").len() == 3);
+
+    copy(kubectl, "pvc", |_| {});
+    copy(kubectl, "pods -l app=db", |pod| {
+        pod["metadata"]["labels"]["app"] = json!("copy");
+        pod["spec"]["volumes"] = json!([]);
+        pod["spec"]["containers"] = json!([{"name": "c", "image": "c"}]);
+    });
+    copy(kubectl, "replicasets", |set| {
+        set["metadata"]["labels"]["app.kubernetes.io/instance"] = json!("copy");
+        set["spec"]["replicas"] = json!(0);
+    });
+
+    running.signal(Signal::INT).finish().says("it did not make them: default/copy");
+    assert_eq!(kubectl.names("pvc,pods,replicasets"), ["copy", "copy", "copy"]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes programs"]
+fn pods_that_a_patch_parts_from_their_workload_are_removed() {
+    let plane = ControlPlane::start(&["controllers"]);
+    let script = r#"
+        scale("deployment", "web", 1, { replicas = 2 })
+        local function pods() return find("pod", { labels = "app.kubernetes.io/instance" }) end
+        while #pods() < 2 do sleep "50ms" end
+        pods():patch '.metadata.labels = {}'
+        while #pods() < 2 do sleep "50ms" end
+    "#;
+
+    run(script, &plane.flags(&[])).exits(0).never_says("stay");
+    plane.kubectl.assert_none("pods");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn apply_does_not_write_to_a_copy() {
+    let served = Served::start(&["--bare"]);
+    let script = r#"
+        scale("configmap", "c", 1, { data = { stage = "draft" } })
+        print "go"
+        while #find("configmap", { namespace = "default" }) < 2 do sleep "50ms" end
+        apply { apiVersion = "v1", kind = "ConfigMap", metadata = { name = "copy" }, data = { stage = "final" } }
+    "#;
+    let folder = Folder::new();
+    let mut running = folder.start(script, &served.flags(&[]));
+    running.until_it_says("go\n");
+    copy(&served.kubectl, "configmaps -l kwok-sim/run", |_| {});
+
+    running.finish().exits(0).says("ConfigMap default/copy was there before");
+    assert_eq!(served.kubectl.items("configmaps -l kwok-sim/run")[0]["data"], json!({"stage": "draft"}));
+}
