@@ -74,7 +74,7 @@ impl Audit {
         self.record(warning.into(), MAX_WARNINGS);
     }
 
-    /// Warns of what the figures of the whole run show.
+    /// Warns of what is known only at the end: what the figures of the whole run show, or what clean-up has left.
     pub fn conclude(&self, warning: impl Into<String>) {
         self.record(warning.into(), MAX_WITH_CONCLUSIONS);
     }

@@ -51,15 +51,7 @@ impl Guard {
     ) -> Result<Vec<Guarded>> {
         let patch = Arc::new(patch.clone());
         let prepare = |position: usize| self.prepare(target, &members[position], part, patch.clone());
-
-        match stream::iter(0..members.len()).map(prepare).buffered(READS_AT_ONCE).try_collect().await {
-            // A role may allow `patch` without `get`.
-            Err(failure) if failure.is(403) => {
-                self.audit.warn(format!("clean-up cannot put back what the run changes on {target}: {failure}"));
-                Ok(vec![None; members.len()])
-            }
-            guarded => Ok(guarded?),
-        }
+        Ok(stream::iter(0..members.len()).map(prepare).buffered(READS_AT_ONCE).try_collect().await?)
     }
 
     /// Like [`Guard::fixed`], for one object.
@@ -81,8 +73,22 @@ impl Guard {
             return Ok(None);
         }
 
+        let changes_size = patch["spec"].get("replicas").is_some();
         let revision = revision_of(&target.resource, member, part, patch);
-        let revision = self.read_ahead(revision, target, &member.key, part).await?;
+        let revision = match self.read_ahead(revision, target, &member.key, part).await {
+            Ok(revision) => revision,
+            // Someone's workload must never be left at a size that the run cannot take back.
+            Err(failure) if is_foreign && changes_size => return Err(failure),
+            // A role may allow `patch` without `get`.
+            Err(failure) if failure.is(403) => {
+                if is_foreign {
+                    let topic = format!("clean-up cannot put back what the run changes on {target}");
+                    self.audit.warn_once(&topic, || failure.to_string());
+                }
+                return Ok(None);
+            }
+            Err(failure) => return Err(failure),
+        };
         let revision = if is_foreign { self.noted(revision, target, member, part) } else { revision };
         Ok(Some(Box::new(revision)))
     }

@@ -14,10 +14,10 @@ use crate::{
 };
 
 const RESTORES_AT_ONCE: usize = 32;
-/// How many objects get a warning of their own.
+/// How many objects get a warning or an error of their own.
 const NAMED_IN_WARNINGS: usize = 5;
 
-/// Tries every object unless the cluster is away, and returns the first failure.
+/// Tries every object unless the cluster is away, and names those that failed.
 pub(super) async fn all(api: &Api, audit: &Audit, loans: &[Loan]) -> Result<()> {
     if loans.is_empty() {
         return Ok(());
@@ -30,10 +30,10 @@ pub(super) async fn all(api: &Api, audit: &Audit, loans: &[Loan]) -> Result<()> 
     let fields = each(api, loans.iter().filter(|loan| loan.was_patched), Part::Object, &mut remarks).await;
 
     for remark in remarks.iter().take(NAMED_IN_WARNINGS) {
-        audit.warn(remark);
+        audit.conclude(remark);
     }
     if remarks.len() > NAMED_IN_WARNINGS {
-        audit.warn(format!("fields were not put back in {} more cases", remarks.len() - NAMED_IN_WARNINGS));
+        audit.conclude(format!("fields were not put back in {} more cases", remarks.len() - NAMED_IN_WARNINGS));
     }
     sizes.and(fields)
 }
@@ -43,21 +43,40 @@ async fn each(api: &Api, loans: impl Iterator<Item = &Loan>, part: Part, remarks
     let mut outcomes =
         stream::iter(&restores).map(Restore::run).buffered(RESTORES_AT_ONCE).zip(stream::iter(&restores));
 
-    let mut first_error = None;
+    let mut errors = Vec::new();
+    let mut finished = 0;
     while let Some((outcome, restore)) = outcomes.next().await {
         match outcome {
-            Ok(more) => remarks.extend(more),
-            Err(failure) if failure.is_gone() => {}
+            Ok(more) => {
+                remarks.extend(more);
+                finished += 1;
+            }
+            Err(failure) if failure.is_gone() => finished += 1,
             Err(failure) => {
-                let is_cluster_away = failure.is_transient() && !failure.is_lost_race();
-                first_error.get_or_insert(Error::from(failure).at(restore.what_stays()));
-                if is_cluster_away {
+                let is_away = is_cluster_away(api, &failure).await;
+                errors.push(Error::from(failure).at(restore.what_stays()));
+                if is_away {
                     break;
                 }
             }
         }
     }
-    first_error.map_or(Ok(()), Err)
+
+    // The objects that were not tried, and those whose errors are not shown.
+    errors.truncate(NAMED_IN_WARNINGS);
+    let unnamed = restores.len() - finished - errors.len();
+    if unnamed > 0 {
+        errors.push(Error::cluster(format!("{unnamed} more objects may keep the run's changes")));
+    }
+    errors.into_iter().reduce(Error::detail).map_or(Ok(()), Err)
+}
+
+/// A webhook that is down for one object must not keep the others from going back.
+async fn is_cluster_away(api: &Api, failure: &Failure) -> bool {
+    if !failure.is_transient() || failure.is_lost_race() {
+        return false;
+    }
+    !(failure.is_about_one_path() && api.is_in_reach().await)
 }
 
 /// Reads one part of an object, and writes onto that very version.

@@ -85,7 +85,7 @@ impl Sweeper {
             Reason::Attached if failure.is(403) => debug!("{} is forbidden: leaving it to controllers", failure.call()),
             Reason::Unowned if failure.is(403) => {
                 let warning = format!("any {} that controllers made for the run stay: {failure}", resource.plural);
-                self.context.audit.warn(warning);
+                self.context.audit.conclude(warning);
             }
             _ => self.notes.lock().faults.push(failure.into()),
         }

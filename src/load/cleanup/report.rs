@@ -34,13 +34,19 @@ impl Sweeper {
             warnings
                 .push(format!("these {resource} have the run's label, but stay since it did not make them: {names}"));
         }
-        for spared in notes.spared.iter().filter(|spared| !spared.follows_namespace) {
+
+        let mut spared = notes.spared.iter().filter(|spared| !spared.follows_namespace);
+        for spared in spared.by_ref().take(MOST_NAMES) {
             warnings.push(format!("the {} {} stays: {}", spared.kind.to_lowercase(), spared.key, spared.reason));
+        }
+        let more: Vec<String> = spared.map(|spared| format!("{} {}", spared.kind, spared.key)).collect();
+        if !more.is_empty() {
+            warnings.push(format!("these stay for the sake of others too: {}", some_of(&more)));
         }
         drop(notes);
 
         for warning in warnings {
-            self.context.audit.warn(warning);
+            self.context.audit.conclude(warning);
         }
     }
 

@@ -127,9 +127,61 @@ fn a_role_without_get_can_patch_and_is_told_what_stays() {
         (line.starts_with("GET") && line.ends_with("/theirs")).then_some(Fault::Refuse(403, "forbidden"))
     });
 
-    let script = r#"find("deployment", { labels = "app" }):patch { spec = { replicas = 3 } }"#;
+    let script = r#"find("deployment", { labels = "app" }):patch { spec = { minReadySeconds = 3 } }"#;
     run(script, &proxy.flags(&[])).exits(0).says("clean-up cannot put back what the run changes on deployment");
-    assert_eq!(only(&served.kubectl, "deployments")["spec"]["replicas"], 3);
+    assert_eq!(only(&served.kubectl, "deployments")["spec"]["minReadySeconds"], 3);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_size_that_cannot_be_read_is_not_changed() {
+    let served = served_with_a_deployment();
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, _| {
+        (line.starts_with("GET") && line.contains("/theirs")).then_some(Fault::Refuse(403, "forbidden"))
+    });
+
+    for write in ["resize(0)", "patch { spec = { replicas = 0 } }"] {
+        run(&format!("find('deployment', {{ labels = 'app' }}):{write}"), &proxy.flags(&[])).exits(3).says("forbidden");
+        assert_eq!(only(&served.kubectl, "deployments")["spec"]["replicas"], 2, "{write}");
+    }
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn one_object_that_fails_does_not_keep_the_others_from_going_back() {
+    let served = Served::start(&["--bare"]);
+    let create = |number: usize| {
+        let mut object = deployment(2);
+        object["metadata"]["name"] = json!(format!("app-{number:02}"));
+        object
+    };
+    let items: Vec<Value> = (0..50).map(create).collect();
+    served.kubectl.create(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, earlier| {
+        let is_restore = line.starts_with("PATCH") && line.ends_with("/app-00/scale") && earlier > 0;
+        is_restore.then_some(Fault::Refuse(500, "the webhook is down"))
+    });
+
+    let done = run("find('deployment', { labels = 'app' }):resize(0)", &proxy.flags(&["--retry-for", "1ms"]));
+    done.exits(3).says("Deployment default/app-00 had 2 replicas").never_says("more objects");
+
+    let deployments = served.kubectl.items("deployments");
+    assert_eq!(deployments.iter().filter(|object| object["spec"]["replicas"] == 2).count(), 49);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn many_warnings_do_not_hide_what_was_not_put_back() {
+    let served = served_with_a_deployment();
+    let kubectl = &served.kubectl;
+    let script = r#"
+        for number = 1, 110 do find("configmap", { labels = "none-" .. number }):patch { data = { a = "b" } } end
+        find("deployment", "theirs"):resize(3)
+    "#;
+
+    run_beside(script, kubectl, || _ = kubectl.run("scale deployment theirs --replicas 9"))
+        .says("further warnings are left out")
+        .says(".spec.replicas was not put back");
 }
 
 #[test]
