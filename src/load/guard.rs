@@ -49,9 +49,19 @@ impl Guard {
         part: Part,
         patch: &Value,
     ) -> Result<Vec<Guarded>> {
+        self.prepare_loans(target, members).await?;
+
         let patch = Arc::new(patch.clone());
         let prepare = |position: usize| self.prepare(target, &members[position], part, patch.clone());
         Ok(stream::iter(0..members.len()).map(prepare).buffered(READS_AT_ONCE).try_collect().await?)
+    }
+
+    /// This must come before [`Guard::computed`].
+    pub(super) async fn prepare_loans(&self, target: &Target, members: &[Chosen]) -> Result<()> {
+        if members.iter().any(|member| self.is_foreign(target, member)) {
+            self.borrowed.prepare_for(&target.resource).await?;
+        }
+        Ok(())
     }
 
     /// Like [`Guard::fixed`], for one object.

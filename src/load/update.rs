@@ -112,7 +112,10 @@ impl Updater {
 
         let guarded = match edit {
             Edit::Merge(patch) => self.guard.fixed(target, &members, Part::Object, patch).await?,
-            Edit::Jq(_) => vec![None; members.len()],
+            Edit::Jq(_) => {
+                self.guard.prepare_loans(target, &members).await?;
+                vec![None; members.len()]
+            }
         };
 
         // A taint can evict a node's pods.

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     change::Reverted,
     history::{History, WriteId},
+    size_field::SizeField,
 };
 use crate::{
     api::{Key, Resource},
@@ -28,6 +29,7 @@ pub(super) struct Loan {
     pub uid: String,
     pub was_resized: bool,
     pub was_patched: bool,
+    size_field: SizeField,
     size: History,
     other_fields: History,
 }
@@ -53,13 +55,14 @@ pub(super) struct Undo {
 }
 
 impl Loan {
-    pub fn new(resource: &Resource, key: &Key, uid: &str) -> Self {
+    pub fn new(resource: &Resource, key: &Key, uid: &str, size_field: SizeField) -> Self {
         Self {
             resource: resource.clone(),
             key: key.clone(),
             uid: uid.to_owned(),
             was_resized: false,
             was_patched: false,
+            size_field,
             size: History::default(),
             other_fields: History::default(),
         }
@@ -72,16 +75,19 @@ impl Loan {
         };
         let mut begun = Begun { part, size: None, other_fields: None };
 
-        if size_of(part, before) != size_of(part, expected) {
-            begun.size = Some(begin_in(&mut self.size, size_of(part, before), size_of(part, expected)));
+        let old_size = self.size_of(part, before);
+        let new_size = self.size_of(part, expected);
+        if old_size != new_size {
+            begun.size = Some(begin_in(&mut self.size, old_size, new_size));
         }
 
         match part {
             Part::Scale => self.was_resized = true,
             Part::Object => {
                 self.was_patched = true;
-                let entry = begin_in(&mut self.other_fields, other_fields_of(before), other_fields_of(expected));
-                begun.other_fields = Some(entry);
+                let old_fields = self.other_fields_of(before);
+                let new_fields = self.other_fields_of(expected);
+                begun.other_fields = Some(begin_in(&mut self.other_fields, old_fields, new_fields));
             }
         }
         begun
@@ -89,10 +95,10 @@ impl Loan {
 
     pub fn stored(&mut self, write: Begun, answer: &Value) {
         if let Some(Entry { id, before }) = write.size {
-            self.size.stored(id, &before, &size_of(write.part, answer));
+            self.size.stored(id, &before, &self.size_of(write.part, answer));
         }
         if let Some(Entry { id, before }) = write.other_fields {
-            self.other_fields.stored(id, &before, &other_fields_of(answer));
+            self.other_fields.stored(id, &before, &self.other_fields_of(answer));
         }
     }
 
@@ -113,17 +119,49 @@ impl Loan {
     pub fn undo(&self, part: Part, object: &Value) -> Undo {
         let mut undo = Undo { patch: json!({}), contested: Vec::new() };
         if part == Part::Object {
-            undo = undo_of(&self.other_fields, &other_fields_of(object));
+            undo = undo_of(&self.other_fields, &self.other_fields_of(object));
         }
 
         if part == Part::Scale || !self.was_resized {
-            let size = undo_of(&self.size, &size_of(part, object));
+            let size = undo_of(&self.size, &self.size_of(part, object));
             if let Some(count) = size.patch["spec"].get("replicas") {
-                undo.patch["spec"]["replicas"] = count.clone();
+                let patch = match part {
+                    Part::Object => self.size_field.patch(count.clone()),
+                    Part::Scale => size.patch.clone(),
+                };
+                undo.patch = joined(undo.patch, patch);
             }
             undo.contested.extend(size.contested);
         }
         undo
+    }
+
+    /// An object with nothing but the replica count of `object`, which may be a Scale.
+    fn size_of(&self, part: Part, object: &Value) -> Value {
+        let wanted = object["spec"]["replicas"].as_u64();
+
+        // A Scale leaves out a count of 0. A node group without a count has the size that its status gives.
+        let count = match part {
+            Part::Object => self.size_field.read(object),
+            Part::Scale if object["kind"] == "Scale" => wanted.or(Some(0)),
+            Part::Scale => wanted.or(object["status"]["replicas"].as_u64()).or(Some(0)),
+        };
+        match count {
+            Some(count) => json!({"spec": {"replicas": count}}),
+            None => json!({"spec": {}}),
+        }
+    }
+
+    /// The object without its replica count, and without the fields that the server changes with each write.
+    fn other_fields_of(&self, object: &Value) -> Value {
+        let mut fields = object.clone();
+        let volatile = json!({"metadata": {"resourceVersion": null, "generation": null, "managedFields": null}});
+        json_patch::merge(&mut fields, &volatile);
+
+        if self.size_field.read(object).is_some() {
+            json_patch::merge(&mut fields, &self.size_field.patch(Value::Null));
+        }
+        fields
     }
 }
 
@@ -132,30 +170,12 @@ fn undo_of(history: &History, current: &Value) -> Undo {
     Undo { patch: merge_patch(current, &object), contested }
 }
 
-/// An object with nothing but the replica count of `object`, which may be a Scale.
-fn size_of(part: Part, object: &Value) -> Value {
-    let wanted = object["spec"]["replicas"].as_u64();
-
-    // A Scale leaves out a count of 0. A node group without a count has the size that its status gives.
-    let count = match part {
-        Part::Object => wanted,
-        Part::Scale if object["kind"] == "Scale" => wanted.or(Some(0)),
-        Part::Scale => wanted.or(object["status"]["replicas"].as_u64()).or(Some(0)),
-    };
-    match count {
-        Some(count) => json!({"spec": {"replicas": count}}),
-        None => json!({"spec": {}}),
+/// One merge patch that does what two do. Merging them would drop the nulls that remove fields.
+fn joined(first: Value, second: Value) -> Value {
+    let (Value::Object(mut fields), Value::Object(more)) = (first, &second) else { return second };
+    for (name, value) in more {
+        let field = fields.entry(name).or_insert(Value::Null);
+        *field = joined(field.take(), value.clone());
     }
-}
-
-/// The object without its replica count, and without the fields that the server changes with each write.
-fn other_fields_of(object: &Value) -> Value {
-    let mut left_out = json!({"metadata": {"resourceVersion": null, "generation": null, "managedFields": null}});
-    if object["spec"]["replicas"].is_u64() {
-        left_out["spec"]["replicas"] = Value::Null;
-    }
-
-    let mut fields = object.clone();
-    json_patch::merge(&mut fields, &left_out);
-    fields
+    fields.into()
 }

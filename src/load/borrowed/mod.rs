@@ -7,6 +7,7 @@ mod change;
 mod history;
 mod loan;
 mod restore;
+mod size_field;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -14,6 +15,7 @@ use loan::Loan;
 pub(crate) use loan::Part;
 use parking_lot::Mutex;
 use serde_json::Value;
+use size_field::SizeField;
 
 use crate::{
     api::{Api, Key, Resource},
@@ -27,11 +29,21 @@ pub(crate) struct Borrowed {
     audit: Arc<Audit>,
     /// By uid. Each has a lock of its own, so that comparing large objects holds up no other write.
     loans: Mutex<HashMap<String, Arc<Mutex<Loan>>>>,
+    size_fields: Mutex<HashMap<Resource, SizeField>>,
 }
 
 impl Borrowed {
     pub(super) fn new(control: Api, audit: Arc<Audit>) -> Self {
-        Self { control, audit, loans: Mutex::default() }
+        Self { control, audit, loans: Mutex::default(), size_fields: Mutex::default() }
+    }
+
+    /// Learns which field a resize changes. This must come before the first write to one of the resource's objects.
+    pub(super) async fn prepare_for(&self, resource: &Resource) -> Result<()> {
+        if !self.size_fields.lock().contains_key(resource) {
+            let field = SizeField::of(&self.control, resource).await?;
+            self.size_fields.lock().insert(resource.clone(), field);
+        }
+        Ok(())
     }
 
     /// Notes a patch that is about to be sent for an object that has just been read.
@@ -57,7 +69,8 @@ impl Borrowed {
 
     fn loan_of(&self, resource: &Resource, key: &Key, object: &Value) -> Arc<Mutex<Loan>> {
         let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
-        let new_loan = || Arc::new(Mutex::new(Loan::new(resource, key, uid)));
+        let size_field = self.size_fields.lock().get(resource).cloned().unwrap_or_default();
+        let new_loan = || Arc::new(Mutex::new(Loan::new(resource, key, uid, size_field)));
         self.loans.lock().entry(uid.to_owned()).or_insert_with(new_loan).clone()
     }
 

@@ -200,6 +200,37 @@ fn a_change_that_is_for_good_does_not_keep_the_others_in_place() {
     assert_eq!(only(&plane.kubectl, "pods")["metadata"]["labels"], json!({"run": "theirs"}));
 }
 
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_custom_resource_may_keep_its_size_in_a_field_of_its_own() {
+    let plane = ControlPlane::start(&[]);
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
+    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}});
+    let names = json!({"kind": "Pool", "plural": "pools"});
+    plane.kubectl.create(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "pools.example.com"},
+        "spec": {"group": "example.com", "scope": "Namespaced", "names": names, "versions": [version]},
+    }));
+    plane.kubectl.run("wait --for condition=Established crd/pools.example.com");
+    let spec = json!({"size": 2, "replicas": 7});
+    let metadata = json!({"name": "theirs"});
+    plane.kubectl.create(&json!({"apiVersion": "example.com/v1", "kind": "Pool", "metadata": metadata, "spec": spec}));
+
+    for writes in [
+        "resize(3):patch { spec = { replicas = 9 } }",
+        "patch '.spec.replicas = 9':resize(3)",
+        "resize(3):patch { spec = { size = 5 } }",
+        "patch '.spec.size = 5 | .spec.extra = 1':resize(0)",
+        "patch { spec = { size = null, extra = 1 } }",
+    ] {
+        run(&format!("find('pool', 'theirs'):{writes}"), &plane.flags(&[])).exits(0).never_says("put back");
+        assert_eq!(only(&plane.kubectl, "pools")["spec"], spec, "{writes}");
+    }
+}
+
 fn machine_set(replicas: u64) -> Value {
     let bounds = json!({"cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "50"});
     json!({
