@@ -97,6 +97,18 @@ impl Revision {
         joined(context.background.spawn(context.halt.on_panic(planning))).await
     }
 
+    /// Whether the read is only kwok-sim's safeguard, and so no part of the write that the user asked for.
+    pub(super) fn reads_ahead(&self) -> bool {
+        self.read_ahead.is_some()
+    }
+
+    /// The first attempt's patch for an object that had to be read ahead once more.
+    pub(super) async fn plan_from(&self, object: Bytes, context: &Context) -> Result<Option<Plan>> {
+        let revision = self.clone();
+        let planning = async move { revision.plan(&parse(&object).ok()?).ok() };
+        joined(context.background.spawn(context.halt.on_panic(planning))).await
+    }
+
     pub(super) fn read(&self, key: &Key) -> Call {
         on_subresource(Call::read(&self.resource, key), self.read_from)
     }

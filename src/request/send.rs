@@ -21,6 +21,9 @@ use crate::{
     state::{Answered, Attempted, Creation, Event, Outcome, RequestId, Sent, Stored},
 };
 
+/// A read that takes longer than this shows a stalled server, which the write would have waited for too.
+const LONGEST_UNTIMED_READ: Duration = Duration::from_millis(500);
+
 /// Sends the writes of one call.
 pub(super) struct Sender<'a> {
     pub requests: &'a Requests,
@@ -60,6 +63,16 @@ impl Unpacked {
     }
 }
 
+/// What is known of a revision before its clock starts.
+#[derive(Default)]
+struct Preparation {
+    planned: Option<Plan>,
+    /// How long a read took that is no part of the write.
+    untimed: Duration,
+    /// How long a read took that the server stalled or refused.
+    waited: Duration,
+}
+
 /// The result of a late write's claim.
 struct Resolved {
     claimed: Option<Claimed>,
@@ -84,19 +97,15 @@ impl Sender<'_> {
             Err(error) => return Delivery { cause: None, result: Err(error) },
         };
 
-        // This comes before the clock starts, so its time counts as the generator's lag.
-        let planned = match &payload {
-            Payload::Fixed(_) => Ok(None),
-            Payload::Revision(revision) => revision.plan_ahead(context).await,
-        };
-        let planned = match planned {
-            Ok(planned) => planned,
+        let preparation = match self.prepare(&payload, &key).await {
+            Ok(preparation) => preparation,
             Err(error) => return Delivery { cause: None, result: Err(error) },
         };
 
         let id = tracker.next_request();
         let verb = route.verb;
-        let cause = self.cause(permit, waited);
+        let mut cause = self.cause(permit, waited + preparation.waited + preparation.untimed);
+        cause.start += preparation.untimed;
         let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
         tracker.post(Event::Sent(Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely }));
 
@@ -108,7 +117,7 @@ impl Sender<'_> {
             verb,
             key: &key,
             payload: &payload,
-            planned,
+            planned: preparation.planned,
             unanswered: None,
             creation: Creation::default(),
             last_answer,
@@ -140,6 +149,27 @@ impl Sender<'_> {
                 Ok(claimed.map(|claimed| Unpacked::claimed(claimed, waited)))
             }
         }
+    }
+
+    /// Works out a revision's first patch. This comes before the clock starts, so its time counts as the generator's lag.
+    async fn prepare(&self, payload: &Payload, key: &Key) -> Result<Preparation> {
+        let Requests { context, api, .. } = self.requests;
+        let Payload::Revision(revision) = payload else { return Ok(Preparation::default()) };
+
+        let planned = revision.plan_ahead(context).await?;
+        if planned.is_some() || !revision.reads_ahead() {
+            return Ok(Preparation { planned, ..Preparation::default() });
+        }
+
+        // The object has changed since the call began. This read is neither the write's latency nor lag.
+        let since = context.clock.now();
+        let answer = tokio::time::timeout(LONGEST_UNTIMED_READ, api.send(&revision.read(key))).await;
+        let took = context.clock.now() - since;
+
+        // After a failure, the first attempt reads the object again and reports the failure as its own.
+        let Ok(Ok(object)) = answer else { return Ok(Preparation { waited: took, ..Preparation::default() }) };
+        let planned = revision.plan_from(object.body, context).await?;
+        Ok(Preparation { planned, untimed: took, waited: Duration::ZERO })
     }
 
     /// Makes a late claim on a background thread, since it takes the state's lock.

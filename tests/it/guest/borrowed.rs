@@ -1,5 +1,7 @@
 //! What clean-up puts back on the objects that a scenario took with `find` or `nodegroup`.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -117,6 +119,31 @@ fn the_object_is_read_before_the_write_is_timed() {
     let done = run(r#"find("deployment", "theirs"):resize(3)"#, &proxy.flags(&["--keep"])).exits(0);
     done.assert_complete("api.scale.deployments", 1);
     assert_eq!(only(&served.kubectl, "deployments")["spec"]["replicas"], 3);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn an_object_that_has_changed_is_read_again_before_the_write_is_timed() {
+    let served = served_with_a_deployment();
+    let mut first = deployment(2);
+    first["metadata"]["name"] = json!("first");
+    served.kubectl.create(&first);
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, |line, earlier| {
+        let is_second_read = line.starts_with("GET") && line.ends_with("/theirs/scale") && earlier > 0;
+        is_second_read.then_some(Fault::Delay(Duration::from_millis(300)))
+    });
+
+    let script = r#"
+        parallel(
+          function() find("deployment", { labels = "app" }):resize({ to = 3, rate = 0.5 }) end,
+          function() sleep "500ms" find("deployment", "theirs"):patch { spec = { minReadySeconds = 1 } } end)
+    "#;
+    let done = run(script, &proxy.flags(&["--keep"])).exits(0);
+
+    let reads = proxy.count("GET /apis/apps/v1/namespaces/default/deployments/theirs/scale");
+    assert_eq!(reads, 2);
+    let slowest = done.figure("api.scale.deployments", "max_ms");
+    assert!(slowest < 300.0, "the slowest resize took {slowest} ms");
 }
 
 #[test]
