@@ -56,6 +56,11 @@ impl SharedPools {
         addresses
     }
 
+    /// Whether a pod may have its node's address. Beside real nodes, that could be the address of a real host.
+    pub fn allows(&self, address: IpAddr) -> bool {
+        !self.replaces_node_ranges || UNROUTED_V4.contains(&address) || UNROUTED_V6.contains(&address)
+    }
+
     pub fn keep(&mut self, address: IpAddr) {
         self.ipv4.keep(address);
         self.ipv6.keep(address);

@@ -88,7 +88,7 @@ impl HostedPod {
     /// Gives the pod its node's address if it is on the host's network, and else addresses of its own.
     fn take_addresses(&mut self, is_on_host_network: bool, node: &mut DrivenNode, shared: &mut SharedPools) {
         self.addresses = match node.address {
-            Some(address) if is_on_host_network => vec![address],
+            Some(address) if is_on_host_network && shared.allows(address) => vec![address],
             _ => shared.take(&mut node.pools),
         };
     }

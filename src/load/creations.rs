@@ -74,9 +74,8 @@ impl Creations {
 
         let key = object.key();
         let has_label = label == self.stamp.run_id.as_ref();
-        self.tracker.read(|state| {
-            state.has_made(&key, &object.uid) || (has_label && state.may_have_made(&resource.kind, &key))
-        })
+        self.tracker
+            .read(|state| state.has_made(&key, &object.uid) || (has_label && state.may_have_made(&resource.kind, &key)))
     }
 
     /// Creates an object that is stamped already. `None` means that the name is taken.

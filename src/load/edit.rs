@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     error::{Error, Result},
-    template::Jq,
+    template::{Jq, Stamp},
 };
 
 pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value> {
@@ -17,6 +17,16 @@ pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value
         return Err(Error::input("a patch's jq expression must give the whole object"));
     }
 
+    Ok(with_uid(&merge_patch(old, &new), uid))
+}
+
+/// Widens a patch for one of the run's objects, so that the result is still kept apart from real nodes and pods.
+pub(super) fn kept_apart(old: &Value, patch: &Value, stamp: &Stamp, uid: &str) -> Result<Value> {
+    let mut new = old.clone();
+    json_patch::merge(&mut new, patch);
+    if let Some(new) = new.as_object_mut() {
+        stamp.keep_apart(new)?;
+    }
     Ok(with_uid(&merge_patch(old, &new), uid))
 }
 

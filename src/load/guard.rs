@@ -1,7 +1,8 @@
 //! Writes that hold only for the version of an object that was read.
 //!
-//! Two kinds of write need that. A change to someone else's object must be known exactly, to be put back. And the
-//! server ignores the uid in a write to a custom resource's `/scale`, which could then hit a later object of that name.
+//! Three kinds of write need that. A change to someone else's object must be known exactly, to be put back. The server
+//! ignores the uid in a write to a custom resource's `/scale`, which could then hit a later object of that name. And
+//! beside real nodes, a patch must not undo what keeps the run's objects apart from them.
 //!
 //! The objects are read before a call's first write is due, so that the read is no part of the write's latency.
 
@@ -21,7 +22,7 @@ use crate::{
     error::{Error, Result},
     request::{ReadAhead, Revision},
     state::{State, Tracker},
-    template::Jq,
+    template::{Jq, Stamp},
 };
 
 const READS_AT_ONCE: usize = 32;
@@ -34,11 +35,18 @@ pub(crate) struct Guard {
     control: Api,
     tracker: Arc<Tracker>,
     borrowed: Arc<Borrowed>,
+    stamp: Stamp,
 }
 
 impl Guard {
-    pub(super) fn new(audit: Arc<Audit>, control: Api, tracker: Arc<Tracker>, borrowed: Arc<Borrowed>) -> Self {
-        Self { audit, control, tracker, borrowed }
+    pub(super) fn new(
+        audit: Arc<Audit>,
+        control: Api,
+        tracker: Arc<Tracker>,
+        borrowed: Arc<Borrowed>,
+        stamp: Stamp,
+    ) -> Self {
+        Self { audit, control, tracker, borrowed, stamp }
     }
 
     /// Gives each member its guarded write of `patch`, or `None` if a plain write will do.
@@ -79,16 +87,19 @@ impl Guard {
     ) -> Result<Guarded, Failure> {
         let is_foreign = self.is_foreign(target, member);
         let ignores_uid = part == Part::Scale && !checks_uid_of_scale(&target.resource);
-        if !is_foreign && !ignores_uid {
+        let may_undo_stamp = !is_foreign && self.stamp.may_be_undone_by(&patch, target.resource.is_custom());
+        if !is_foreign && !ignores_uid && !may_undo_stamp {
             return Ok(None);
         }
 
         let changes_size = patch["spec"].get("replicas").is_some();
-        let revision = revision_of(&target.resource, member, part, patch);
+        let stamp = may_undo_stamp.then(|| self.stamp.clone());
+        let revision = revision_of(&target.resource, member, part, patch, stamp);
         let revision = match self.read_ahead(revision, target, &member.key, part).await {
             Ok(revision) => revision,
             // Someone's workload must never be left at a size that the run cannot take back.
             Err(failure) if is_foreign && changes_size => return Err(failure),
+            Err(failure) if may_undo_stamp => return Err(failure),
             // A role may allow `patch` without `get`.
             Err(failure) if failure.is(403) => {
                 if is_foreign {
@@ -107,9 +118,16 @@ impl Guard {
     pub(super) fn computed(&self, target: &Target, member: &Chosen, expression: &Jq) -> Revision {
         let expression = expression.clone();
         let uid = member.uid.clone();
-        let revision = Revision::new(&target.resource, move |object| edit::patch_for(object, &expression, &uid));
+        let is_foreign = self.is_foreign(target, member);
+        let is_custom = target.resource.is_custom();
+        let stamp = self.stamp.clone();
 
-        if self.is_foreign(target, member) { self.noted(revision, target, member, Part::Object) } else { revision }
+        let revision = Revision::new(&target.resource, move |object| {
+            let patch = edit::patch_for(object, &expression, &uid)?;
+            let may_undo_stamp = !is_foreign && stamp.may_be_undone_by(&patch, is_custom);
+            if may_undo_stamp { edit::kept_apart(object, &patch, &stamp, &uid) } else { Ok(patch) }
+        });
+        if is_foreign { self.noted(revision, target, member, Part::Object) } else { revision }
     }
 
     fn is_foreign(&self, target: &Target, member: &Chosen) -> bool {
@@ -154,14 +172,18 @@ fn checks_uid_of_scale(resource: &Resource) -> bool {
     matches!(&*resource.api_version, "v1" | "apps/v1")
 }
 
-fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Arc<Value>) -> Revision {
+/// With a `stamp`, the patched object is kept apart from real nodes and pods.
+fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Arc<Value>, stamp: Option<Stamp>) -> Revision {
     let member = member.clone();
     let kind = resource.kind.clone();
     let revise = move |object: &Value| {
         if object["metadata"]["uid"] != *member.uid {
             return Err(Error::cluster(format!("{kind} {} is gone, and another object has its name", member.key)));
         }
-        Ok(edit::with_uid(&patch, &member.uid))
+        match &stamp {
+            Some(stamp) => edit::kept_apart(object, &patch, stamp, &member.uid),
+            None => Ok(edit::with_uid(&patch, &member.uid)),
+        }
     };
 
     let revision = Revision::new(resource, revise);

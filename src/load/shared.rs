@@ -79,7 +79,8 @@ impl Shared {
         ));
         let namespaces = Namespaces::new(placement.clone(), control.clone(), creations.clone());
         let borrowed = Arc::new(Borrowed::new(control.clone(), context.audit.clone()));
-        let guard = Guard::new(context.audit.clone(), control.clone(), tracker.clone(), borrowed.clone());
+        let guard =
+            Guard::new(context.audit.clone(), control.clone(), tracker.clone(), borrowed.clone(), stamp.clone());
 
         Self {
             context: context.clone(),

@@ -148,3 +148,59 @@ fn pods_that_an_operator_makes_for_the_run_start_on_fake_nodes_and_are_warned_of
     kubectl.create(&owned_by(plain_pod("on-real", "metal"), &database));
     running.until_it_says("are on real nodes, such as default/on-real on metal");
 }
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_patch_does_not_undo_what_keeps_fake_and_real_apart() {
+    let served = cluster_with_a_real_node();
+    let script = r#"
+        scale("node", "merged", 1):wait("ready"):patch { metadata = { labels = null }, spec = { taints = null } }
+        scale("node", "piped", 1):wait("ready"):patch '.metadata.labels = { zone: "a" } | .spec.taints = []'
+        local anywhere = { spec = { template = { spec = { nodeSelector = null, tolerations = null } } } }
+        scale("deployment", "merged", 1, { replicas = 0 }):patch(anywhere)
+        scale("deployment", "piped", 1, { replicas = 0 }):patch '.spec.template.spec.nodeSelector = { zone: "a" }'
+    "#;
+    Folder::new().start(script, &served.flags(&[ALLOW, "--keep"])).finish().exits(0);
+
+    for name in ["merged-000000", "piped-000000"] {
+        let node = get(&served.kubectl, &format!("node {name}"));
+        assert_eq!(node["metadata"]["labels"]["kwok.x-k8s.io/node"], "fake", "{name}");
+        assert_eq!(node["metadata"]["labels"]["kubernetes.io/hostname"], Value::Null, "{name}");
+        assert_eq!(node["spec"]["taints"][0]["key"], "kwok.x-k8s.io/node", "{name}");
+
+        let pod = &get(&served.kubectl, &format!("deployment {name}"))["spec"]["template"]["spec"];
+        assert_eq!(pod["nodeSelector"]["kwok.x-k8s.io/node"], "fake", "{name}");
+        assert_eq!(pod["tolerations"][0]["key"], "kwok.x-k8s.io/node", "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_patch_cannot_send_pods_to_a_real_node() {
+    let served = cluster_with_a_real_node();
+    for patch in [
+        r#"{ spec = { template = { spec = { nodeName = "metal" } } } }"#,
+        r#"'.spec.template.spec.nodeName = "metal"'"#,
+    ] {
+        let script = format!("scale('deployment', 'app', 1, {{ replicas = 0 }}):patch {patch}");
+        Folder::new().start(&script, &served.flags(&[ALLOW])).finish().exits(2).says("\"metal\" is a real node");
+    }
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_copy_of_a_real_node_lends_its_address_to_no_pod() {
+    let served = cluster_with_a_real_node();
+    let script = r#"
+        apply { apiVersion = "v1", kind = "Node", metadata = { name = "copy" }, spec = { providerID = "aws:///a/i-1" },
+          status = { addresses = { { type = "InternalIP", address = "192.0.2.7" } } } }
+        apply { apiVersion = "v1", kind = "Pod", metadata = { name = "agent" },
+          spec = { nodeName = "copy", hostNetwork = true, containers = { { name = "c", image = "c" } } } }
+    "#;
+    let folder = Folder::new();
+    let mut running = folder.start(&format!("{script} {STAY}"), &served.flags(&[ALLOW]));
+    running.until_it_says("a providerID that may be that of a real machine");
+    running.until_it_says("staying\n");
+
+    assert_starts_with_an_unrouted_address(&served.kubectl, "agent");
+}

@@ -245,7 +245,8 @@ impl Applier {
 
     /// Patches an object that exists already, if it is the run's.
     async fn reapply(&self, resource: &Resource, key: &Key, object: &Value, existing: Metadata) -> Result<Stored> {
-        let is_own = self.creations.is_own(resource, &existing) || self.is_account_of_own_namespace(resource, key).await?;
+        let is_own =
+            self.creations.is_own(resource, &existing) || self.is_account_of_own_namespace(resource, key).await?;
 
         if is_own {
             // The uid keeps the patch from reaching another object that has taken the name since.

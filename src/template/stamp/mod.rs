@@ -1,6 +1,7 @@
 //! What every object gets, whatever its template says: the run's label, and what keeps fake pods off real nodes.
 
 mod claim_templates;
+mod patches;
 mod pod_templates;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,8 @@ use crate::{
 const NO_LOAD_BALANCERS_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const POD_RANGE_WARNING: &str = "a fake node has a podCIDR, which its pods do not use beside real nodes; \
     a kube-controller-manager that allocates ranges cannot start while one lies outside its --cluster-cidr";
+const PROVIDER_ID_WARNING: &str = "a fake node has a providerID that may be that of a real machine; \
+    a cloud controller or an autoscaler may act on that machine when the fake node changes or goes";
 
 #[derive(Clone, Default)]
 pub(crate) struct Stamp {
@@ -46,6 +49,7 @@ impl Stamp {
     pub fn apply(&self, object: &mut Object) -> Result<()> {
         if has_type(object, "v1", "Node") {
             self.mark_node_as_fake(object)?;
+            self.warn_of_real_fields(object);
         }
         self.add_run_label(object)?;
         self.stamp_pods(object)?;
@@ -61,18 +65,30 @@ impl Stamp {
             set_annotation(node, FAKE_NODE_KEY, FAKE)?;
         }
 
-        let Some(real_nodes) = &self.real_nodes else { return Ok(()) };
+        if self.real_nodes.is_none() {
+            return Ok(());
+        }
 
         // Fake pods select the label, and the taint keeps real pods away.
         set_label(node, FAKE_NODE_KEY, FAKE)?;
         set_label(node, NO_LOAD_BALANCERS_LABEL, "true")?;
         let spec = map_at(node, "spec")?;
-        add_unless_listed(spec, "taints", json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"}))?;
+        add_unless_listed(spec, "taints", json!({"key": FAKE_NODE_KEY, "value": FAKE, "effect": "NoSchedule"}))
+    }
+
+    /// Warns of the fields of a fake node that real controllers act on. An export of a real node has them.
+    fn warn_of_real_fields(&self, node: &Object) {
+        let Some(real_nodes) = &self.real_nodes else { return };
+        let Some(Value::Object(spec)) = node.get("spec") else { return };
 
         if has_pod_range(spec) {
             (real_nodes.warn)(POD_RANGE_WARNING.to_owned());
         }
-        Ok(())
+
+        let provider_id = spec.get("providerID").and_then(Value::as_str).unwrap_or_default();
+        if !provider_id.is_empty() && !provider_id.starts_with("kwok") {
+            (real_nodes.warn)(PROVIDER_ID_WARNING.to_owned());
+        }
     }
 
     fn add_run_label(&self, object: &mut Object) -> Result<()> {

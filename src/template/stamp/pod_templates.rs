@@ -16,23 +16,31 @@ use crate::{
 const TEMPLATE_ENDINGS: [&str; 8] =
     ["template", "templates", "templatespec", "pod", "pods", "podspec", "podspecs", "componentspecs"];
 /// A kind or a field with one of these words in its name judges or changes pods that others make.
-const POLICY_WORDS: [&str; 16] = [
+const POLICY_WORDS: [&str; 24] = [
     "assert",
+    "assertions",
+    "deny",
     "exclude",
+    "excludes",
     "match",
+    "matches",
     "mutate",
     "mutation",
+    "mutations",
     "patch",
     "patches",
     "pattern",
     "patterns",
+    "policies",
     "policy",
     "rule",
     "rules",
     "schema",
+    "schemas",
     "selector",
     "validate",
     "validation",
+    "validations",
 ];
 /// These fields hold content of any shape, from which the object's controller makes no pods.
 const DATA_FIELDS: [&str; 3] = ["data", "parameters", "status"];

@@ -233,7 +233,8 @@ fn a_custom_resource_may_keep_its_size_in_a_field_of_its_own() {
     let plane = ControlPlane::start(&[]);
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let scale = json!({"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"});
-    let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}});
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"scale": scale}});
     let names = json!({"kind": "Pool", "plural": "pools"});
     plane.kubectl.create(&json!({
         "apiVersion": "apiextensions.k8s.io/v1",
