@@ -6,7 +6,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::task::TaskTracker;
 
-use super::cleanup::{Places, Sweeper};
+use super::{
+    adoption::Adopter,
+    cleanup::{Places, Sweeper},
+};
 use crate::{
     api::{Api, Call, Failure, Key, Metadata, Resource, Retryable, WithMetadata, retry},
     context::{Audit, Context, joined},
@@ -78,8 +81,15 @@ impl Creations {
             .read(|state| state.has_made(&key, &object.uid) || (has_label && state.may_have_made(&resource.kind, &key)))
     }
 
+    /// Fails if a new workload with this selector would take over objects of others.
+    pub(super) async fn refuse_adoption(&self, resource: &Resource, key: &Key, selector: &Value) -> Result<()> {
+        let Some(run_id) = &self.stamp.run_id else { return Ok(()) };
+        Adopter { resource, key, selector }.refuse_if_harmful(&self.control, run_id).await
+    }
+
     /// Creates an object that is stamped already. `None` means that the name is taken.
     pub async fn create(&self, resource: &Resource, key: &Key, object: &Value) -> Result<Option<Metadata>> {
+        self.refuse_adoption(resource, key, &object["spec"]["selector"]).await?;
         self.note_resource(resource);
 
         let create = Create {

@@ -4,6 +4,7 @@
 //! The parts in [`Shared`] keep what lasts between calls, each behind its own methods. Measured writes go through the
 //! request layer, watches through `watch`, and all other requests through the control connection.
 
+mod adoption;
 mod apply;
 mod borrowed;
 mod cache;

@@ -32,6 +32,8 @@ pub(crate) struct Blueprint {
     pub addresses: Addresses,
     /// A warning that names the fields which the template sets and the group replaces, if there are any.
     pub warning: Option<String>,
+    /// The `spec.selector` of the first member.
+    pub first_selector: Value,
     /// The namespace that the template gave the first member. It is empty if the template gave none.
     first_namespace: String,
     cached: Option<CachedObject>,
@@ -65,6 +67,7 @@ impl Blueprint {
 
         Ok(Self {
             warning: replaced_fields_warning(&kind, &group, &name, &sample),
+            first_selector: sample.get("spec").map_or(Value::Null, |spec| spec["selector"].clone()),
             first_namespace,
             kind,
             group,

@@ -141,6 +141,11 @@ impl Scaler {
         self.namespaces.prepare(target.group.namespace()).await?;
         self.creations.note_resource(&target.resource);
 
+        // A selector that has the member's name in it, as the built-in ones do, fits nobody else's pods.
+        if !blueprint.kind.is_builtin {
+            self.creations.refuse_adoption(&target.resource, &members[0].key, &blueprint.first_selector).await?;
+        }
+
         // A member is rendered only shortly before it is due.
         let writes = members.into_iter().zip(claims).map(|(NewMember { key, serial }, claim)| {
             let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;

@@ -261,3 +261,31 @@ fn apply_does_not_write_to_a_copy() {
     running.finish().exits(0).says("ConfigMap default/copy was there before");
     assert_eq!(served.kubectl.items("configmaps -l kwok-sim/run")[0]["data"], json!({"stage": "draft"}));
 }
+
+#[test]
+#[ignore = "needs Kubernetes programs"]
+fn a_workload_that_would_adopt_a_pod_of_others_is_refused() {
+    let plane = ControlPlane::start_with(&["controllers"], "--disable-admission-plugins ServiceAccount");
+    plane.kubectl.run("run theirs --image c --labels app=web");
+    let workload = |kind: &str, selector: &str| {
+        let pod = "{ metadata: { labels: { app: web } }, spec: { containers: [ { name: c, image: c } ] } }";
+        let spec = format!("{{ selector: {selector}, template: {pod} }}");
+        format!("[[{{ apiVersion: apps/v1, kind: {kind}, metadata: {{ name: w }}, spec: {spec} }}]]")
+    };
+    let by_label = "{ matchLabels: { app: web } }";
+    let by_expression = "{ matchExpressions: [ { key: app, operator: In, values: [web, db] } ] }";
+
+    for script in [
+        format!("apply {}", workload("ReplicaSet", by_label)),
+        format!("apply {}", workload("DaemonSet", by_expression)),
+        format!("define('own', {{ template = {} }}) scale('own', 'w', 2)", workload("ReplicaSet", by_label)),
+    ] {
+        run(&script, &plane.flags(&[])).in_case(&script).exits(3).says("would adopt the Pod default/theirs");
+    }
+
+    // These two take only pods with their own hash or name.
+    for kind in ["Deployment", "StatefulSet"] {
+        run(&format!("apply {} sleep '1s'", workload(kind, by_label)), &plane.flags(&[])).in_case(kind).exits(0);
+    }
+    assert_eq!(plane.kubectl.names("pods"), ["theirs"]);
+}
