@@ -267,25 +267,30 @@ fn apply_does_not_write_to_a_copy() {
 fn a_workload_that_would_adopt_a_pod_of_others_is_refused() {
     let plane = ControlPlane::start_with(&["controllers"], "--disable-admission-plugins ServiceAccount");
     plane.kubectl.run("run theirs --image c --labels app=web");
-    let workload = |kind: &str, selector: &str| {
-        let pod = "{ metadata: { labels: { app: web } }, spec: { containers: [ { name: c, image: c } ] } }";
-        let spec = format!("{{ selector: {selector}, template: {pod} }}");
-        format!("[[{{ apiVersion: apps/v1, kind: {kind}, metadata: {{ name: w }}, spec: {spec} }}]]")
-    };
-    let by_label = "{ matchLabels: { app: web } }";
-    let by_expression = "{ matchExpressions: [ { key: app, operator: In, values: [web, db] } ] }";
+    let folder = Folder::new();
+    let run_with = |script: &str, kind: &str, selector: &Value| {
+        let pod =
+            json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "c", "image": "c"}]}});
+        let spec = json!({"selector": selector, "template": pod});
+        let workload = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "w"}, "spec": spec});
+        folder.write("w.json", format!("{workload:#}"));
 
-    for script in [
-        format!("apply {}", workload("ReplicaSet", by_label)),
-        format!("apply {}", workload("DaemonSet", by_expression)),
-        format!("define('own', {{ template = {} }}) scale('own', 'w', 2)", workload("ReplicaSet", by_label)),
-    ] {
-        run(&script, &plane.flags(&[])).in_case(&script).exits(3).says("would adopt the Pod default/theirs");
-    }
+        let script = script.replace("TEMPLATE", &format!("[[{workload:#}]]"));
+        folder.start(&script, &plane.flags(&[])).finish().in_case(kind)
+    };
+    let by_label = json!({"matchLabels": {"app": "web"}});
+    let by_expression = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["web", "db"]}]});
+
+    let refusal = "would adopt the Pod default/theirs";
+    run_with("apply 'w.json'", "ReplicaSet", &by_label).exits(3).says(refusal);
+    run_with("apply 'w.json'", "DaemonSet", &by_expression).exits(3).says(refusal);
+    run_with("define('own', { template = TEMPLATE }) scale('own', 'w', 2)", "ReplicaSet", &by_label)
+        .exits(3)
+        .says(refusal);
 
     // These two take only pods with their own hash or name.
     for kind in ["Deployment", "StatefulSet"] {
-        run(&format!("apply {} sleep '1s'", workload(kind, by_label)), &plane.flags(&[])).in_case(kind).exits(0);
+        run_with("apply 'w.json' sleep '1s'", kind, &by_label).exits(0);
     }
     assert_eq!(plane.kubectl.names("pods"), ["theirs"]);
 }

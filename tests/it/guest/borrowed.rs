@@ -202,7 +202,7 @@ fn many_warnings_do_not_hide_what_was_not_put_back() {
     let served = served_with_a_deployment();
     let kubectl = &served.kubectl;
     let script = r#"
-        for number = 1, 110 do find("configmap", { labels = "none-" .. number }):patch { data = { a = "b" } } end
+        for number = 1, 110 do scale("configmap", "none-" .. number, 0):patch { data = { a = "b" } } end
         find("deployment", "theirs"):resize(3)
     "#;
 
