@@ -151,7 +151,7 @@ impl Sender<'_> {
         }
     }
 
-    /// Works out a revision's first patch. This comes before the clock starts, so its time counts as the generator's lag.
+    /// Works out a revision's first patch. The clock has not started, so that counts as the generator's lag.
     async fn prepare(&self, payload: &Payload, key: &Key) -> Result<Preparation> {
         let Requests { context, api, .. } = self.requests;
         let Payload::Revision(revision) = payload else { return Ok(Preparation::default()) };
