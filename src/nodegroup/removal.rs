@@ -178,6 +178,9 @@ impl NodeGroup {
             Some(revision) => Write::revising(&route, &machine.key, *revision),
             None => Write::fixed(&route, &machine.key, self.mark_call(machine, mark)),
         };
+
+        // A shrink that is still under way takes any marked Machine, so this one can go at once.
+        let write = if mark.is_null() { write } else { write.leading_to_removal() };
         writer.send_one(format!("mark a Machine of {self}"), write, scope).await
     }
 

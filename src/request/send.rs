@@ -82,7 +82,7 @@ struct Resolved {
 impl Sender<'_> {
     pub async fn send(&self, write: Write, permit: &Permit) -> Delivery {
         let Requests { context, tracker, limits, .. } = self.requests;
-        let Write { route, key, content, unlikely } = write;
+        let Write { route, key, content, unlikely, leads_to_removal } = write;
 
         // The clocks have not started yet, so this wait is the generator's lag and not the cluster's latency.
         if let Some(waiting) = self.requests.api.credential_wait() {
@@ -117,6 +117,7 @@ impl Sender<'_> {
             verb,
             key: &key,
             payload: &payload,
+            leads_to_removal,
             planned: preparation.planned,
             unanswered: None,
             creation: Creation::default(),
@@ -212,6 +213,7 @@ struct Attempts<'a> {
     verb: Verb,
     key: &'a Key,
     payload: &'a Payload,
+    leads_to_removal: bool,
     /// The patch of a revision's first attempt, if that needs no read.
     planned: Option<Plan>,
     /// The patch of a revision that may have been stored though its answer was lost.
@@ -226,10 +228,16 @@ impl Retryable for Attempts<'_> {
     type Output = Result<Outcome>;
 
     async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {
-        match self.payload {
+        let outcome = match self.payload {
             Payload::Fixed(call) => self.write(call, None, follows_lost_answer).await,
             Payload::Revision(revision) => self.revise(revision, follows_lost_answer).await,
+        };
+
+        let is_gone = outcome.as_ref().is_err_and(|failure| failure.is_gone() && !failure.reason.is_empty());
+        if is_gone && follows_lost_answer && self.leads_to_removal {
+            return Ok(Ok(Outcome::Stored(Stored::default())));
         }
+        outcome
     }
 
     async fn wait_to_retry(&mut self, pause: Duration) -> bool {

@@ -46,6 +46,7 @@ pub(crate) struct Write {
     pub(super) key: Key,
     pub(super) content: Content,
     pub(super) unlikely: States,
+    pub(super) leads_to_removal: bool,
 }
 
 impl Write {
@@ -76,8 +77,13 @@ impl Write {
         Self { unlikely, ..self }
     }
 
+    /// Says that a controller removes the object because of this write, perhaps before a lost answer is retried.
+    pub fn leading_to_removal(self) -> Self {
+        Self { leads_to_removal: true, ..self }
+    }
+
     fn new(route: &Arc<Route>, key: &Key, content: Content) -> Self {
-        Self { route: route.clone(), key: key.clone(), content, unlikely: States::NONE }
+        Self { route: route.clone(), key: key.clone(), content, unlikely: States::NONE, leads_to_removal: false }
     }
 
     pub(super) fn body_len(&self) -> usize {

@@ -4,7 +4,7 @@ mod rules;
 
 use serde_json::{Value, json};
 
-use crate::support::{ControlPlane, Folder, Kubectl, Served, eventually, run};
+use crate::support::{ControlPlane, Fault, Folder, Kubectl, Proxy, Served, eventually, run};
 
 fn flags(kubectl: &Kubectl) -> [&str; 4] {
     ["--kubeconfig", &kubectl.kubeconfig, "--wait-timeout", "30s"]
@@ -159,4 +159,31 @@ fn a_group_of_someone_else_gets_its_size_and_marks_back() {
     let machines = kubectl.items("machines");
     let marks: Vec<_> = machines.iter().map(delete_mark).collect();
     assert_eq!(marks, [None, Some("theirs"), None], "the marks must be put back");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_removal_succeeds_if_the_machine_goes_before_its_mark_is_retried() {
+    let served = Served::start(&["--bare"]);
+    let kubectl = Kubectl::new(served.kubectl.kubeconfig.as_ref());
+    let mut marks = 0;
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, move |line, _| {
+        let is_mark = line.starts_with("PATCH") && line.ends_with("/machines/pool-000000");
+        // The first such patch is the controller's, which gives the Machine its provider id.
+        marks += usize::from(is_mark);
+        if is_mark && marks == 3 {
+            kubectl.run("delete machine pool-000000 --wait=false");
+        }
+        (is_mark && marks == 2).then_some(Fault::LoseAnswer)
+    });
+
+    let script = r#"
+        local pool = nodegroup("machineset", "pool", { max = 1, replicas = 1 }):wait "ready"
+        pool:remove(pool:nodes())
+        assert(pool:wait("gone"):size() == 0)
+    "#;
+    let done = run(script, &proxy.flags(&[])).exits(0);
+
+    done.assert_complete("api.patch.machines", 1);
+    done.assert_figure("service.patch.machines", "errors", 2.0);
 }
