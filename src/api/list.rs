@@ -67,6 +67,10 @@ impl Metadata {
     pub fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)
     }
+
+    pub fn has_controller(&self) -> bool {
+        self.owner_references.iter().any(|owner| owner.controller == Some(true))
+    }
 }
 
 /// Any object, of which only the metadata is decoded.

@@ -50,9 +50,11 @@ impl Failure {
 }
 
 impl Api {
-    /// Whether the server answers now. It tells a broken webhook or aggregated API from a cluster that is away.
-    pub async fn is_in_reach(&self) -> bool {
-        self.send(&Call::get("/api".into())).await.is_ok()
+    /// Whether a failure is about one path while the server answers others.
+    ///
+    /// This tells a broken webhook or aggregated API from a cluster that is away.
+    pub async fn is_up_despite(&self, failure: &Failure) -> bool {
+        failure.is_about_one_path() && self.send(&Call::get("/api".into())).await.is_ok()
     }
 }
 

@@ -93,6 +93,10 @@ impl Resource {
         Self::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims", true)
     }
 
+    pub fn definitions() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    }
+
     /// The API group, which is empty for the core resources.
     pub fn group(&self) -> &str {
         Self::group_of(&self.api_version)

@@ -119,7 +119,7 @@ async fn find_runs(api: &Api, context: &Context, faults: &mut Vec<Error>) -> Res
                 forbidden.push(resource.plural.clone());
                 continue;
             }
-            Err(failure) if failure.is_about_one_path() && api.is_in_reach().await => {
+            Err(failure) if api.is_up_despite(&failure).await => {
                 faults.push(failure.into());
                 continue;
             }

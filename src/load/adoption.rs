@@ -3,7 +3,10 @@
 //! A controller takes every object that matches its selector and has no controller yet. It deletes those that are too
 //! many, and the rest go with the workload.
 
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
     api::{Api, Key, Metadata, Query, Resource},
@@ -22,10 +25,10 @@ pub(super) struct Adopter<'a> {
 impl Adopter<'_> {
     pub async fn refuse_if_harmful(&self, api: &Api, run_id: &str) -> Result<()> {
         let Some(resource) = self.adopted_resource() else { return Ok(()) };
-        let Some(mut requirements) = self.requirements() else { return Ok(()) };
-        requirements.push(format!("{RUN_LABEL}!={run_id}"));
+        let Some(selector) = self.parsed_selector() else { return Ok(()) };
+        let labels = format!("{selector},{RUN_LABEL}!={run_id}");
 
-        let query = Query { resource: &resource, namespace: self.key.namespace(), labels: &requirements.join(",") };
+        let query = Query { resource: &resource, namespace: self.key.namespace(), labels: &labels };
         let pick = |object: Metadata| self.would_adopt(&object).then(|| object.key());
         let adopted = match api.pick_from_metadata(query, pick).await {
             Ok(adopted) => adopted,
@@ -53,8 +56,7 @@ impl Adopter<'_> {
     }
 
     fn would_adopt(&self, object: &Metadata) -> bool {
-        let has_controller = object.owner_references.iter().any(|owner| owner.controller == Some(true));
-        if has_controller || object.deletion_timestamp.is_some() {
+        if object.has_controller() || object.deletion_timestamp.is_some() {
             return false;
         }
 
@@ -63,32 +65,12 @@ impl Adopter<'_> {
         &*self.resource.kind != "StatefulSet" || set == Some(self.key.name())
     }
 
-    /// The parts of the selector, as a list request takes them. `None` means that it is empty or malformed.
-    fn requirements(&self) -> Option<Vec<String>> {
+    /// `None` means that the selector is empty or malformed.
+    fn parsed_selector(&self) -> Option<Selector> {
         let is_plain_map = &*self.resource.kind == "ReplicationController";
-        let labels = if is_plain_map { self.selector } else { &self.selector["matchLabels"] };
+        let written = if is_plain_map { &json!({"matchLabels": self.selector}) } else { self.selector };
 
-        let mut requirements = Vec::new();
-        for (key, value) in labels.as_object().into_iter().flatten() {
-            requirements.push(format!("{key}={}", value.as_str()?));
-        }
-        for expression in self.selector["matchExpressions"].as_array().into_iter().flatten() {
-            requirements.push(requirement_of(expression)?);
-        }
-        (!requirements.is_empty()).then_some(requirements)
-    }
-}
-
-fn requirement_of(expression: &Value) -> Option<String> {
-    let key = expression["key"].as_str()?;
-    let values: Vec<&str> = expression["values"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let values = values.join(",");
-
-    match expression["operator"].as_str()? {
-        "In" => Some(format!("{key} in ({values})")),
-        "NotIn" => Some(format!("{key} notin ({values})")),
-        "Exists" => Some(key.to_owned()),
-        "DoesNotExist" => Some(format!("!{key}")),
-        _ => None,
+        let selector = Selector::try_from(LabelSelector::deserialize(written).ok()?).ok()?;
+        (!selector.selects_all()).then_some(selector)
     }
 }

@@ -49,10 +49,7 @@ impl CollectorCheck {
     /// `None` means that the run may not read CRDs, and so cannot have applied this one.
     async fn age_of_definition(&self, resource: &Resource) -> Option<SignedDuration> {
         let key = Key::new("", &resource.qualified_name());
-        let definitions =
-            Resource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
-
-        let definition = self.control.metadata(&definitions, &key).await.ok()??;
+        let definition = self.control.metadata(&Resource::definitions(), &key).await.ok()??;
         let created: Timestamp = definition.creation_timestamp?.parse().ok()?;
         Some(Timestamp::now().duration_since(created))
     }

@@ -233,7 +233,7 @@ impl Retryable for Attempts<'_> {
             Payload::Revision(revision) => self.revise(revision, follows_lost_answer).await,
         };
 
-        let is_gone = outcome.as_ref().is_err_and(|failure| failure.is_gone() && !failure.reason.is_empty());
+        let is_gone = outcome.as_ref().is_err_and(proves_gone);
         if is_gone && follows_lost_answer && self.leads_to_removal {
             return Ok(Ok(Outcome::Stored(Stored::default())));
         }
@@ -297,8 +297,7 @@ impl Attempts<'_> {
     async fn judge(&mut self, failure: Failure) -> Result<Result<Outcome>, Failure> {
         let stored = Outcome::Stored(Stored::default());
 
-        // A 404 without a Status comes from a proxy or a wrong path, and says nothing about the object.
-        if self.verb == Verb::Delete && failure.is_gone() && !failure.reason.is_empty() {
+        if self.verb == Verb::Delete && proves_gone(&failure) {
             return Ok(Ok(if failure.follows_lost_answer { stored } else { Outcome::AlreadyGone }));
         }
         if self.verb == Verb::Create
@@ -356,6 +355,11 @@ impl Attempts<'_> {
         }
         outcome
     }
+}
+
+/// A 404 without a Status comes from a proxy or a wrong path, and says nothing about the object.
+fn proves_gone(failure: &Failure) -> bool {
+    failure.is_gone() && !failure.reason.is_empty()
 }
 
 /// Whether the object of a refused create may exist.

@@ -76,7 +76,7 @@ async fn is_cluster_away(api: &Api, failure: &Failure) -> bool {
     if !failure.is_transient() || failure.is_lost_race() {
         return false;
     }
-    !(failure.is_about_one_path() && api.is_in_reach().await)
+    !api.is_up_despite(failure).await
 }
 
 /// Reads one part of an object, and writes onto that very version.

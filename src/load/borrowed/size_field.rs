@@ -26,9 +26,7 @@ impl SizeField {
             return Ok(Self::default());
         }
 
-        let kind = "CustomResourceDefinition";
-        let definitions = Resource::new("apiextensions.k8s.io/v1", kind, "customresourcedefinitions", false);
-        let call = Call::read(&definitions, &Key::new("", &resource.qualified_name()));
+        let call = Call::read(&Resource::definitions(), &Key::new("", &resource.qualified_name()));
         let definition: Value = match api.read(&call).await {
             Ok(definition) => definition,
             Err(failure) if failure.is(403) || failure.is(404) => return Ok(Self::default()),

@@ -141,10 +141,8 @@ impl Sweeper {
 
     /// Whether a controller made the object for deleted ones, so that the garbage collector would remove it anyway.
     fn is_controlled_by_doomed(&self, object: &Metadata) -> bool {
-        let has_controller = object.owner_references.iter().any(|owner| owner.controller == Some(true));
-
         let lineage = self.lineage.lock();
-        has_controller && object.owner_references.iter().all(|owner| lineage.doomed.contains(&*owner.uid))
+        object.has_controller() && object.owner_references.iter().all(|owner| lineage.doomed.contains(&*owner.uid))
     }
 
     fn may_be_from_lost_create(&self, resource: &Resource, object: &Metadata) -> bool {

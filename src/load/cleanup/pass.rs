@@ -64,7 +64,7 @@ impl Sweeper {
 
         deleted_namespaces.retain(|namespace| !occupied.contains(namespace.name()));
         if let Err(failure) = self.finalize_unattended(deleted_namespaces).await {
-            let namespaces = Place { resource: Resource::namespaces(), reason: Reason::Created };
+            let namespaces = Place { resource: Resource::namespaces(), reason: Reason::Caused };
             self.give_up_on(&namespaces, failure).await?;
         }
         Ok(left)
@@ -73,7 +73,7 @@ impl Sweeper {
     /// Keeps later passes out of a resource, and notes why.
     async fn give_up_on(&self, place: &Place, failure: Failure) -> Result<()> {
         let is_passing = failure.is_transient() || failure.is(401);
-        if is_passing && !(failure.is_about_one_path() && self.api.is_in_reach().await) {
+        if is_passing && !self.api.is_up_despite(&failure).await {
             return Err(failure.into());
         }
 

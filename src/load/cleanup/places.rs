@@ -48,10 +48,8 @@ pub(super) enum Reason {
     Attached,
     /// Controllers may make objects here that nobody else removes. Without the right to look, the run warns.
     Unowned,
-    /// The run's objects cause others here, which may outlive them.
+    /// The run has created objects here, or its objects cause others here which may outlive them.
     Caused,
-    /// The run has created objects here itself.
-    Created,
 }
 
 #[derive(Clone)]
@@ -67,7 +65,7 @@ pub(crate) struct Places(Vec<Place>);
 impl Places {
     /// Adds a resource in which the run creates objects, and those in which others appear because of them.
     pub fn add(&mut self, resource: &Resource) {
-        self.insert(resource, Reason::Created);
+        self.insert(resource, Reason::Caused);
         for Place { resource, reason } in dependents_of(resource) {
             self.insert(&resource, reason);
         }
@@ -75,7 +73,7 @@ impl Places {
 
     /// Adds a resource in which a search of the whole cluster has found the run's label.
     pub fn add_found(&mut self, resource: &Resource) {
-        self.insert(resource, Reason::Created);
+        self.insert(resource, Reason::Caused);
         for dependent in dependents_of(resource) {
             self.insert(&dependent.resource, Reason::Attached);
         }
