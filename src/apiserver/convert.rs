@@ -7,6 +7,7 @@ use super::{
     json::{Lenient, Path},
     registry::ResourceType,
     rules,
+    schema::Decoding,
 };
 
 /// Events of this version are stored as those of `v1`, in which some fields have other names.
@@ -25,7 +26,7 @@ pub(super) fn served(resource: &ResourceType, stored: &[u8]) -> Value {
 
     if resource.custom.is_some() {
         // Decoding is only to prune and default. The object passed its checks when it was stored.
-        _ = custom::decode(&resource.schema, &mut object, Path::Root(""), &mut Vec::new());
+        _ = custom::decode(&resource.schema, &mut object, Path::Root(""), &mut Decoding::default());
     } else if resource.api_version == NEWER_EVENTS {
         rules::convert_event(&mut object, false);
     }

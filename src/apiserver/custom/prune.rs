@@ -4,15 +4,15 @@ use serde_json::{Map, Value, json};
 
 use crate::apiserver::{
     json::Path,
-    schema::{self, Schema},
+    schema::{self, Decoding, Schema},
 };
 
-/// Fills in defaults, and drops the fields that the schema does not name, whose paths go to `unknown`.
+/// Fills in defaults, and drops the fields that the schema does not name.
 pub(in crate::apiserver) fn decode(
     schema: &Schema,
     object: &mut Value,
     path: Path<'_>,
-    unknown: &mut Vec<String>,
+    decoding: &mut Decoding,
 ) -> Result<(), String> {
     let Some(fields) = object.as_object_mut() else { return Err("it is not a map".into()) };
 
@@ -21,42 +21,40 @@ pub(in crate::apiserver) fn decode(
         None | Some(Value::Null) => json!({}),
         Some(metadata) => metadata,
     };
-    schema::decode(&schema.properties["metadata"], &mut metadata, path.field("metadata"), unknown)?;
+    schema::decode(&schema.properties["metadata"], &mut metadata, path.field("metadata"), decoding)?;
 
-    prune(schema, object, path, unknown);
+    prune(schema, object, path, decoding);
     object["metadata"] = metadata;
     Ok(())
 }
 
-fn prune(schema: &Schema, value: &mut Value, path: Path<'_>, unknown: &mut Vec<String>) {
+fn prune(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: &mut Decoding) {
     match value {
-        Value::Object(map) => prune_map(schema, map, path, unknown),
+        Value::Object(map) => prune_map(schema, map, path, decoding),
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                prune(schema.item(), item, path.index(index), unknown);
+                prune(schema.item(), item, path.index(index), decoding);
             }
         }
         _ => {}
     }
 }
 
-fn prune_map(schema: &Schema, map: &mut Map<String, Value>, path: Path<'_>, unknown: &mut Vec<String>) {
+fn prune_map(schema: &Schema, map: &mut Map<String, Value>, path: Path<'_>, decoding: &mut Decoding) {
     map.retain(|key, entry| match field_schema(schema, key) {
         Some(field) => !entry.is_null() || field.is_nullable,
         None if schema.keeps_unknown || is_embedded_header(schema, key) => true,
         None => {
-            unknown.push(path.field(key).to_string());
+            decoding.unknown.push(path.field(key).to_string());
             false
         }
     });
 
-    for name in &schema.defaulted {
-        map.entry(name).or_insert_with(|| schema.properties[name].default.clone().unwrap_or_default());
-    }
+    decoding.add_defaults(schema, map);
 
     for (key, entry) in map {
         if let Some(field) = field_schema(schema, key) {
-            prune(field, entry, path.field(key), unknown);
+            prune(field, entry, path.field(key), decoding);
         }
     }
 }
@@ -87,9 +85,9 @@ mod tests {
         let source = json!({"properties": {"metadata": {"$ref": "meta.v1.ObjectMeta"}, "spec": spec_schema}});
         let schema = Schema::parse(&source, &mut |name| Schema::clone(&schema::builtin(name)));
 
-        let mut unknown = Vec::new();
-        decode(&schema, &mut object, Path::Root(""), &mut unknown)?;
-        Ok(Decoded { object, unknown })
+        let mut decoding = Decoding::default();
+        decode(&schema, &mut object, Path::Root(""), &mut decoding)?;
+        Ok(Decoded { object, unknown: decoding.unknown })
     }
 
     fn pruned(spec_schema: Value, spec: Value) -> Value {

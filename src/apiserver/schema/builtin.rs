@@ -10,40 +10,6 @@ use serde_json::{Value, json};
 use super::Schema;
 use crate::apiserver::json::Lenient;
 
-/// Numbers and flags that are not pointers in Go, so that Go leaves them out when they are 0 or false.
-const PLAIN_FIELDS: [&str; 30] = [
-    "generation",
-    "observedGeneration",
-    "hostNetwork",
-    "hostPID",
-    "hostIPC",
-    "hostPort",
-    "nodePort",
-    "unschedulable",
-    "paused",
-    "minReadySeconds",
-    "readOnly",
-    "stdin",
-    "stdinOnce",
-    "tty",
-    "globalDefault",
-    "publishNotReadyAddresses",
-    "initialDelaySeconds",
-    "timeoutSeconds",
-    "periodSeconds",
-    "successThreshold",
-    "failureThreshold",
-    "replicas",
-    "readyReplicas",
-    "availableReplicas",
-    "unavailableReplicas",
-    "updatedReplicas",
-    "fullyLabeledReplicas",
-    "active",
-    "succeeded",
-    "failed",
-];
-
 /// Defaults that are constants, by type and field. Those that depend on other fields are with each kind's rules.
 fn constant_defaults() -> Value {
     let container = json!({"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"});
@@ -94,7 +60,7 @@ static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     let mut sources: Value = serde_json::from_str(include_str!("builtin.json")).expect("builtin.json is JSON");
     let defaults = constant_defaults();
     for (name, source) in sources.as_object_mut().into_iter().flatten() {
-        annotate(name, source, &defaults[name]);
+        annotate(source, &defaults[name]);
     }
 
     let mut schemas = HashMap::new();
@@ -105,12 +71,9 @@ static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
 });
 
 /// Adds to the fields of a recorded type their defaults, and how Go encodes them.
-fn annotate(type_name: &str, source: &mut Value, defaults: &Value) {
+fn annotate(source: &mut Value, defaults: &Value) {
     let required = source["required"].clone();
     let Some(fields) = source.get_mut("properties").and_then(Value::as_object_mut) else { return };
-
-    // Go leaves out a Scale's `spec.replicas` of 0, although OpenAPI gives it a default.
-    let is_scale_spec = type_name.ends_with("ScaleSpec");
 
     for (name, field) in fields {
         // OpenAPI gives a zero default to each field that lacks Go's `omitempty`, and `{}` to each plain struct.
@@ -119,26 +82,14 @@ fn annotate(type_name: &str, source: &mut Value, defaults: &Value) {
         let is_struct = field["default"] == json!({});
         field.set("always-written", is_required || has_zero_default || is_struct);
 
-        let has_omitempty = is_scale_spec || !(is_required || has_zero_default);
-        field.set("omits-zero", has_omitempty && !is_pointer(type_name, name, field));
+        // Only behind a pointer can Go tell a zero from an absent value. Any other zero gives way to the default.
+        let is_pointer = field["x-go-pointer"] == true;
+        let has_default = defaults.get(name).is_some();
+        field.set("omits-zero", !is_pointer && (has_default || !(is_required || has_zero_default)));
 
-        if is_scale_spec {
-            field.remove("default");
-        }
         if let Some(default) = defaults.get(name) {
             field.set("default", default.clone());
         }
-    }
-}
-
-/// Whether Go holds the field by pointer, and so tells a zero from an absent value.
-fn is_pointer(type_name: &str, name: &str, field: &Value) -> bool {
-    match field["type"].text() {
-        "integer" | "boolean" => {
-            let is_workload_spec = type_name.ends_with("Spec") && !type_name.ends_with("ScaleSpec");
-            !PLAIN_FIELDS.contains(&name) || (name == "replicas" && is_workload_spec)
-        }
-        _ => name == "storageClassName",
     }
 }
 

@@ -5,16 +5,46 @@ use serde_json::{Map, Value};
 
 use super::{Schema, Type};
 use crate::{
-    apiserver::json::Path,
-    input::{excerpt, quantity::Quantity, type_of},
+    apiserver::json::{Path, measure},
+    input::{MAX_OBJECT_BYTES, excerpt, quantity::Quantity, type_of},
 };
 
-/// Fills in defaults, and drops unknown fields, whose paths go to `unknown`. A value of the wrong type is an error.
+/// What decoding one object has dropped and added.
+#[derive(Default)]
+pub(in crate::apiserver) struct Decoding {
+    /// The paths of the fields that the schema does not have.
+    pub unknown: Vec<String>,
+    default_bytes: usize,
+}
+
+impl Decoding {
+    /// Gives `map` each default of `schema` that it lacks.
+    ///
+    /// A long list of empty items could grow to gigabytes, so defaults stop once the object is too large to store.
+    pub fn add_defaults(&mut self, schema: &Schema, map: &mut Map<String, Value>) {
+        for name in &schema.defaulted {
+            if self.is_too_large() || map.contains_key(name) {
+                continue;
+            }
+
+            let default = schema.properties[name].default.clone().unwrap_or_default();
+            self.default_bytes += name.len() + measure(&default, usize::MAX).unwrap_or_default();
+            map.insert(name.clone(), default);
+        }
+    }
+
+    /// Whether the defaults alone exceed the limit of a request's body.
+    pub fn is_too_large(&self) -> bool {
+        self.default_bytes > MAX_OBJECT_BYTES
+    }
+}
+
+/// Fills in defaults, and drops unknown fields. A value of the wrong type is an error.
 pub(in crate::apiserver) fn decode(
     schema: &Schema,
     value: &mut Value,
     path: Path<'_>,
-    unknown: &mut Vec<String>,
+    decoding: &mut Decoding,
 ) -> Result<(), String> {
     if !schema.of.admits(value) {
         let wanted = format!("{:?}", schema.of).to_lowercase();
@@ -24,14 +54,14 @@ pub(in crate::apiserver) fn decode(
     match value {
         Value::Object(_) | Value::Array(_) if schema.keeps_unknown => {}
         Value::Object(map) if schema.of == Type::Object => {
-            let Some(element) = &schema.element else { return decode_fields(schema, map, path, unknown) };
+            let Some(element) = &schema.element else { return decode_fields(schema, map, path, decoding) };
             for (key, entry) in map {
-                decode_element(element, entry, Path::Key(&path, key), unknown)?;
+                decode_element(element, entry, Path::Key(&path, key), decoding)?;
             }
         }
         Value::Array(items) if schema.of == Type::Array => {
             for (index, item) in items.iter_mut().enumerate() {
-                decode_element(schema.item(), item, path.index(index), unknown)?;
+                decode_element(schema.item(), item, path.index(index), decoding)?;
             }
         }
         _ if schema.format.is_empty() => {}
@@ -45,7 +75,7 @@ pub(in crate::apiserver) fn decode(
 }
 
 /// Go reads a null in a list or map as the type's zero value.
-fn decode_element(schema: &Schema, value: &mut Value, path: Path<'_>, unknown: &mut Vec<String>) -> Result<(), String> {
+fn decode_element(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: &mut Decoding) -> Result<(), String> {
     if value.is_null() {
         *value = match schema.of {
             Type::Object => Map::new().into(),
@@ -53,33 +83,27 @@ fn decode_element(schema: &Schema, value: &mut Value, path: Path<'_>, unknown: &
             _ => 0.into(),
         };
     }
-    decode(schema, value, path, unknown)
+    decode(schema, value, path, decoding)
 }
 
 fn decode_fields(
     schema: &Schema,
     map: &mut Map<String, Value>,
     path: Path<'_>,
-    unknown: &mut Vec<String>,
+    decoding: &mut Decoding,
 ) -> Result<(), String> {
     map.retain(|name, value| match schema.properties.get(name) {
         Some(field) => !is_omitted(field, value),
         None => {
-            unknown.push(path.field(name).to_string());
+            decoding.unknown.push(path.field(name).to_string());
             false
         }
     });
 
-    for name in &schema.defaulted {
-        if !map.contains_key(name)
-            && let Some(default) = &schema.properties[name].default
-        {
-            map.insert(name.clone(), default.clone());
-        }
-    }
+    decoding.add_defaults(schema, map);
 
     for (name, value) in map {
-        decode(&schema.properties[name], value, path.field(name), unknown)?;
+        decode(&schema.properties[name], value, path.field(name), decoding)?;
     }
     Ok(())
 }
@@ -157,17 +181,17 @@ mod tests {
     use crate::apiserver::schema::builtin;
 
     fn decoded(type_name: &str, mut value: Value) -> Result<Value, String> {
-        decode(&builtin(type_name), &mut value, Path::Root(""), &mut Vec::new())?;
+        decode(&builtin(type_name), &mut value, Path::Root(""), &mut Decoding::default())?;
         Ok(value)
     }
 
     #[test]
     fn unknown_fields_are_dropped_and_listed() {
         let mut spec = json!({"containers": [{"name": "a", "imgae": "x"}]});
-        let mut unknown = Vec::new();
-        decode(&builtin("core.v1.PodSpec"), &mut spec, Path::Root("spec"), &mut unknown).unwrap();
+        let mut decoding = Decoding::default();
+        decode(&builtin("core.v1.PodSpec"), &mut spec, Path::Root("spec"), &mut decoding).unwrap();
 
-        assert_eq!(unknown, ["spec.containers[0].imgae"]);
+        assert_eq!(decoding.unknown, ["spec.containers[0].imgae"]);
         assert_eq!(spec["containers"][0].get("imgae"), None);
     }
 
@@ -190,6 +214,7 @@ mod tests {
     #[test]
     fn a_zero_behind_a_pointer_is_kept() {
         assert_eq!(decoded("apps.v1.DeploymentSpec", json!({"replicas": 0})).unwrap()["replicas"], 0);
+        assert_eq!(decoded("batch.v1.JobSpec", json!({"managedBy": ""})).unwrap()["managedBy"], "");
     }
 
     #[test]
@@ -237,5 +262,15 @@ mod tests {
         for (format, mut value) in cases {
             assert!(canonicalize(format, &mut value).is_err(), "{format} {value}");
         }
+    }
+
+    #[test]
+    fn defaults_stop_once_the_object_is_too_large() {
+        let mut spec = json!({"containers": vec![json!({}); 100_000]});
+        let mut decoding = Decoding::default();
+        decode(&builtin("core.v1.PodSpec"), &mut spec, Path::Root(""), &mut decoding).unwrap();
+
+        assert!(decoding.is_too_large());
+        assert_eq!(spec["containers"][99_999], json!({}));
     }
 }

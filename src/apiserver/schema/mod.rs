@@ -11,7 +11,7 @@ use std::{
 };
 
 pub(super) use builtin::builtin;
-pub(super) use decode::decode;
+pub(super) use decode::{Decoding, decode};
 use serde_json::Value;
 
 use super::json::Lenient;

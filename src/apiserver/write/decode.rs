@@ -6,7 +6,7 @@ use super::{OnUnknownField, Write};
 use crate::apiserver::{
     custom,
     json::{Lenient, Path},
-    schema::{self, Schema},
+    schema::{self, Decoding, Schema},
     status::{Outcome, Status},
 };
 
@@ -32,10 +32,13 @@ impl Write<'_> {
         // A custom resource's Scale is a built-in kind.
         let is_custom = self.resource.custom.is_some() && kind == self.resource.kind;
         let decode = if is_custom { custom::decode } else { schema::decode };
-        let mut unknown_paths = Vec::new();
-        decode(schema, &mut object, Path::Root(""), &mut unknown_paths).map_err(refuse)?;
+        let mut decoding = Decoding::default();
+        decode(schema, &mut object, Path::Root(""), &mut decoding).map_err(refuse)?;
+        if decoding.is_too_large() {
+            return Err(Status::too_large(format!("the {kind} is too large once its defaults are filled in")));
+        }
 
-        let unknown: Vec<String> = unknown_paths.iter().map(|path| format!("unknown field {path:?}")).collect();
+        let unknown: Vec<String> = decoding.unknown.iter().map(|path| format!("unknown field {path:?}")).collect();
         match self.on_unknown_field {
             OnUnknownField::Refuse if !unknown.is_empty() => {
                 return Err(refuse(format!("strict decoding error: {}", unknown.join(", "))));

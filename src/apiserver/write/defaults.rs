@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Operation, Part, Write};
 use crate::apiserver::{
     json::{Lenient, Path, timestamp},
-    schema,
+    schema::{self, Decoding},
     status::Outcome,
     store::key_of,
 };
@@ -67,7 +67,7 @@ impl Write<'_> {
 
         let schema = self.resource.schema.child("status")?;
         let mut status = json!({});
-        schema::decode(schema, &mut status, Path::Root(""), &mut Vec::new()).ok()?;
+        schema::decode(schema, &mut status, Path::Root(""), &mut Decoding::default()).ok()?;
         Some(status)
     }
 
