@@ -87,6 +87,18 @@ pub(super) fn push(list: &mut Value, item: Value) {
     }
 }
 
+/// Whether Go's `omitempty` would leave the value out.
+pub(super) fn is_zero(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Bool(flag) => !flag,
+        Value::Number(number) => number.as_i64() == Some(0),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(map) => map.is_empty(),
+    }
+}
+
 /// The current time as an API timestamp, which has whole seconds.
 pub(super) fn timestamp() -> String {
     format!("{:.0}", jiff::Timestamp::now())

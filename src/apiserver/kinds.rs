@@ -96,12 +96,8 @@ const fn cluster_wide(
 
 impl Kind {
     fn resource_type(&self, collection: Arc<Collection>) -> ResourceType {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        let package = match group.split('.').next() {
-            None | Some("") => "core",
-            Some(package) => package,
-        };
-        let schema = schema::builtin(&format!("{package}.{version}.{}", self.name));
+        let (group, _) = self.api_version.split_once('/').unwrap_or_default();
+        let schema = schema::builtin(&schema::type_name(self.api_version, self.name));
         let categories = if self.rules.is_in_all { vec!["all".into()] } else { Vec::new() };
 
         ResourceType {

@@ -11,7 +11,7 @@
 //! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
-//! | `patch`, `ownership`, `selector` | Patches; managed fields; selectors |
+//! | `patch`, `ownership`, `selector`, `protobuf` | Patches; managed fields; selectors; protobuf bodies |
 //! | `status`, `registry` | Refusals; the served types |
 //! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
 //!
@@ -30,6 +30,7 @@ mod json;
 mod kinds;
 mod ownership;
 mod patch;
+mod protobuf;
 mod registry;
 mod rules;
 mod scale;
@@ -43,10 +44,7 @@ mod watch;
 mod write;
 
 use std::{
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -60,26 +58,18 @@ use crate::{
     names::LEASE_NAMESPACE,
 };
 
-pub(crate) const NO_PROTOBUF: &str = "the embedded cluster takes no protobuf: \
-    set the client's content type to application/json, or use --cluster local";
 const TRIM_HISTORIES_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
-    has_refused_protobuf: AtomicBool,
     first_panic: OnceLock<Error>,
 }
 
 impl ApiServer {
     /// Starts a server whose background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
-        let server = Arc::new(Self {
-            registry: Registry::new(),
-            has_binder,
-            has_refused_protobuf: false.into(),
-            first_panic: OnceLock::new(),
-        });
+        let server = Arc::new(Self { registry: Registry::new(), has_binder, first_panic: OnceLock::new() });
         server.create_system_objects();
 
         if has_binder {
@@ -92,11 +82,6 @@ impl ApiServer {
     /// The first panic in a task of the server. After one, a write or the binder may be lost, so no measurement holds.
     pub fn first_panic(&self) -> Option<Error> {
         self.first_panic.get().cloned()
-    }
-
-    /// Whether a client has sent protobuf since this was last asked.
-    pub fn has_refused_protobuf(&self) -> bool {
-        self.has_refused_protobuf.swap(false, Ordering::Relaxed)
     }
 
     /// Runs a task of the server, and keeps its panic for [`Self::first_panic`].

@@ -32,7 +32,8 @@ impl View {
     pub fn accepted(header: &str, include_object: &str) -> Outcome<Self> {
         let found = header.split(',').find_map(|range| Self::of_media_range(range, include_object));
         found.ok_or_else(|| {
-            Status::new(406, "NotAcceptable", "only the following media types are accepted: application/json")
+            let why = "the embedded cluster answers only in JSON: add application/json to the Accept header";
+            Status::new(406, "NotAcceptable", why)
         })
     }
 

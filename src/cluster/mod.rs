@@ -27,7 +27,7 @@ pub(crate) use log::Log;
 pub(crate) use programs::{API_SERVER, CONTROLLERS, ETCD, Programs, SCHEDULER};
 use workspace::Workspace;
 
-use crate::{api::Access, apiserver::NO_PROTOBUF, context::Audit, error::Result};
+use crate::{api::Access, context::Audit, error::Result};
 
 /// A cluster to run on. One that kwok-sim started stops when its last clone, and the last run on it, is dropped.
 #[derive(Clone)]
@@ -143,9 +143,7 @@ impl Cluster {
     /// Fails if one of its programs has died, or the embedded server has panicked.
     pub(crate) fn check(&self, audit: &Audit) -> Result<()> {
         if let Origin::Embedded(Embedded { server, .. }) = &self.0.origin {
-            if server.has_refused_protobuf() {
-                audit.warn(format!("a client's request was refused, since {NO_PROTOBUF}"));
-            }
+            let _ = audit;
             if let Some(panic) = server.first_panic() {
                 return Err(panic);
             }

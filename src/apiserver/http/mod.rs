@@ -10,7 +10,7 @@ mod read;
 mod request;
 mod write;
 
-use std::{convert::Infallible, sync::atomic::Ordering};
+use std::convert::Infallible;
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -21,7 +21,7 @@ pub(crate) use listener::Listener;
 use request::{Request, Target};
 
 use super::{
-    ApiServer, NO_PROTOBUF,
+    ApiServer,
     status::{Outcome, Status},
 };
 
@@ -39,10 +39,8 @@ impl ApiServer {
             return discovery::answer(&self.registry, request);
         };
 
-        if request.content_type() == "application/vnd.kubernetes.protobuf" {
-            self.has_refused_protobuf.store(true, Ordering::Relaxed);
-            return Err(Status::unsupported_media(NO_PROTOBUF));
-        }
+        // A client that could not read the answer is refused before anything is written.
+        request.view()?;
 
         match *request.method() {
             Method::GET => read::answer(&self.registry, request, target),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     apiserver::{
-        convert,
+        convert, protobuf,
         registry::{Registry, ResourceType},
         selector::Selector,
         status::{Outcome, Status},
@@ -100,13 +100,14 @@ impl<'a> Request<'a> {
         Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, path_of)
     }
 
-    /// The body, parsed as JSON or YAML.
+    /// The body, parsed as JSON, YAML or protobuf.
     pub fn object(&self) -> Outcome<Value> {
         match self.content_type() {
             "" | "application/json" => serde_json::from_slice(self.body).map_err(unreadable),
             "application/yaml" | APPLY => parse_yaml(self.body),
+            protobuf::MEDIA_TYPE => protobuf::decode(self.body),
             other => {
-                let message = format!("the body must be application/json or application/yaml, not {other}");
+                let message = format!("the body must be JSON, YAML or protobuf, not {other}");
                 Err(Status::unsupported_media(message))
             }
         }

@@ -12,7 +12,7 @@ use crate::{
         ApiServer, binder, crd_controller,
         json::Lenient,
         patch::Patch,
-        rules, schema,
+        protobuf, rules, schema,
         status::{self, Faults, Outcome, Status},
         store::Listing,
         write::{Part, Write, Written},
@@ -32,6 +32,12 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
     // A collection across all namespaces can only be read.
     if resource.namespaced && namespace.is_empty() {
         return Err(Status::wrong_method());
+    }
+
+    // A custom resource has no message, but its Scale and its DeleteOptions do.
+    let is_custom_body = resource.custom.is_some() && subresource != "scale" && request.method() != Method::DELETE;
+    if is_custom_body && request.content_type() == protobuf::MEDIA_TYPE {
+        return Err(Status::unsupported_media("a custom resource must be sent as JSON or YAML"));
     }
 
     let is_collection = name.is_empty();

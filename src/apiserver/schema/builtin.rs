@@ -106,3 +106,10 @@ fn resolve(name: &str, sources: &Value, schemas: &mut HashMap<String, Arc<Schema
 pub(in crate::apiserver) fn builtin(name: &str) -> Arc<Schema> {
     SCHEMAS.get(name).unwrap_or_else(|| panic!("builtin.json has no {name}")).clone()
 }
+
+/// The short name of a built-in kind's Go type. Its package is named after the first word of the group.
+pub(in crate::apiserver) fn type_name(api_version: &str, kind: &str) -> String {
+    let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
+    let package = group.split('.').next().unwrap_or_default();
+    format!("{package}.{version}.{kind}")
+}

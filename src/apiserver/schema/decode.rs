@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{Schema, Type};
 use crate::{
-    apiserver::json::{Path, measure},
+    apiserver::json::{Path, is_zero, measure},
     input::{MAX_OBJECT_BYTES, excerpt, quantity::Quantity, type_of},
 };
 
@@ -111,17 +111,6 @@ fn decode_fields(
 /// Whether Go leaves this value out. A zero of the wrong type stays, so that it is reported.
 fn is_omitted(field: &Schema, value: &Value) -> bool {
     value.is_null() || (field.omits_zero && field.of.admits(value) && is_zero(value))
-}
-
-fn is_zero(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Bool(flag) => !flag,
-        Value::Number(number) => number.as_i64() == Some(0),
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(map) => map.is_empty(),
-    }
 }
 
 /// Checks a value against its format, and rewrites it as Go would. The error describes the format, for a message.

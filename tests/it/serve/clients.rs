@@ -90,8 +90,14 @@ fn refusal(line: &str, input: &str) -> String {
 
 #[test]
 #[ignore = "needs kubectl"]
-fn a_protobuf_body_is_refused_with_a_way_out() {
-    assert_contains(&refusal("create namespace x", ""), "application/json, or use --cluster local");
+fn kubectl_creates_objects_from_protobuf() {
+    let served = Served::start(&[]);
+    served.kubectl.run("create namespace demo");
+    served.kubectl.run("create deployment web --namespace demo --image web:1 --replicas 0");
+
+    let deployment = &served.kubectl.items("deployments")[0];
+    assert_eq!(deployment["spec"]["replicas"], 0);
+    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
 }
 
 #[test]
