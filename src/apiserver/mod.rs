@@ -12,7 +12,7 @@
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
 //! | `patch`, `ownership`, `selector`, `protobuf` | Patches; managed fields; selectors; protobuf bodies |
-//! | `status`, `registry` | Refusals; the served types |
+//! | `status`, `notices`, `registry` | Refusals; warnings for the report; the served types |
 //! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
 //!
 //! Of the crate, it uses only `credentials`, `error`, `input` and `names`. Its only I/O is the loopback listener.
@@ -28,6 +28,7 @@ mod eviction;
 mod http;
 mod json;
 mod kinds;
+mod notices;
 mod ownership;
 mod patch;
 mod protobuf;
@@ -49,6 +50,7 @@ use std::{
 };
 
 pub(crate) use http::Listener;
+use notices::Notices;
 use registry::Registry;
 use serde_json::{Value, json};
 use write::Write;
@@ -63,13 +65,14 @@ const TRIM_HISTORIES_EVERY: Duration = Duration::from_secs(5);
 pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
+    notices: Notices,
     first_panic: OnceLock<Error>,
 }
 
 impl ApiServer {
     /// Starts a server whose background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
-        let server = Arc::new(Self { registry: Registry::new(), has_binder, first_panic: OnceLock::new() });
+        let server = Arc::new(Self { registry: Registry::new(), has_binder, notices: Notices::default(), first_panic: OnceLock::new() });
         server.create_system_objects();
 
         if has_binder {
@@ -82,6 +85,11 @@ impl ApiServer {
     /// The first panic in a task of the server. After one, a write or the binder may be lost, so no measurement holds.
     pub fn first_panic(&self) -> Option<Error> {
         self.first_panic.get().cloned()
+    }
+
+    /// What clients have asked for so far that a real cluster does, and this one does not.
+    pub fn notices(&self) -> Vec<String> {
+        self.notices.all()
     }
 
     /// Runs a task of the server, and keeps its panic for [`Self::first_panic`].

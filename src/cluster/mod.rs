@@ -140,10 +140,13 @@ impl Cluster {
         &self.0.children
     }
 
-    /// Fails if one of its programs has died, or the embedded server has panicked.
+    /// Passes on the embedded server's notices. Fails if that server has panicked, or one of the programs has died.
     pub(crate) fn check(&self, audit: &Audit) -> Result<()> {
         if let Origin::Embedded(Embedded { server, .. }) = &self.0.origin {
-            let _ = audit;
+            // The run's own client words a Warning header alike, so a notice that it caused is listed once.
+            for notice in server.notices() {
+                audit.warn(format!("the server warns: {notice}"));
+            }
             if let Some(panic) = server.first_panic() {
                 return Err(panic);
             }

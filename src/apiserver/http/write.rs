@@ -12,7 +12,7 @@ use crate::{
         ApiServer, binder, crd_controller,
         json::Lenient,
         patch::Patch,
-        protobuf, rules, schema,
+        protobuf, schema,
         status::{self, Faults, Outcome, Status},
         store::Listing,
         write::{Part, Write, Written},
@@ -55,6 +55,10 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
         crd_controller::reconcile(&server.registry);
     }
 
+    for limitation in &write.limitations {
+        server.notices.add(limitation);
+    }
+    add_warnings(&mut response, &write.limitations);
     add_warnings(&mut response, &write.warnings);
     Ok(response)
 }
@@ -91,9 +95,11 @@ fn create_or_update(server: &ApiServer, request: &Request<'_>, write: &mut Write
 
 fn create(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Written> {
     let object = write.decode(request.object()?)?;
-    write.warnings.extend(limitation(server, &object));
+    let limitation = binder_limitation(server, &object);
 
-    Ok(Written { json: write.create(object)?, is_new: true })
+    let json = write.create(object)?;
+    write.limitations.extend(limitation);
+    Ok(Written { json, is_new: true })
 }
 
 fn replace(request: &Request<'_>, write: &mut Write<'_>, part: Part) -> Outcome<Written> {
@@ -103,10 +109,10 @@ fn replace(request: &Request<'_>, write: &mut Write<'_>, part: Part) -> Outcome<
 
 fn apply(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>, part: Part) -> Outcome<Written> {
     let config = request.object()?;
-    let warning = limitation(server, &config);
+    let limitation = binder_limitation(server, &config);
 
     let written = write.apply(part, config, request.flag("force"))?;
-    write.warnings.extend(warning);
+    write.limitations.extend(limitation);
     Ok(written)
 }
 
@@ -120,11 +126,7 @@ fn patch(request: &Request<'_>, write: &mut Write<'_>, part: Part) -> Outcome<Wr
     Ok(Written { json, is_new: false })
 }
 
-/// A warning, if an object asks for something that a real cluster does and this one does not.
-fn limitation(server: &ApiServer, object: &Value) -> Option<String> {
-    if let Some(warning) = rules::definition_warning(object) {
-        return Some(warning);
-    }
+fn binder_limitation(server: &ApiServer, object: &Value) -> Option<String> {
     if server.has_binder { binder::warning(object) } else { None }
 }
 

@@ -24,24 +24,20 @@ pub(in crate::apiserver) const DEFINITION: Rules = Rules {
     on_create: establish,
     on_update: |definition, _| note_versions_and_names(definition),
     validate,
+    limitations,
     generation_fields: &["spec"],
     needs_version_on_put: true,
     returns_deleted: true,
     ..PLAIN
 };
 
-/// A warning, if the object is a definition that asks for something which this server does not do.
-pub(in crate::apiserver) fn definition_warning(object: &Value) -> Option<String> {
-    if object["kind"] != "CustomResourceDefinition" {
-        return None;
-    }
-
-    let has_webhook = object["spec"]["conversion"]["strategy"] == "Webhook";
-    let has_cel_rules = object["spec"].to_string().contains("\"x-kubernetes-validations\"");
+fn limitations(definition: &Value) -> Vec<String> {
+    let has_webhook = definition["spec"]["conversion"]["strategy"] == "Webhook";
+    let has_cel_rules = definition["spec"].to_string().contains("\"x-kubernetes-validations\"");
     if !has_webhook && !has_cel_rules {
-        return None;
+        return Vec::new();
     }
-    Some("the embedded cluster runs neither CEL rules nor conversion webhooks".to_owned())
+    vec!["the embedded cluster runs neither CEL rules nor conversion webhooks".to_owned()]
 }
 
 pub(in crate::apiserver) fn is_established(definition: &Value) -> bool {

@@ -15,7 +15,7 @@ mod service;
 mod workloads;
 
 pub(super) use core::{CONFIG_MAP, LEASE, NAMESPACE, NODE, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT};
-pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, definition_warning, is_established};
+pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, is_established};
 pub(super) use event::{EVENT, convert_event, stored_event_field};
 pub(super) use metadata::validate_metadata;
 pub(super) use pod::{POD, set_condition};
@@ -44,6 +44,8 @@ pub(super) struct Rules {
     pub on_update: fn(&mut Value, &Value),
     /// Finds an object's faults. On an update, the second argument is the old object.
     pub validate: fn(&Value, Option<&Value>, &mut Faults),
+    /// A warning for each thing that an object asks for, and that only a real cluster does.
+    pub limitations: fn(&Value) -> Vec<String>,
     /// A change to one of these raises the generation, and `*` stands for all but the metadata. With none, the kind has
     /// no generation.
     pub generation_fields: &'static [&'static str],
@@ -65,6 +67,7 @@ pub(super) const PLAIN: Rules = Rules {
     on_create: |_, _| Ok(()),
     on_update: |_, _| {},
     validate: |_, _, _| {},
+    limitations: |_| Vec::new(),
     generation_fields: &[],
     keeps_status_on_create: false,
     is_created_by_put: false,

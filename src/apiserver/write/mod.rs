@@ -90,6 +90,8 @@ pub(super) struct Write<'a> {
     pub on_unknown_field: OnUnknownField,
     /// The texts of the answer's Warning headers.
     pub warnings: Vec<String>,
+    /// What the written object asks for that this server does not do.
+    pub limitations: Vec<String>,
 }
 
 impl<'a> Write<'a> {
@@ -106,6 +108,7 @@ impl<'a> Write<'a> {
             is_dry_run: false,
             on_unknown_field: OnUnknownField::Warn,
             warnings: Vec::new(),
+            limitations: Vec::new(),
         }
     }
 
@@ -125,6 +128,7 @@ impl<'a> Write<'a> {
             self.admit(operation, &mut object)?;
             self.set_defaults(operation, &mut object)?;
             self.validate(operation, &object)?;
+            self.note_limitations(operation, &object);
         }
 
         self.store(operation, &mut object)

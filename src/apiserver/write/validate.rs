@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Operation, Write};
+use super::{Operation, Part, Write};
 use crate::apiserver::{
     json::Lenient,
     rules,
@@ -25,5 +25,12 @@ impl Write<'_> {
         }
 
         faults.verdict(&self.resource.group, &self.resource.kind, object["metadata"]["name"].text())
+    }
+
+    /// Notes what a valid object asks for in vain. The status asks for nothing.
+    pub(super) fn note_limitations(&mut self, operation: Operation<'_>, object: &Value) {
+        if matches!(operation, Operation::Create | Operation::Update { part: Part::Main, .. }) {
+            self.limitations = (self.rules.limitations)(object);
+        }
     }
 }
