@@ -72,7 +72,12 @@ pub(crate) struct ApiServer {
 impl ApiServer {
     /// Starts a server whose background work runs on the current runtime, until that shuts down.
     pub fn start(has_binder: bool) -> Arc<Self> {
-        let server = Arc::new(Self { registry: Registry::new(), has_binder, notices: Notices::default(), first_panic: OnceLock::new() });
+        let server = Arc::new(Self {
+            registry: Registry::new(),
+            has_binder,
+            notices: Notices::default(),
+            first_panic: OnceLock::new(),
+        });
         server.create_system_objects();
 
         if has_binder {

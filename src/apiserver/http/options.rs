@@ -63,6 +63,7 @@ pub(super) fn read_write_options<'a>(request: &'a Request<'_>, write: &mut Write
     faults.verdict(META, "Options", "")?;
 
     write.manager = manager(request);
+    write.is_patch = request.method() == Method::PATCH && !request.is_apply();
     write.is_dry_run = request.parameter("dryRun") == "All";
     write.on_unknown_field = match request.parameter("fieldValidation") {
         "Ignore" => OnUnknownField::Ignore,

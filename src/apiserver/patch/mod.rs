@@ -2,34 +2,29 @@
 //!
 //! This module only computes: it makes one JSON value of another, and touches neither the registry nor the store.
 
+mod operations;
 mod strategic;
 
-use json_patch::{CopyOperation, MoveOperation, PatchOperation};
 use serde_json::Value;
 
 use super::{
-    json::measure,
     schema::Schema,
     status::{Outcome, Status},
 };
 
-const MAX_OPERATIONS: usize = 10_000;
-/// The most that one JSON patch may copy and move in all. Without a limit, each `copy` could double the object.
-const MAX_COPIED_BYTES: usize = 3 << 20;
-/// The deepest nesting of a value that is copied or moved.
-const MAX_COPIED_DEPTH: usize = 128;
-
 pub(super) enum Patch {
-    Json(json_patch::Patch),
+    Json(Vec<operations::Operation>),
     Merge(Value),
     Strategic(Value),
 }
+
+pub(super) const JSON_PATCH: &str = "application/json-patch+json";
 
 impl Patch {
     pub fn parse(content_type: &str, body: &[u8]) -> Outcome<Self> {
         let parse_map = || serde_json::from_slice(body).map(Value::Object);
         let parsed = match content_type {
-            "application/json-patch+json" => serde_json::from_slice(body).map(Self::Json),
+            JSON_PATCH => serde_json::from_slice(body).map(Self::Json),
             "application/merge-patch+json" => parse_map().map(Self::Merge),
             "application/strategic-merge-patch+json" => parse_map().map(Self::Strategic),
             _ => return Err(Status::unsupported_media(format!("{content_type:?} is no media type of a patch"))),
@@ -40,48 +35,11 @@ impl Patch {
 
     pub fn apply(&self, schema: &Schema, mut object: Value) -> Outcome<Value> {
         match self {
-            Self::Json(operations) => apply_operations(&mut object, operations)?,
+            Self::Json(list) => operations::apply(&mut object, list)?,
             Self::Merge(patch) => json_patch::merge(&mut object, patch),
             Self::Strategic(patch) => strategic::merge(schema, &mut object, patch).map_err(Status::bad_request)?,
         }
         Ok(object)
-    }
-}
-
-fn apply_operations(object: &mut Value, operations: &[PatchOperation]) -> Outcome<()> {
-    if operations.len() > MAX_OPERATIONS {
-        return Err(Status::too_large(format!("the JSON patch has more than {MAX_OPERATIONS} operations")));
-    }
-
-    let mut copied = 0;
-    for operation in operations {
-        match copied_bytes(object, operation) {
-            Some(bytes) if copied + bytes <= MAX_COPIED_BYTES => copied += bytes,
-            _ => return Err(Status::too_large("the JSON patch copies too much")),
-        }
-
-        // A failed patch need not be undone, since the caller drops the object.
-        if let Err(error) = json_patch::patch_unsafe(object, std::slice::from_ref(operation)) {
-            let message = format!("the JSON patch does not apply at {}: {}", error.path, error.kind);
-            return Err(Status::new(422, "Invalid", message));
-        }
-    }
-    Ok(())
-}
-
-/// The size of what an operation copies or moves, or `None` if that nests too deep.
-fn copied_bytes(object: &Value, operation: &PatchOperation) -> Option<usize> {
-    let source = match operation {
-        // A move can nest the object deeper, and so is measured too.
-        PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) => {
-            object.pointer(from.as_str())
-        }
-        _ => None,
-    };
-
-    match source {
-        Some(source) => measure(source, MAX_COPIED_DEPTH),
-        None => Some(0),
     }
 }
 
@@ -92,7 +50,7 @@ mod tests {
     use super::*;
     use crate::apiserver::schema;
 
-    const JSON: &str = "application/json-patch+json";
+    const JSON: &str = JSON_PATCH;
     const MERGE: &str = "application/merge-patch+json";
     const STRATEGIC: &str = "application/strategic-merge-patch+json";
 
@@ -145,7 +103,7 @@ mod tests {
 
     #[test]
     fn the_number_of_operations_is_bounded() {
-        let operations = vec![json!({"op": "add", "path": "/a", "value": 1}); MAX_OPERATIONS + 1];
+        let operations = vec![json!({"op": "add", "path": "/a", "value": 1}); operations::MAX_OPERATIONS + 1];
         assert_eq!(patched(JSON, &operations.into()).unwrap_err().code, 413);
     }
 

@@ -23,7 +23,11 @@ impl Write<'_> {
 
     /// Checks a body's type and fields against `schema`, and that it is about the object in the URL.
     pub fn decode_as(&mut self, api_version: &str, kind: &str, schema: &Schema, mut object: Value) -> Outcome<Value> {
+        let is_patched = self.is_patch;
         let refuse = |why: String| {
+            if is_patched {
+                return unfit_patch(&why);
+            }
             Status::bad_request(format!("{kind} in version {api_version:?} cannot be handled as a {kind}: {why}"))
         };
         expect_type_field(&mut object, "apiVersion", api_version).map_err(refuse)?;
@@ -71,6 +75,16 @@ impl Write<'_> {
         }
         Ok(())
     }
+}
+
+/// The body was a sound patch, so what it leads to is invalid, and not a bad request.
+fn unfit_patch(why: &str) -> Status {
+    let message = format!("Invalid value: the patched object: {why}");
+    Status::new(422, "Invalid", format!(" \"\" is invalid: patch: {message}")).with_cause(
+        "FieldValueInvalid",
+        "patch",
+        &message,
+    )
 }
 
 /// Fills in `apiVersion` or `kind` if it is missing or empty, and refuses any other value than `expected`.

@@ -85,6 +85,8 @@ pub(super) struct Write<'a> {
     pub subresource: &'a str,
     /// The field manager, who comes to own the changed fields. It is empty for the server itself.
     pub manager: &'a str,
+    /// Whether the body is a patch other than an apply.
+    pub is_patch: bool,
     pub is_apply: bool,
     pub is_dry_run: bool,
     pub on_unknown_field: OnUnknownField,
@@ -104,6 +106,7 @@ impl<'a> Write<'a> {
             name,
             subresource: "",
             manager: "",
+            is_patch: false,
             is_apply: false,
             is_dry_run: false,
             on_unknown_field: OnUnknownField::Warn,
