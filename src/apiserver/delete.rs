@@ -37,7 +37,7 @@ impl Write<'_> {
 
         loop {
             let current = self.current()?;
-            let mut new = convert::served(self.resource, &current.json);
+            let mut new = convert::served(self.resource, &current.json)?;
             self.check_preconditions(&options["preconditions"], &new)?;
 
             let marks_before = marks(&new);
@@ -46,16 +46,16 @@ impl Write<'_> {
 
             if is_gone && !self.resource.is_core("pods") {
                 // Of the objects that go at once, only a pod shows the marks in its last state.
-                new = convert::served(self.resource, &current.json);
+                new = convert::served(self.resource, &current.json)?;
             } else if marks(&new) == marks_before {
-                return Ok(View::Whole.one(self.resource, current.json.clone()));
+                return View::Whole.one(self.resource, current.json.clone());
             }
 
             let Some(stored) = self.commit(&current.key, Some(&current), &mut new, is_gone)? else { continue };
             if is_gone && !self.rules.returns_deleted {
                 return Ok(status::deleted(self.resource, self.name, new["metadata"]["uid"].as_str()).into());
             }
-            return Ok(View::Whole.one(self.resource, stored));
+            return View::Whole.one(self.resource, stored);
         }
     }
 

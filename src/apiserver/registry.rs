@@ -46,12 +46,21 @@ pub(super) struct Custom {
     /// Whether the definition is being deleted.
     pub is_terminating: bool,
     pub list_kind: String,
+    pub versions: Arc<Versions>,
     /// The definition's `additionalPrinterColumns`.
     pub columns: Value,
     /// The OpenAPI schema, for validation.
     pub source: Value,
     /// The schema's patterns, compiled on first use. One that does not compile is `None`.
     pub patterns: Mutex<HashMap<String, Option<regex::Regex>>>,
+}
+
+/// What the versions of a custom resource have in common.
+pub(super) struct Versions {
+    /// The apiVersion in which objects are written to the store.
+    pub storage: String,
+    /// By apiVersion. A version that is not served may still have stored objects.
+    pub schemas: HashMap<String, Arc<Schema>>,
 }
 
 impl ScalePaths {

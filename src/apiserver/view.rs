@@ -16,7 +16,8 @@ use super::{
 };
 
 const META: &str = "meta.k8s.io/v1";
-const OBJECTS_PER_CHUNK: usize = 64;
+/// A chunk of a list or a watch ends with the object that reaches this size. A client that does not read holds few.
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// What closes the list that [`View::list_start`] opens.
 const LIST_END: &[u8] = b"]}";
 
@@ -67,9 +68,15 @@ impl View {
         }
     }
 
-    /// One stored object in this form. As a table, it is one with a single row.
-    pub fn one(self, resource: &ResourceType, stored: Bytes) -> Bytes {
-        let item = self.item(resource, stored);
+    /// One stored object in this form.
+    pub fn one(self, resource: &ResourceType, stored: Bytes) -> Outcome<Bytes> {
+        let served = convert::served_json(resource, stored)?;
+        Ok(self.one_served(resource, served))
+    }
+
+    /// One object that is in the resource's version already. As a table, it is one with a single row.
+    pub fn one_served(self, resource: &ResourceType, served: Bytes) -> Bytes {
+        let item = self.item(resource, served);
         let Self::Table { .. } = self else { return item };
 
         let row: Value = serde_json::from_slice(&item).unwrap_or_default();
@@ -82,34 +89,35 @@ impl View {
     pub fn list(
         self,
         resource: Arc<ResourceType>,
-        objects: Vec<Arc<Object>>,
+        objects: &[Arc<Object>],
         metadata: &Value,
-    ) -> impl Iterator<Item = Bytes> + use<> {
+    ) -> Outcome<impl Iterator<Item = Bytes> + use<>> {
         let start = Bytes::from(self.list_start(&resource, metadata));
+        let stored = objects.iter().map(|object| object.json.clone()).collect();
 
-        let mut objects = objects.into_iter().enumerate();
+        let mut objects = convert::served_list(resource.clone(), stored)?.enumerate();
         let chunks = iter::from_fn(move || {
             let mut chunk = Vec::new();
-            for (index, object) in objects.by_ref().take(OBJECTS_PER_CHUNK) {
+            while chunk.len() < CHUNK_BYTES {
+                let Some((index, served)) = objects.next() else { break };
                 if index > 0 {
                     chunk.push(b',');
                 }
-                chunk.extend_from_slice(&self.item(&resource, object.json.clone()));
+                chunk.extend_from_slice(&self.item(&resource, served));
             }
             (!chunk.is_empty()).then(|| chunk.into())
         });
 
-        iter::once(start).chain(chunks).chain([Bytes::from_static(LIST_END)])
+        Ok(iter::once(start).chain(chunks).chain([Bytes::from_static(LIST_END)]))
     }
 
-    /// A stored object as an item of a list.
-    fn item(self, resource: &ResourceType, stored: Bytes) -> Bytes {
+    /// An object as an item of a list.
+    fn item(self, resource: &ResourceType, served: Bytes) -> Bytes {
         match self {
-            Self::Whole if convert::is_served_as_stored(resource) => stored,
-            Self::Whole => convert::served(resource, &stored).to_string().into(),
-            Self::Metadata => partial_object_metadata(&stored).into(),
+            Self::Whole => served,
+            Self::Metadata => partial_object_metadata(&served).into(),
             Self::Table { has_whole_objects } => {
-                let object = convert::served(resource, &stored);
+                let object = serde_json::from_slice(&served).unwrap_or_default();
                 table::row(resource, &object, has_whole_objects).to_string().into()
             }
         }

@@ -1,21 +1,22 @@
 //! One watch: a cursor into a collection's history, which gives the lines of the answer.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
+    convert,
     json::Lenient,
     registry::ResourceType,
     selector::Selector,
-    status::Status,
-    store::{Changes, Event, Listing, Object},
-    view::View,
+    status::{Outcome, Status},
+    store::{Changes, Event, Listing},
+    view::{CHUNK_BYTES, View},
 };
 
-const EVENTS_PER_CHUNK: usize = 64;
+const EVENTS_PER_READ: usize = 64;
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 /// kube-apiserver sends a last bookmark this long before a watch ends, so that the next starts from a fresh version.
 const LAST_BOOKMARK_BEFORE_END: Duration = Duration::from_secs(2);
@@ -33,13 +34,19 @@ pub(super) struct Watch {
     resource: Arc<ResourceType>,
     selector: Selector,
     view: View,
-    /// The objects that the watch starts with, and that are not yet sent.
-    initial: std::vec::IntoIter<Arc<Object>>,
+    /// The events up to `version` that are not yet sent. At first, these are the objects that the watch starts with.
+    unsent: VecDeque<Unsent>,
     owes_initial_bookmark: bool,
     /// The history is read up to this version.
     version: u64,
     next_bookmark: Option<Instant>,
     end: Instant,
+    has_failed: bool,
+}
+
+struct Unsent {
+    kind: &'static str,
+    stored: Bytes,
 }
 
 #[derive(PartialEq)]
@@ -55,15 +62,18 @@ impl Watch {
             None => resource.collection.select(&selector.prefix, |object| selector.matches(object)),
         };
 
+        let added = start.objects.iter().map(|object| Unsent { kind: "ADDED", stored: object.json.clone() });
+
         let mut watch = Self {
             resource,
             selector,
             view,
-            initial: start.objects.into_iter(),
+            unsent: added.collect(),
             owes_initial_bookmark: options.marks_initial_events,
             version: start.version,
             next_bookmark: None,
             end: Instant::now() + options.timeout,
+            has_failed: false,
         };
         if options.bookmarks {
             watch.plan_bookmark();
@@ -74,36 +84,59 @@ impl Watch {
     /// The next lines of the stream, or `None` at its end.
     pub async fn next(&mut self) -> Option<Bytes> {
         let mut lines = Vec::new();
-        self.write_initial_events(&mut lines);
-
-        let collection = self.resource.collection.clone();
         while lines.is_empty() {
-            if Instant::now() >= self.end {
+            if self.has_ended() {
                 return None;
             }
 
-            // Listening starts before the history is read, so that a change between the two is not missed.
-            let changed = collection.changed();
-            let Ok(Changes { events, reached }) = collection.events_after(self.version, EVENTS_PER_CHUNK) else {
-                self.end_as_expired(&mut lines);
-                break;
-            };
-
-            self.version = reached;
-            for event in &events {
-                self.write_event(&mut lines, event);
-            }
-            if self.next_bookmark.is_some_and(|due| due <= Instant::now()) {
-                self.write_bookmark(&mut lines, Bookmark::Periodic);
-                self.plan_bookmark();
-            }
-
-            if events.is_empty() && lines.is_empty() {
-                let wake_at = self.next_bookmark.unwrap_or(self.end);
-                _ = tokio::time::timeout_at(wake_at, changed).await;
+            if let Err(status) = self.advance(&mut lines).await {
+                write_line(&mut lines, "ERROR", status.to_json().to_string().as_bytes());
+                self.has_failed = true;
             }
         }
         Some(lines.into())
+    }
+
+    fn has_ended(&self) -> bool {
+        let owes_nothing = self.unsent.is_empty() && !self.owes_initial_bookmark;
+        self.has_failed || (owes_nothing && Instant::now() >= self.end)
+    }
+
+    /// Writes what is due. If nothing is, it reads the history, or waits for a change to it.
+    async fn advance(&mut self, lines: &mut Vec<u8>) -> Outcome<()> {
+        if !self.unsent.is_empty() {
+            return self.write_unsent(lines);
+        }
+        if self.owes_initial_bookmark {
+            self.owes_initial_bookmark = false;
+            self.write_bookmark(lines, Bookmark::EndOfInitialEvents);
+            return Ok(());
+        }
+
+        // Listening starts before the history is read, so that a change between the two is not missed.
+        let collection = self.resource.collection.clone();
+        let changed = collection.changed();
+        let Ok(Changes { events, reached }) = collection.events_after(self.version, EVENTS_PER_READ) else {
+            return Err(Status::expired(format!("too old resource version: {}", self.version)));
+        };
+
+        self.version = reached;
+        for event in &events {
+            self.unsent.extend(self.as_selected(event));
+        }
+        self.write_unsent(lines)?;
+
+        // A bookmark says that every event up to its version has been sent.
+        if self.unsent.is_empty() && self.next_bookmark.is_some_and(|due| due <= Instant::now()) {
+            self.write_bookmark(lines, Bookmark::Periodic);
+            self.plan_bookmark();
+        }
+
+        if events.is_empty() && lines.is_empty() {
+            let wake_at = self.next_bookmark.unwrap_or(self.end);
+            _ = tokio::time::timeout_at(wake_at, changed).await;
+        }
+        Ok(())
     }
 
     fn plan_bookmark(&mut self) {
@@ -114,40 +147,46 @@ impl Watch {
         self.next_bookmark = if until_last.is_zero() { None } else { Some(now + until_last.min(BOOKMARK_EVERY)) };
     }
 
-    /// Writes the next chunk of the objects that the watch starts with, or else the bookmark that follows them.
-    fn write_initial_events(&mut self, lines: &mut Vec<u8>) {
-        for object in self.initial.by_ref().take(EVENTS_PER_CHUNK) {
-            write_line(lines, "ADDED", &self.view.one(&self.resource, object.json.clone()));
+    /// Writes one chunk of the unsent events.
+    fn write_unsent(&mut self, lines: &mut Vec<u8>) -> Outcome<()> {
+        let mut kinds = Vec::new();
+        let mut objects = Vec::new();
+        let mut bytes = 0;
+        while bytes < CHUNK_BYTES {
+            let Some(Unsent { kind, stored }) = self.unsent.pop_front() else { break };
+            bytes += stored.len();
+            kinds.push(kind);
+            objects.push(stored);
         }
 
-        if lines.is_empty() && self.owes_initial_bookmark {
-            self.owes_initial_bookmark = false;
-            self.write_bookmark(lines, Bookmark::EndOfInitialEvents);
+        // The objects that a watch starts with may be many, and their queue would stay as large.
+        if self.unsent.is_empty() {
+            self.unsent.shrink_to(EVENTS_PER_READ);
         }
+
+        let objects = convert::served_list(self.resource.clone(), objects)?;
+        for (kind, served) in kinds.into_iter().zip(objects) {
+            write_line(lines, kind, &self.view.one_served(&self.resource, served));
+        }
+        Ok(())
     }
 
-    fn end_as_expired(&mut self, lines: &mut Vec<u8>) {
-        let status = Status::expired(format!("too old resource version: {}", self.version));
-        write_line(lines, "ERROR", status.to_json().to_string().as_bytes());
-        self.end = Instant::now();
-    }
-
-    /// Writes an event as the selector sees it: an object that enters or leaves the selection is added or deleted.
-    fn write_event(&self, lines: &mut Vec<u8>, event: &Event) {
-        let mut write = |kind: &str, json: Bytes| write_line(lines, kind, &self.view.one(&self.resource, json));
+    /// An event as the selector sees it: an object that enters or leaves the selection is added or deleted.
+    fn as_selected(&self, event: &Event) -> Option<Unsent> {
+        let whole = |kind| Some(Unsent { kind, stored: event.object.json.clone() });
         let selected_before = event.previous.as_ref().filter(|previous| self.selector.matches(previous));
         let is_selected = !event.is_deletion && self.selector.matches(&event.object);
 
         match selected_before {
-            None if is_selected => write("ADDED", event.object.json.clone()),
-            None => {}
-            Some(_) if is_selected => write("MODIFIED", event.object.json.clone()),
-            Some(_) if event.is_deletion => write("DELETED", event.object.json.clone()),
+            None if is_selected => whole("ADDED"),
+            None => None,
+            Some(_) if is_selected => whole("MODIFIED"),
+            Some(_) if event.is_deletion => whole("DELETED"),
             Some(before) => {
                 // The watcher gets the last state that it selected, with the version of the change.
                 let mut last = before.value();
                 last.child("metadata").set("resourceVersion", event.object.version.to_string());
-                write("DELETED", last.to_string().into());
+                Some(Unsent { kind: "DELETED", stored: last.to_string().into() })
             }
         }
     }

@@ -6,7 +6,7 @@
 mod prune;
 mod validate;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use kube::core::Version;
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     json::Lenient,
-    registry::{Custom, ResourceType, ScalePaths},
+    registry::{Custom, ResourceType, ScalePaths, Versions},
     schema::{self, Schema},
     store::Collection,
 };
@@ -26,7 +26,24 @@ pub(super) fn served_types(definition: &Value, collection: &Arc<Collection>) -> 
     let mut served: Vec<&Value> = versions.iter().filter(|version| version["served"] == true).collect();
     served.sort_by_key(|version| Reverse(Version::parse(version["name"].text()).priority()));
 
-    served.into_iter().map(|version| resource_type(definition, version, collection.clone())).collect()
+    let shared = Arc::new(shared_by_versions(&definition["spec"]));
+    served.into_iter().map(|version| resource_type(definition, version, shared.clone(), collection.clone())).collect()
+}
+
+fn shared_by_versions(spec: &Value) -> Versions {
+    let mut shared = Versions { storage: String::new(), schemas: HashMap::new() };
+    for version in spec["versions"].items() {
+        if version["storage"] == true {
+            shared.storage = api_version(spec, version);
+        }
+        let schema = root_schema(&version["schema"]["openAPIV3Schema"]);
+        shared.schemas.insert(api_version(spec, version), Arc::new(schema));
+    }
+    shared
+}
+
+fn api_version(spec: &Value, version: &Value) -> String {
+    format!("{}/{}", spec["group"].text(), version["name"].text())
 }
 
 /// The dotted paths that a field selector may name in any version of a definition.
@@ -36,10 +53,17 @@ pub(super) fn selectable_fields(definition: &Value) -> Vec<String> {
     fields.map(|field| field["jsonPath"].text().trim_start_matches('.').to_owned()).collect()
 }
 
-fn resource_type(definition: &Value, version: &Value, collection: Arc<Collection>) -> ResourceType {
+fn resource_type(
+    definition: &Value,
+    version: &Value,
+    versions: Arc<Versions>,
+    collection: Arc<Collection>,
+) -> ResourceType {
     let spec = &definition["spec"];
     let names = &spec["names"];
     let source = &version["schema"]["openAPIV3Schema"];
+    let api_version = api_version(spec, version);
+    let schema = versions.schemas[&api_version].clone();
     let subresources = &version["subresources"];
 
     let scale = subresources.get("scale").map(|scale| ScalePaths {
@@ -51,13 +75,14 @@ fn resource_type(definition: &Value, version: &Value, collection: Arc<Collection
         definition_uid: definition["metadata"]["uid"].text().into(),
         is_terminating: definition["metadata"]["deletionTimestamp"].is_string(),
         list_kind: names["listKind"].text().into(),
+        versions,
         columns: version["additionalPrinterColumns"].clone(),
         source: source.clone(),
         patterns: Mutex::default(),
     };
 
     ResourceType {
-        api_version: format!("{}/{}", spec["group"].text(), version["name"].text()),
+        api_version,
         group: spec["group"].text().into(),
         kind: names["kind"].text().into(),
         plural: names["plural"].text().into(),
@@ -68,7 +93,7 @@ fn resource_type(definition: &Value, version: &Value, collection: Arc<Collection
         has_status: subresources["status"].is_object(),
         scale,
         other_subresources: &[],
-        schema: Arc::new(root_schema(source)),
+        schema,
         collection,
         custom: Some(custom),
     }

@@ -38,7 +38,7 @@ fn get(request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
     };
 
     let view = request.view()?;
-    Ok(super::json(200, view.one(resource, object.json.clone())))
+    Ok(super::json(200, view.one(resource, object.json.clone())?))
 }
 
 fn get_scale(registry: &Registry, target: &Target) -> Outcome<Response<Body>> {
@@ -82,7 +82,7 @@ fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
         metadata["continue"] = "".into();
     }
 
-    Ok(super::streamed(stream::iter(view.list(target.resource, objects, &metadata))))
+    Ok(super::streamed(stream::iter(view.list(target.resource, &objects, &metadata)?)))
 }
 
 /// The request's `limit`. Zero or less means that there is none.

@@ -90,7 +90,7 @@ fn create_or_update(server: &ApiServer, request: &Request<'_>, write: &mut Write
     };
 
     let code = if written.is_new { 201 } else { 200 };
-    Ok(super::json(code, view.one(write.resource, written.json)))
+    Ok(super::json(code, view.one(write.resource, written.json)?))
 }
 
 fn create(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Written> {
@@ -179,7 +179,7 @@ fn delete_collection(request: &Request<'_>, target: &Target, write: &Write<'_>) 
     }
 
     let metadata = json!({"resourceVersion": version.to_string()});
-    let list = view.list(target.resource.clone(), objects, &metadata);
+    let list = view.list(target.resource.clone(), &objects, &metadata)?;
     Ok(super::streamed(futures_util::stream::iter(list)))
 }
 

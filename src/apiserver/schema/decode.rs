@@ -15,15 +15,20 @@ pub(in crate::apiserver) struct Decoding {
     /// The paths of the fields that the schema does not have.
     pub unknown: Vec<String>,
     default_bytes: usize,
+    skips_defaults: bool,
 }
 
 impl Decoding {
+    pub fn without_defaults() -> Self {
+        Self { skips_defaults: true, ..Self::default() }
+    }
+
     /// Gives `map` each default of `schema` that it lacks.
     ///
     /// A long list of empty items could grow to gigabytes, so defaults stop once the object is too large to store.
     pub fn add_defaults(&mut self, schema: &Schema, map: &mut Map<String, Value>) {
         for name in &schema.defaulted {
-            if self.is_too_large() || map.contains_key(name) {
+            if self.skips_defaults || self.is_too_large() || map.contains_key(name) {
                 continue;
             }
 

@@ -36,7 +36,8 @@ impl Write<'_> {
         };
 
         // An update that changes nothing gets no new version, and watchers see no event.
-        if object == old {
+        // Such an update is also how clients move an object to a new storage version.
+        if object == old && !convert::is_stored_in_old_version(self.resource, &current.json) {
             return Ok(Some(current.json.clone()));
         }
 
@@ -72,7 +73,7 @@ impl Write<'_> {
             check_size(object)?;
         }
 
-        let mut converted = convert::stored_form(self.resource, object);
+        let mut converted = convert::stored_form(self.resource, object)?;
         let object = converted.as_mut().unwrap_or(object);
         if self.is_dry_run {
             return Ok(Some(object.to_string().into()));

@@ -151,7 +151,7 @@ impl<'a> Write<'a> {
     pub fn update(&mut self, part: Part, mut make: impl FnMut(&mut Self, &Value) -> Outcome<Value>) -> Outcome<Bytes> {
         loop {
             let current = self.current()?;
-            let old = convert::served(self.resource, &current.json);
+            let old = convert::served(self.resource, &current.json)?;
 
             let stored = self.run(Operation::Update { part, current: &current, old: &old }, |write| {
                 let new = make(write, &old)?;

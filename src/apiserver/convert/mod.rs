@@ -1,0 +1,153 @@
+//! Conversion between the versions of a resource, of which one is stored.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    custom,
+    json::{Lenient, Path},
+    registry::{ResourceType, Versions},
+    rules,
+    schema::Decoding,
+    status::Outcome,
+};
+
+pub(super) const NEWER_EVENTS: &str = "events.k8s.io/v1";
+
+/// A version of a built-in kind whose objects are stored in another.
+struct OtherVersion {
+    api_version: &'static str,
+    stored_as: &'static str,
+    to_stored: fn(&mut Value),
+    from_stored: fn(&mut Value),
+}
+
+/// Each of these versions has only one kind.
+const OTHER_VERSIONS: &[OtherVersion] = &[OtherVersion {
+    api_version: NEWER_EVENTS,
+    stored_as: "v1",
+    to_stored: |event| rules::convert_event(event, true),
+    from_stored: |event| rules::convert_event(event, false),
+}];
+
+fn other_version(api_version: &str) -> Option<&'static OtherVersion> {
+    OTHER_VERSIONS.iter().find(|version| version.api_version == api_version)
+}
+
+/// The apiVersion in which the resource's objects are written to the store.
+fn storage_version(resource: &ResourceType) -> &str {
+    if let Some(custom) = &resource.custom {
+        return &custom.versions.storage;
+    }
+    other_version(&resource.api_version).map_or(&resource.api_version, |version| version.stored_as)
+}
+
+/// Whether clients can get the stored bytes.
+///
+/// A custom resource may have been stored in another version, or before its schema had a default.
+fn is_served_as_stored(resource: &ResourceType) -> bool {
+    resource.custom.is_none() && other_version(&resource.api_version).is_none()
+}
+
+/// Whether an object was stored before its definition chose another version for storage.
+pub(super) fn is_stored_in_old_version(resource: &ResourceType, stored: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Header {
+        api_version: String,
+    }
+
+    let Some(custom) = &resource.custom else { return false };
+    serde_json::from_slice(stored).is_ok_and(|header: Header| header.api_version != custom.versions.storage)
+}
+
+/// Converts objects of the resource, each of which may be in any of its versions.
+pub(super) fn to_version(resource: &ResourceType, objects: &mut [Value], api_version: &str) -> Outcome<()> {
+    let mut others: Vec<&mut Value> = objects.iter_mut().filter(|object| object["apiVersion"] != api_version).collect();
+
+    for object in &mut others {
+        match &resource.custom {
+            Some(custom) => {
+                object.set("apiVersion", api_version);
+                prune(&custom.versions, object, Decoding::without_defaults());
+            }
+            None => convert_builtin(object, api_version),
+        }
+    }
+    Ok(())
+}
+
+fn convert_builtin(object: &mut Value, api_version: &str) {
+    if let Some(from) = other_version(object["apiVersion"].text()) {
+        object.set("apiVersion", from.stored_as);
+        (from.to_stored)(object);
+    }
+    if let Some(to) = other_version(api_version) {
+        (to.from_stored)(object);
+    }
+    object.set("apiVersion", api_version);
+}
+
+/// Fits a custom resource to the schema of the version that it is in.
+fn prune(versions: &Versions, object: &mut Value, mut decoding: Decoding) {
+    if let Some(schema) = versions.schemas.get(object["apiVersion"].text()) {
+        // The object passed its checks when it was written.
+        _ = custom::decode(schema, object, Path::Root(""), &mut decoding);
+    }
+}
+
+/// Parses a stored object. As in kube-apiserver, a custom resource gets the defaults of the version that it is in.
+fn load(resource: &ResourceType, stored: &[u8]) -> Value {
+    let mut object = serde_json::from_slice(stored).unwrap_or_default();
+    if let Some(custom) = &resource.custom {
+        prune(&custom.versions, &mut object, Decoding::default());
+    }
+    object
+}
+
+/// A stored object as this version of the resource shows it.
+pub(super) fn served(resource: &ResourceType, stored: &[u8]) -> Outcome<Value> {
+    let mut object = load(resource, stored);
+    to_version(resource, std::slice::from_mut(&mut object), &resource.api_version)?;
+    Ok(object)
+}
+
+/// Like [`served`], as JSON. The usual object needs no parsing.
+pub(super) fn served_json(resource: &ResourceType, stored: Bytes) -> Outcome<Bytes> {
+    if is_served_as_stored(resource) {
+        return Ok(stored);
+    }
+    Ok(served(resource, &stored)?.to_string().into())
+}
+
+pub(super) type ServedList = Box<dyn Iterator<Item = Bytes> + Send + Sync>;
+
+/// Like [`served_json`], for many objects. Each is converted as it is read, so that a list is never in memory twice.
+pub(super) fn served_list(resource: Arc<ResourceType>, stored: Vec<Bytes>) -> Outcome<ServedList> {
+    let convert = move |json| served_json(&resource, json).expect("only a webhook can fail to convert");
+    Ok(Box::new(stored.into_iter().map(convert)))
+}
+
+/// The form in which an object is stored, or `None` if it is stored as it is.
+pub(super) fn stored_form(resource: &ResourceType, object: &Value) -> Outcome<Option<Value>> {
+    let storage = storage_version(resource);
+    if storage == resource.api_version {
+        return Ok(None);
+    }
+
+    let mut converted = object.clone();
+    to_version(resource, std::slice::from_mut(&mut converted), storage)?;
+    Ok(Some(converted))
+}
+
+/// The stored path of a field, or `None` if a field selector may not name it.
+pub(super) fn selectable_path(resource: &ResourceType, field: &str) -> Option<String> {
+    let path = if resource.api_version == NEWER_EVENTS { rules::stored_event_field(field) } else { field.to_owned() };
+
+    let is_always_selectable = matches!(path.as_str(), "metadata.name" | "metadata.namespace");
+    let is_selectable = is_always_selectable || resource.collection.fields.contains(&path);
+    is_selectable.then_some(path)
+}
