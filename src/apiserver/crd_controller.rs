@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::{
     custom,
     json::Lenient,
-    registry::{Registry, ResourceType},
+    registry::{Custom, Registry, ResourceType},
     rules::{CLEANUP_FINALIZER, is_established},
-    store::Collection,
+    store::{Collection, Object},
     write::{Part, Write},
 };
 
@@ -20,13 +20,23 @@ pub(super) fn reconcile(registry: &Registry) {
     let mut collections = registry.custom_collections.lock();
     let definitions = registry.builtin("apiextensions.k8s.io/v1", "customresourcedefinitions");
 
+    let known = registry.all();
+
     let mut types = Vec::new();
     for stored in definitions.collection.select("", |_| true).objects {
+        // A bundle may have hundreds of large definitions, so one that has not changed is not parsed again.
+        let unchanged = made_from(&known, &stored);
+        if !unchanged.is_empty() && !stored.is_terminating {
+            types.extend(unchanged);
+            continue;
+        }
+
         let definition = stored.value();
         let uid = definition["metadata"]["uid"].text().to_owned();
         let collection = collections.entry(uid).or_insert_with(|| {
             Arc::new(Collection::new(registry.revision.clone(), custom::selectable_fields(&definition)))
         });
+        collection.set_generation(definition["metadata"]["generation"].as_i64().unwrap_or(0));
         let served = custom::served_types(&definition, collection);
 
         if stored.is_terminating {
@@ -42,7 +52,7 @@ pub(super) fn reconcile(registry: &Registry) {
         }
 
         if is_established(&definition) {
-            types.extend(served);
+            types.extend(served.into_iter().map(Arc::new));
         }
     }
 
@@ -51,6 +61,13 @@ pub(super) fn reconcile(registry: &Registry) {
         collection.close();
     }
     registry.replace_custom(types);
+}
+
+/// The types that were made from this very version of a definition.
+fn made_from(types: &[Arc<ResourceType>], definition: &Object) -> Vec<Arc<ResourceType>> {
+    let version = definition.version.to_string();
+    let is_from_it = |custom: &Custom| custom.definition_version == version;
+    types.iter().filter(|resource| resource.custom.as_ref().is_some_and(is_from_it)).cloned().collect()
 }
 
 fn delete_objects(registry: &Registry, resource: &ResourceType) {
@@ -72,7 +89,7 @@ fn remove_cleanup_finalizer(registry: &Registry, definitions: &ResourceType, nam
     });
 }
 
-fn is_served(types: &[ResourceType], definition_uid: &str) -> bool {
+fn is_served(types: &[Arc<ResourceType>], definition_uid: &str) -> bool {
     let mut custom_types = types.iter().filter_map(|resource| resource.custom.as_ref());
     custom_types.any(|custom| custom.definition_uid == definition_uid)
 }

@@ -43,6 +43,9 @@ pub(super) struct ScalePaths {
 /// What only a custom resource's type has.
 pub(super) struct Custom {
     pub definition_uid: String,
+    /// The resourceVersion of the definition from which this type was made.
+    pub definition_version: String,
+    pub definition_generation: i64,
     /// Whether the definition is being deleted.
     pub is_terminating: bool,
     pub list_kind: String,
@@ -90,6 +93,11 @@ impl ResourceType {
         self.custom.as_ref().is_some_and(|custom| custom.is_terminating)
     }
 
+    /// Whether this is a custom resource whose definition has had its spec changed since.
+    pub fn is_outdated(&self) -> bool {
+        self.custom.as_ref().is_some_and(|custom| custom.definition_generation < self.collection.generation())
+    }
+
     pub fn can_delete_collection(&self) -> bool {
         !self.is_core("namespaces")
     }
@@ -133,7 +141,7 @@ impl Registry {
         self.types.read().clone()
     }
 
-    pub fn replace_custom(&self, custom: Vec<ResourceType>) {
-        self.types.write().splice(self.builtin_count.., custom.into_iter().map(Arc::new));
+    pub fn replace_custom(&self, custom: Vec<Arc<ResourceType>>) {
+        self.types.write().splice(self.builtin_count.., custom);
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct Watch {
     version: u64,
     next_bookmark: Option<Instant>,
     end: Instant,
-    has_failed: bool,
+    is_cut_off: bool,
 }
 
 struct Unsent {
@@ -73,7 +73,7 @@ impl Watch {
             version: start.version,
             next_bookmark: None,
             end: Instant::now() + options.timeout,
-            has_failed: false,
+            is_cut_off: false,
         };
         if options.bookmarks {
             watch.plan_bookmark();
@@ -91,7 +91,7 @@ impl Watch {
 
             if let Err(status) = self.advance(&mut lines).await {
                 write_line(&mut lines, "ERROR", status.to_json().to_string().as_bytes());
-                self.has_failed = true;
+                self.is_cut_off = true;
             }
         }
         Some(lines.into())
@@ -99,7 +99,7 @@ impl Watch {
 
     fn has_ended(&self) -> bool {
         let owes_nothing = self.unsent.is_empty() && !self.owes_initial_bookmark;
-        self.has_failed || (owes_nothing && Instant::now() >= self.end)
+        self.is_cut_off || (owes_nothing && Instant::now() >= self.end)
     }
 
     /// Writes what is due. If nothing is, it reads the history, or waits for a change to it.
@@ -119,6 +119,12 @@ impl Watch {
         let Ok(Changes { events, reached }) = collection.events_after(self.version, EVENTS_PER_READ) else {
             return Err(Status::expired(format!("too old resource version: {}", self.version)));
         };
+
+        // An old schema would prune new fields from the events. The client watches again, with the new one.
+        if self.resource.is_outdated() {
+            self.is_cut_off = true;
+            return Ok(());
+        }
 
         self.version = reached;
         for event in &events {

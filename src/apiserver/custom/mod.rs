@@ -73,6 +73,8 @@ fn resource_type(
     });
     let custom = Custom {
         definition_uid: definition["metadata"]["uid"].text().into(),
+        definition_version: definition["metadata"]["resourceVersion"].text().into(),
+        definition_generation: definition["metadata"]["generation"].as_i64().unwrap_or(0),
         is_terminating: definition["metadata"]["deletionTimestamp"].is_string(),
         list_kind: names["listKind"].text().into(),
         versions,

@@ -177,6 +177,8 @@ struct Contents {
     /// Events up to this version are forgotten.
     forgotten: u64,
     is_closed: bool,
+    /// The generation of a custom resource's definition.
+    generation: i64,
 }
 
 impl Contents {
@@ -310,6 +312,16 @@ impl Collection {
     /// Ends the watches of a resource that is no longer served, once they have read the last event.
     pub fn close(&self) {
         self.contents.lock().is_closed = true;
+        self.changes.notify_waiters();
+    }
+
+    pub fn generation(&self) -> i64 {
+        self.contents.lock().generation
+    }
+
+    /// Wakes the watches, so that those of an earlier generation end.
+    pub fn set_generation(&self, generation: i64) {
+        self.contents.lock().generation = generation;
         self.changes.notify_waiters();
     }
 
