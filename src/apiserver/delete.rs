@@ -1,15 +1,16 @@
 //! Deleting an object: at once, after a grace period, or when its finalizers are gone.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    convert,
     json::{Lenient, push},
     rules::CLEANUP_FINALIZER,
     status::{self, Faults, Outcome, Status},
-    view::View,
+    store::Object,
     write::{Write, is_released},
 };
 
@@ -29,34 +30,72 @@ const FOREGROUND: Policy = Policy { name: "Foreground", finalizer: Some("foregro
 const BACKGROUND: Policy = Policy { name: "Background", finalizer: None };
 const POLICIES: [Policy; 3] = [ORPHAN, FOREGROUND, BACKGROUND];
 
+/// What a delete answers with.
+#[derive(Debug)]
+pub(super) enum Deleted {
+    /// The object, in the form in which it is or was stored.
+    Object(Bytes),
+    Status(String),
+}
+
 impl Write<'_> {
-    /// Deletes the object or marks it as terminating, and gives the answer's body. `options` is a `DeleteOptions`.
-    pub fn delete(&mut self, options: &Value) -> Outcome<Bytes> {
+    /// Deletes the object or marks it as terminating. `options` is a `DeleteOptions`.
+    pub fn delete(&mut self, options: &Value) -> Outcome<Deleted> {
         self.admit_deletion()?;
         let policy = requested_policy(options)?;
 
+        // A negative period counts as the shortest that is still graceful.
+        let asked_grace = options["gracePeriodSeconds"].as_i64().map(|seconds| if seconds < 0 { 1 } else { seconds });
+
         loop {
             let current = self.current()?;
-            let mut new = convert::served(self.resource, &current.json)?;
-            self.check_preconditions(&options["preconditions"], &new)?;
-
-            let marks_before = marks(&new);
-            self.mark(&mut new, options["gracePeriodSeconds"].as_i64(), policy);
-            let is_gone = is_released(&new);
-
-            if is_gone && !self.resource.is_core("pods") {
-                // Of the objects that go at once, only a pod shows the marks in its last state.
-                new = convert::served(self.resource, &current.json)?;
-            } else if marks(&new) == marks_before {
-                return View::Whole.one(self.resource, current.json.clone());
+            let mut object = current.value();
+            self.check_preconditions(&options["preconditions"], &object)?;
+            if is_in_grace_period(&object, asked_grace) {
+                return Ok(Deleted::Object(current.json.clone()));
             }
 
-            let Some(stored) = self.commit(&current.key, Some(&current), &mut new, is_gone)? else { continue };
-            if is_gone && !self.rules.returns_deleted {
-                return Ok(status::deleted(self.resource, self.name, new["metadata"]["uid"].as_str()).into());
+            let marks_before = marks(&object);
+            self.mark(&mut object, asked_grace, policy);
+
+            let deleted = if is_released(&object) {
+                self.remove(&current, object)
+            } else if marks(&object) == marks_before {
+                Some(Deleted::Object(current.json.clone()))
+            } else {
+                self.swap(&current.key, Some(&current), &mut object, false).map(Deleted::Object)
+            };
+            if let Some(deleted) = deleted {
+                return Ok(deleted);
             }
-            return View::Whole.one(self.resource, stored);
         }
+    }
+
+    /// Removes an object that nothing holds. Gives `None` if it has changed meanwhile.
+    fn remove(&self, current: &Arc<Object>, mut marked: Value) -> Option<Deleted> {
+        if self.resource.is_core("pods") {
+            return self.remove_pod(current, &mut marked).map(Deleted::Object);
+        }
+
+        let last = self.swap(&current.key, Some(current), &mut current.value(), true)?;
+        if self.rules.returns_deleted {
+            return Some(Deleted::Object(last));
+        }
+        Some(Deleted::Status(status::deleted(self.resource, self.name, marked["metadata"]["uid"].as_str())))
+    }
+
+    /// Even a pod that goes at once is first marked, and watchers see both steps.
+    fn remove_pod(&self, current: &Arc<Object>, marked: &mut Value) -> Option<Bytes> {
+        if self.is_dry_run {
+            return Some(marked.to_string().into());
+        }
+
+        let collection = &self.resource.collection;
+        let terminating = collection.swap(&current.key, Some(current), marked, false)?;
+
+        // Any write that comes between the two steps finds the pod released, and removes it.
+        let last = collection.swap(&current.key, Some(&terminating), marked, true);
+        Some(last.unwrap_or(terminating).json.clone())
     }
 
     pub fn check_preconditions(&self, preconditions: &Value, object: &Value) -> Outcome<()> {
@@ -72,26 +111,20 @@ impl Write<'_> {
 
     /// Marks an object as terminating. `asked_grace` is in seconds.
     fn mark(&self, object: &mut Value, asked_grace: Option<i64>, policy: Option<Policy>) {
-        let grace = self.grace_seconds(object, asked_grace);
+        let first_grace = self.grace_seconds(object, asked_grace);
         let is_namespace = self.resource.is_core("namespaces");
         if is_namespace {
-            object.set("status", json!({"phase": "Terminating"}));
+            object.child("status").set("phase", "Terminating");
         }
 
         let metadata = object.child("metadata");
-        let old_deadline = metadata["deletionTimestamp"].text().parse::<Timestamp>().ok();
-        let old_grace = metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
-        let is_first_delete = old_deadline.is_none();
-
-        // A later request can only shorten the grace period, which still counts from the first request.
-        if is_first_delete || asked_grace.is_some_and(|asked| asked < old_grace) {
-            let first_asked_at = match old_deadline {
-                Some(deadline) => deadline - SignedDuration::from_secs(old_grace),
-                None => Timestamp::now(),
-            };
-            let deadline = first_asked_at + SignedDuration::from_secs(grace);
+        let is_first_delete = metadata["deletionTimestamp"].is_null();
+        if is_first_delete {
+            let deadline = Timestamp::now() + SignedDuration::from_secs(first_grace);
             metadata.set("deletionTimestamp", format!("{deadline:.0}"));
-            metadata.set("deletionGracePeriodSeconds", (!is_namespace).then_some(grace));
+            metadata.set("deletionGracePeriodSeconds", (!is_namespace).then_some(first_grace));
+        } else if let Some(asked) = asked_grace {
+            shorten_grace_period(metadata, asked);
         }
 
         if is_first_delete && self.resource.is_definitions() {
@@ -116,10 +149,7 @@ impl Write<'_> {
         }
 
         let pods_own = object["spec"]["terminationGracePeriodSeconds"].as_i64();
-        match asked.or(pods_own).unwrap_or(0) {
-            ..0 => 1,
-            seconds => seconds.min(i32::MAX.into()),
-        }
+        asked.or(pods_own).unwrap_or(0).clamp(0, i32::MAX.into())
     }
 
     /// For ReplicationControllers and Jobs, the API keeps its old default policy.
@@ -127,6 +157,31 @@ impl Write<'_> {
         let is_job = self.resource.group == "batch" && self.resource.plural == "jobs";
         is_job || self.resource.is_core("replicationcontrollers")
     }
+}
+
+/// Whether a grace period is running that the request does not shorten. Such a request changes nothing.
+fn is_in_grace_period(object: &Value, asked: Option<i64>) -> bool {
+    let running = object["metadata"]["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
+    running > 0 && asked.is_none_or(|asked| asked >= running)
+}
+
+/// The shorter period still counts from the first request, but does not end in the past.
+fn shorten_grace_period(metadata: &mut Value, mut seconds: i64) {
+    let old_seconds = metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0);
+    let Ok(old_deadline) = metadata["deletionTimestamp"].text().parse::<Timestamp>() else { return };
+    if seconds >= old_seconds {
+        return;
+    }
+
+    let now = Timestamp::now();
+    let mut deadline = old_deadline - SignedDuration::from_secs(old_seconds - seconds);
+    if deadline < now {
+        deadline = now;
+        seconds = seconds.min(1);
+    }
+
+    metadata.set("deletionTimestamp", format!("{deadline:.0}"));
+    metadata.set("deletionGracePeriodSeconds", seconds);
 }
 
 fn marks(object: &Value) -> [Value; 3] {

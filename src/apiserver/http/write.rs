@@ -10,6 +10,7 @@ use super::{
 use crate::{
     apiserver::{
         ApiServer, binder, crd_controller,
+        delete::Deleted,
         json::Lenient,
         patch::Patch,
         protobuf, schema,
@@ -155,7 +156,10 @@ fn delete(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body
     let options = options::delete_options(request)?;
     write.is_dry_run |= options::asks_for_dry_run(&options);
 
-    Ok(super::json(200, write.delete(&options)?))
+    match write.delete(&options)? {
+        Deleted::Object(stored) => Ok(super::json(200, request.view()?.one(write.resource, stored)?)),
+        Deleted::Status(status) => Ok(super::json(200, status)),
+    }
 }
 
 /// Deletes the selected objects one by one, and answers with them as they were before.

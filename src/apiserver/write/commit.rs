@@ -41,8 +41,14 @@ impl Write<'_> {
             return Ok(Some(current.json.clone()));
         }
 
-        let is_deletion = current.is_terminating && is_released(object);
-        self.commit(&current.key, Some(current), object, is_deletion)
+        if !current.is_terminating || !is_released(object) {
+            return self.commit(&current.key, Some(current), object);
+        }
+
+        // The update that releases an object is never stored, so watchers last see it with its finalizer.
+        let answer = convert::stored_form(self.resource, object)?.unwrap_or_else(|| object.take());
+        let removed = self.swap(&current.key, Some(current), &mut current.value(), true);
+        Ok(removed.map(|_| answer.to_string().into()))
     }
 
     fn store_new(&self, object: &mut Value) -> Outcome<Bytes> {
@@ -55,32 +61,33 @@ impl Write<'_> {
             if let Some(existing) = self.resource.collection.get(&key) {
                 return Err(Status::already_exists(self.resource, existing.name(), existing.is_terminating));
             }
-            if let Some(stored) = self.commit(&key, None, object, false)? {
+            if let Some(stored) = self.commit(&key, None, object)? {
                 return Ok(stored);
             }
         }
     }
 
+    fn commit(&self, key: &str, expected: Option<&Arc<Object>>, object: &mut Value) -> Outcome<Option<Bytes>> {
+        check_size(object)?;
+
+        let mut converted = convert::stored_form(self.resource, object)?;
+        Ok(self.swap(key, expected, converted.as_mut().unwrap_or(object), false))
+    }
+
     /// Stores `object`, or deletes with it as the last state. Gives `None` if the stored one is no longer `expected`.
-    pub fn commit(
+    pub fn swap(
         &self,
         key: &str,
         expected: Option<&Arc<Object>>,
         object: &mut Value,
         is_deletion: bool,
-    ) -> Outcome<Option<Bytes>> {
-        if !is_deletion {
-            check_size(object)?;
-        }
-
-        let mut converted = convert::stored_form(self.resource, object)?;
-        let object = converted.as_mut().unwrap_or(object);
+    ) -> Option<Bytes> {
         if self.is_dry_run {
-            return Ok(Some(object.to_string().into()));
+            return Some(object.to_string().into());
         }
 
-        let stored = self.resource.collection.swap(key, expected, object, is_deletion);
-        Ok(stored.map(|stored| stored.json.clone()))
+        let stored = self.resource.collection.swap(key, expected, object, is_deletion)?;
+        Some(stored.json.clone())
     }
 }
 
