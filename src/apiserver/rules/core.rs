@@ -109,10 +109,15 @@ pub(in crate::apiserver) const NAMESPACE: Rules = Rules {
     subresources: &["finalize"],
     default: label_with_name,
     on_create: prepare_namespace,
-    // The spec holds only the finalizers, which change through their own subresource.
-    on_update: |namespace, old| namespace.set("spec", old["spec"].clone()),
+    on_update: keep_finalizers,
     ..PLAIN
 };
+
+/// The spec holds only the finalizers, which change through their own subresource.
+fn keep_finalizers(namespace: &mut Value, old: &Value, _: &Registry) -> Outcome<()> {
+    namespace.set("spec", old["spec"].clone());
+    Ok(())
+}
 
 fn label_with_name(namespace: &mut Value) {
     let metadata = namespace.child("metadata");
@@ -136,7 +141,7 @@ pub(in crate::apiserver) const NODE: Rules = Rules {
     fields: &["spec.unschedulable"],
     keeps_status_on_create: true,
     default: default_node,
-    on_create: taint_as_not_ready,
+    admit: taint_as_not_ready,
     validate: validate_node,
     ..PLAIN
 };
@@ -160,9 +165,9 @@ fn default_node(node: &mut Value) {
 }
 
 /// Does what the TaintNodesByCondition admission plugin does.
-fn taint_as_not_ready(node: &mut Value, _: &Registry) -> Outcome<()> {
+fn taint_as_not_ready(node: &mut Value, old: Option<&Value>, _: &Registry) -> Outcome<()> {
     let is_not_ready = |taint: &Value| taint["key"] == NOT_READY_TAINT && taint["effect"] == "NoSchedule";
-    if !node["spec"]["taints"].items().iter().any(is_not_ready) {
+    if old.is_none() && !node["spec"]["taints"].items().iter().any(is_not_ready) {
         push(&mut node.child("spec")["taints"], json!({"key": NOT_READY_TAINT, "effect": "NoSchedule"}));
     }
     Ok(())

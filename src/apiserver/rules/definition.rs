@@ -22,7 +22,10 @@ const MAX_SCALE_PATH_BYTES: usize = 256;
 pub(in crate::apiserver) const DEFINITION: Rules = Rules {
     default: default_names,
     on_create: establish,
-    on_update: |definition, _| note_versions_and_names(definition),
+    on_update: |definition, _, _| {
+        note_versions_and_names(definition);
+        Ok(())
+    },
     validate,
     limitations,
     generation_fields: &["spec"],

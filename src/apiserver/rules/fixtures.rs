@@ -51,6 +51,17 @@ pub fn defaulted(rules: &Rules, mut object: Value) -> Value {
 /// `object` as it is created in an empty cluster.
 pub fn created(rules: &Rules, object: Value) -> Value {
     let mut object = defaulted(rules, object);
-    (rules.on_create)(&mut object, &Registry::new()).unwrap();
+    let registry = Registry::new();
+    (rules.admit)(&mut object, None, &registry).unwrap();
+    (rules.on_create)(&mut object, &registry).unwrap();
+    object
+}
+
+/// `object` as an update of `old` leaves it in an empty cluster.
+pub fn updated(rules: &Rules, old: &Value, object: Value) -> Value {
+    let mut object = defaulted(rules, object);
+    let registry = Registry::new();
+    (rules.admit)(&mut object, Some(old), &registry).unwrap();
+    (rules.on_update)(&mut object, old, &registry).unwrap();
     object
 }

@@ -17,6 +17,12 @@ pub(super) const KEY_RULE: &str =
     "must be up to 63 alphanumeric characters, '-', '_' or '.', with an optional DNS prefix and '/'";
 const LABEL_VALUE_RULE: &str = "a valid label must be empty or up to 63 alphanumeric characters, '-', '_' or '.'";
 
+/// Admission comes before a name is generated, so its messages may have only the prefix.
+pub(in crate::apiserver) fn name_in_messages(object: &Value) -> &str {
+    let metadata = &object["metadata"];
+    metadata.get("name").unwrap_or(&metadata["generateName"]).text()
+}
+
 /// `old` is the stored metadata, on an update.
 pub(in crate::apiserver) fn validate_metadata(
     rules: &Rules,

@@ -1,7 +1,7 @@
 //! What sets each kind apart from a plain object.
 //!
 //! Rules are the leaves of the write pipeline: it calls them, and they never call it. They change only the object that
-//! they are given. `on_create` may also read other objects through the registry.
+//! they are given. Some may also read other objects through the registry.
 
 mod core;
 mod definition;
@@ -10,6 +10,7 @@ mod event;
 mod fixtures;
 mod metadata;
 mod pod;
+mod pod_admission;
 mod pod_spec;
 mod service;
 mod workloads;
@@ -17,7 +18,7 @@ mod workloads;
 pub(super) use core::{CONFIG_MAP, LEASE, NAMESPACE, NODE, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT};
 pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, is_established};
 pub(super) use event::{EVENT, convert_event, stored_event_field};
-pub(super) use metadata::validate_metadata;
+pub(super) use metadata::{name_in_messages, validate_metadata};
 pub(super) use pod::{POD, set_condition};
 pub(super) use pod_spec::nanos;
 use serde_json::Value;
@@ -38,10 +39,14 @@ pub(super) struct Rules {
     pub subresources: &'static [&'static str],
     /// Sets the defaults that depend on other fields, whenever an object is decoded. The schema has the others.
     pub default: fn(&mut Value),
-    /// Adds to a new object what kube-apiserver and its admission plugins for this kind add.
+    /// Does what the kind's admission plugins do, before any webhook. On an update, it also gets the old object.
+    pub admit: fn(&mut Value, Option<&Value>, &Registry) -> Outcome<()>,
+    /// Adds to a new object what kube-apiserver adds after admission.
     pub on_create: fn(&mut Value, &Registry) -> Outcome<()>,
     /// Copies what a client may not change from the old object, which is the second argument.
-    pub on_update: fn(&mut Value, &Value),
+    pub on_update: fn(&mut Value, &Value, &Registry) -> Outcome<()>,
+    /// The same for an update of the status, which never changes the spec.
+    pub on_status_update: fn(&mut Value, &Value),
     /// Finds an object's faults. On an update, the second argument is the old object.
     pub validate: fn(&Value, Option<&Value>, &mut Faults),
     /// A warning for each thing that an object asks for, and that only a real cluster does.
@@ -64,8 +69,10 @@ pub(super) const PLAIN: Rules = Rules {
     fields: &[],
     subresources: &[],
     default: |_| {},
+    admit: |_, _, _| Ok(()),
     on_create: |_, _| Ok(()),
-    on_update: |_, _| {},
+    on_update: |_, _, _| Ok(()),
+    on_status_update: |_, _| {},
     validate: |_, _, _| {},
     limitations: |_| Vec::new(),
     generation_fields: &[],

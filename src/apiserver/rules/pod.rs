@@ -3,18 +3,20 @@
 use serde_json::{Value, json};
 
 use super::{
-    PLAIN, Rules,
+    PLAIN, Rules, pod_admission,
     pod_spec::{CONTAINER_LISTS, default_pod_spec, nanos, validate_pod_spec},
 };
 use crate::{
     apiserver::{
         json::{Lenient, Path, push, timestamp},
         registry::Registry,
-        status::{Faults, Outcome, Status},
-        store::key_of,
+        status::{Faults, Outcome},
     },
-    names::NOT_READY_TAINT,
+    input::quantity::Quantity,
 };
+
+/// The resources that a pod may ask for as a whole, and that decide its quality of service.
+pub(super) const COMPUTE_RESOURCES: [&str; 2] = ["cpu", "memory"];
 
 pub(in crate::apiserver) const POD: Rules = Rules {
     fields: &[
@@ -29,8 +31,9 @@ pub(in crate::apiserver) const POD: Rules = Rules {
     ],
     subresources: &["binding", "eviction"],
     default,
+    admit: pod_admission::admit,
     on_create,
-    on_update,
+    on_status_update,
     validate,
     generation_fields: &["spec"],
     returns_deleted: true,
@@ -42,9 +45,16 @@ fn default(pod: &mut Value) {
     let spec = pod.child("spec");
     default_pod_spec(spec);
     spec.set_default("enableServiceLinks", true);
+    let is_on_host_network = spec["hostNetwork"] == true;
     for list in CONTAINER_LISTS {
-        spec.items_mut(list).iter_mut().for_each(default_requests_to_limits);
+        for container in spec.items_mut(list) {
+            default_requests_to_limits(container);
+            if is_on_host_network {
+                default_host_ports(container);
+            }
+        }
     }
+    default_pod_requests(spec);
 
     default_addresses(pod.child("status"));
 }
@@ -56,6 +66,49 @@ fn default_requests_to_limits(container: &mut Value) {
     }
 }
 
+fn default_host_ports(container: &mut Value) {
+    for port in container.items_mut("ports") {
+        port.set_default("hostPort", port["containerPort"].clone());
+    }
+}
+
+/// A pod with limits of its own asks for what its containers do, or else for those limits.
+fn default_pod_requests(spec: &mut Value) {
+    if spec["resources"]["limits"].is_null() {
+        return;
+    }
+
+    for resource in COMPUTE_RESOURCES {
+        let of_containers = containers_request(spec, resource).map(|total| total.to_string().into());
+        let request = of_containers.unwrap_or_else(|| spec["resources"]["limits"][resource].clone());
+        spec.child("resources").child("requests").set_default(resource, request);
+    }
+}
+
+/// The most of a resource that the containers request at any one time, or `None` if none of them names it.
+fn containers_request(spec: &Value, resource: &str) -> Option<Quantity> {
+    let mut total = None;
+    let mut running = 0_i128;
+    let mut peak = 0;
+
+    for list in CONTAINER_LISTS {
+        for container in spec[list].items() {
+            let Some(request) = Quantity::from_json(&container["resources"]["requests"][resource]) else { continue };
+            total.get_or_insert(request);
+
+            let with_this = running.saturating_add(request.nanos);
+            peak = peak.max(with_this);
+            if list == "containers" || container["restartPolicy"] == "Always" {
+                running = with_this;
+            }
+        }
+    }
+
+    let mut total = total?;
+    total.nanos = peak;
+    Some(total)
+}
+
 /// `podIP` is the first of `podIPs`. Where they disagree, `podIP` wins, since older clients set only that.
 fn default_addresses(status: &mut Value) {
     let first = status["podIPs"][0].get("ip");
@@ -65,11 +118,10 @@ fn default_addresses(status: &mut Value) {
     }
 }
 
-fn on_create(pod: &mut Value, registry: &Registry) -> Outcome<()> {
-    resolve_priority(pod, registry)?;
+fn on_create(pod: &mut Value, _: &Registry) -> Outcome<()> {
+    merge_label_keys(pod);
 
-    let spec = pod.child("spec");
-    tolerate_failing_nodes(spec);
+    let spec = &pod["spec"];
     let qos_class = quality_of_service(spec);
     let is_gated = spec["schedulingGates"].is_array();
 
@@ -84,78 +136,64 @@ fn on_create(pod: &mut Value, registry: &Registry) -> Outcome<()> {
     Ok(())
 }
 
-/// Restores what admission added on the create, so that an update which leaves it out is not a change.
-fn on_update(pod: &mut Value, old: &Value) {
+fn on_status_update(pod: &mut Value, old: &Value) {
+    pod.child("metadata").set("ownerReferences", old["metadata"]["ownerReferences"].clone());
+    for field in ["qosClass", "observedGeneration"] {
+        pod.child("status").set_default(field, old["status"][field].clone());
+    }
+}
+
+/// Turns the `matchLabelKeys` of affinity terms and spread constraints into part of their selectors.
+fn merge_label_keys(pod: &mut Value) {
+    if pod["spec"]["affinity"].is_null() && pod["spec"]["topologySpreadConstraints"].is_null() {
+        return;
+    }
+    let labels = pod["metadata"]["labels"].clone();
     let spec = pod.child("spec");
-    for field in ["priority", "preemptionPolicy"] {
-        spec.set_default(field, old["spec"][field].clone());
+
+    for constraint in spec.items_mut("topologySpreadConstraints") {
+        narrow_selector(constraint, &labels);
     }
-    tolerate_failing_nodes(spec);
-}
 
-/// Does what the Priority admission plugin does: a pod's priority comes from its class alone.
-fn resolve_priority(pod: &mut Value, registry: &Registry) -> Outcome<()> {
-    let name = pod["metadata"]["name"].text().to_owned();
-    let refuse = |why: String| Status::forbidden(&registry.builtin("v1", "pods"), &name, why);
-
-    let spec = pod.child("spec");
-    let class = priority_class(spec["priorityClassName"].as_str(), registry).map_err(refuse)?;
-
-    for (field, value) in [("priority", &class["value"]), ("preemptionPolicy", &class["preemptionPolicy"])] {
-        if spec.get(field).is_some_and(|given| given != value) {
-            return Err(refuse(format!(
-                "{field} must not be provided in pod spec; priority admission computed {value} from the PriorityClass"
-            )));
+    for kind in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
+        let Some(affinity) = spec.pointer_mut(kind) else { continue };
+        for term in affinity.items_mut("requiredDuringSchedulingIgnoredDuringExecution") {
+            narrow_selector(term, &labels);
         }
-        spec.set(field, value.clone());
-    }
-
-    spec.set("priorityClassName", class["metadata"]["name"].clone());
-    Ok(())
-}
-
-/// The class with this name. Without a name it is the global default, or else a nameless class of priority 0.
-fn priority_class(name: Option<&str>, registry: &Registry) -> Result<Value, String> {
-    let classes = registry.builtin("scheduling.k8s.io/v1", "priorityclasses");
-
-    if let Some(name) = name {
-        return match classes.collection.get(&key_of("", name)) {
-            Some(class) => Ok(class.value()),
-            None => Err(format!("no PriorityClass with name {name} was found")),
-        };
-    }
-
-    let defaults = classes.collection.select("", |class| class.field("globalDefault") == "true").objects;
-    Ok(match defaults.last() {
-        Some(class) => class.value(),
-        None => json!({"value": 0, "preemptionPolicy": "PreemptLowerPriority"}),
-    })
-}
-
-/// Does what the DefaultTolerationSeconds admission plugin does: a pod stays on a failed node for five minutes.
-fn tolerate_failing_nodes(spec: &mut Value) {
-    for key in [NOT_READY_TAINT, "node.kubernetes.io/unreachable"] {
-        // An empty key or effect matches any.
-        let covers_taint = |toleration: &Value| {
-            ["", key].contains(&toleration["key"].text()) && ["", "NoExecute"].contains(&toleration["effect"].text())
-        };
-        if spec["tolerations"].items().iter().any(covers_taint) {
-            continue;
+        for weighted in affinity.items_mut("preferredDuringSchedulingIgnoredDuringExecution") {
+            narrow_selector(weighted.child("podAffinityTerm"), &labels);
         }
-
-        let toleration = json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
-        push(&mut spec["tolerations"], toleration);
     }
 }
 
-fn quality_of_service(spec: &Value) -> &'static str {
+fn narrow_selector(term: &mut Value, labels: &Value) {
+    if term["labelSelector"].is_null() {
+        return;
+    }
+
+    for (field, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+        for key in term[field].items().to_vec() {
+            let Some(value) = labels.get(key.text()) else { continue };
+            let requirement = json!({"key": key, "operator": operator, "values": [value]});
+            push(&mut term["labelSelector"]["matchExpressions"], requirement);
+        }
+    }
+}
+
+pub(super) fn quality_of_service(spec: &Value) -> &'static str {
     let mut asks_for_nothing = true;
     let mut requests_equal_limits = true;
 
-    for container in CONTAINER_LISTS.iter().flat_map(|list| spec[list].items()) {
-        for resource in ["cpu", "memory"] {
-            let request = nanos(&container["resources"]["requests"][resource]);
-            let limit = nanos(&container["resources"]["limits"][resource]);
+    // The pod's own resources count in place of its containers'.
+    let mut holders: Vec<&Value> = CONTAINER_LISTS.iter().flat_map(|list| spec[list].items()).collect();
+    if spec["resources"].entries().next().is_some() {
+        holders = vec![spec];
+    }
+
+    for holder in holders {
+        for resource in COMPUTE_RESOURCES {
+            let request = nanos(&holder["resources"]["requests"][resource]);
+            let limit = nanos(&holder["resources"]["limits"][resource]);
             asks_for_nothing &= request == 0 && limit == 0;
             requests_equal_limits &= limit > 0 && request == limit;
         }
@@ -227,7 +265,8 @@ fn validate_spec_update(spec: &Value, old: &Value, faults: &mut Faults) {
 
     let was_gated = old["schedulingGates"].is_array();
     if immutable_part(spec, was_gated) != immutable_part(old, was_gated) {
-        let why = "pod updates may change only images, activeDeadlineSeconds, tolerations and schedulingGates";
+        let why = "pod updates may not change fields other than images, activeDeadlineSeconds, tolerations and \
+            schedulingGates";
         faults.forbidden("spec", why);
     }
 }
@@ -299,34 +338,11 @@ mod tests {
     }
 
     #[test]
-    fn default_tolerations_are_added_only_where_none_covers_them() {
-        let cases =
-            [(json!({"key": "other"}), 2), (json!({"key": NOT_READY_TAINT}), 1), (json!({"operator": "Exists"}), 0)];
-        for (toleration, added) in cases {
-            let pod = created(&POD, pod(json!({"tolerations": [toleration]})));
-            assert_eq!(pod["spec"]["tolerations"].items().len(), 1 + added, "{toleration}");
-        }
-    }
-
-    #[test]
-    fn a_pod_without_a_class_has_priority_zero() {
-        assert_eq!(created(&POD, pod(json!({})))["spec"]["priority"], 0);
-    }
-
-    #[test]
-    fn a_priority_that_no_class_gives_is_forbidden() {
-        for spec in [json!({"priority": 5}), json!({"priorityClassName": "missing"})] {
-            let status = on_create(&mut pod(spec.clone()), &Registry::new()).unwrap_err();
-            assert_eq!(status.code, 403, "{spec}");
-        }
-    }
-
-    #[test]
-    fn an_update_gets_back_what_admission_added() {
-        let old = created(&POD, pod(json!({})));
-        let mut new = defaulted(&POD, pod(json!({})));
-        on_update(&mut new, &old);
-        assert_eq!(new["spec"], old["spec"]);
+    fn a_pod_with_limits_of_its_own_requests_what_its_containers_do() {
+        let container = json!({"resources": {"requests": {"cpu": "300m"}}});
+        let limits = json!({"cpu": "1", "memory": "1Gi"});
+        let pod = defaulted(&POD, pod(json!({"containers": [container, container], "resources": {"limits": limits}})));
+        assert_eq!(pod["spec"]["resources"]["requests"], json!({"cpu": "600m", "memory": "1Gi"}));
     }
 
     #[test]

@@ -23,7 +23,7 @@ pub(super) const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 static POD_SPEC_SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| schema::builtin("core.v1.PodSpec"));
 
 pub(super) fn default_pod_spec(spec: &mut Value) {
-    for list in CONTAINER_LISTS {
+    for list in ["initContainers", "containers", "ephemeralContainers"] {
         for container in spec.items_mut(list) {
             let policy = default_pull_policy(container["image"].text());
             container.set_default("imagePullPolicy", policy);
@@ -48,7 +48,8 @@ fn default_pull_policy(image: &str) -> &'static str {
     let last_part = image.rsplit('/').next().unwrap_or_default();
     let is_untagged = !last_part.is_empty() && !last_part.contains([':', '@']);
 
-    if is_untagged || last_part.ends_with(":latest") { "Always" } else { "IfNotPresent" }
+    let without_digest = last_part.split('@').next().unwrap_or_default();
+    if is_untagged || without_digest.ends_with(":latest") { "Always" } else { "IfNotPresent" }
 }
 
 /// A quantity in billionths of its unit, or 0 if it is missing.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{PLAIN, Rules, pod_spec::validate_port_number};
 use crate::{
     apiserver::{
-        json::Lenient,
+        json::{Lenient, is_zero},
         registry::Registry,
         status::{Faults, Outcome, Status},
         store::Object,
@@ -27,7 +27,7 @@ pub(in crate::apiserver) const SERVICE: Rules = Rules {
     fields: &["spec.clusterIP", "spec.type"],
     default,
     on_create: allocate,
-    on_update: keep_address,
+    on_update,
     validate,
     is_created_by_put: true,
     returns_deleted: true,
@@ -44,21 +44,70 @@ fn has_node_ports(spec: &Value) -> bool {
     matches!(spec["type"].text(), "NodePort" | "LoadBalancer")
 }
 
+fn is_load_balancer(spec: &Value) -> bool {
+    spec["type"] == "LoadBalancer"
+}
+
+fn is_reached_from_outside(spec: &Value) -> bool {
+    has_node_ports(spec) || (spec["type"] == "ClusterIP" && spec["externalIPs"].is_array())
+}
+
+fn has_health_check(spec: &Value) -> bool {
+    is_load_balancer(spec) && spec["externalTrafficPolicy"] == "Local"
+}
+
+/// The fields that only some Services have, by the test for such a Service.
+const DEPENDENT_FIELDS: [DependentFields; 4] = [
+    DependentFields {
+        apply: |spec| !is_external_name(spec),
+        names: &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"],
+    },
+    DependentFields { apply: is_reached_from_outside, names: &["externalTrafficPolicy"] },
+    DependentFields { apply: is_load_balancer, names: &["allocateLoadBalancerNodePorts"] },
+    DependentFields { apply: has_health_check, names: &["healthCheckNodePort"] },
+];
+
+struct DependentFields {
+    apply: fn(&Value) -> bool,
+    names: &'static [&'static str],
+}
+
 fn default(service: &mut Value) {
     let spec = service.child("spec");
     for port in spec.items_mut("ports") {
-        port.set_default("targetPort", port["port"].clone());
+        // A typed Go client sends 0 for a target port that is not set.
+        if is_zero(&port["targetPort"]) {
+            port.set("targetPort", port["port"].clone());
+        }
+    }
+
+    match spec["sessionAffinity"].text() {
+        "None" => drop(spec.remove("sessionAffinityConfig")),
+        "ClientIP" => spec.child("sessionAffinityConfig").child("clientIP").set_default("timeoutSeconds", 3 * 3600),
+        _ => {}
     }
 
     if !is_external_name(spec) {
         spec.set_default("internalTrafficPolicy", "Cluster");
     }
-    if has_node_ports(spec) {
+    if is_reached_from_outside(spec) {
         spec.set_default("externalTrafficPolicy", "Cluster");
+    }
+    if is_load_balancer(spec) {
+        spec.set_default("allocateLoadBalancerNodePorts", true);
+        default_ingress_modes(service);
     }
 }
 
-/// Gives a new Service the address and the node ports that it has not chosen itself.
+fn default_ingress_modes(service: &mut Value) {
+    for ingress in service.child("status").child("loadBalancer").items_mut("ingress") {
+        if ingress["ip"].is_string() {
+            ingress.set_default("ipMode", "VIP");
+        }
+    }
+}
+
+/// Gives a Service the address and the node ports that it has not chosen itself.
 fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
     let spec = service.child("spec");
     if is_external_name(spec) {
@@ -66,7 +115,9 @@ fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
     }
     let others = registry.builtin("v1", "services").collection.select("", |_| true).objects;
 
-    spec.set_default("clusterIP", free_address(&others)?);
+    if spec["clusterIP"].is_null() {
+        spec.set("clusterIP", free_address(&others)?);
+    }
     spec.set_default("clusterIPs", json!([spec["clusterIP"]]));
     spec.set_default("ipFamilies", json!(["IPv4"]));
     spec.set_default("ipFamilyPolicy", "SingleStack");
@@ -98,32 +149,60 @@ fn allocate_node_ports(spec: &mut Value, others: &[Arc<Object>]) -> Outcome<()> 
     }
 
     let mut free = NODE_PORTS.filter(|port| !taken.contains(port));
+    let is_declined = is_load_balancer(spec) && spec["allocateLoadBalancerNodePorts"] == false;
     for port in spec.items_mut("ports") {
-        if port["nodePort"].is_null() {
-            let number = free.next().ok_or_else(range_is_full)?;
-            port.set("nodePort", number);
+        if port["nodePort"].is_null() && !is_declined {
+            port.set("nodePort", free.next().ok_or_else(range_is_full)?);
         }
+    }
+
+    if has_health_check(spec) && spec["healthCheckNodePort"].is_null() {
+        spec.set("healthCheckNodePort", free.next().ok_or_else(range_is_full)?);
     }
     Ok(())
 }
 
 fn node_ports(spec: &Value) -> impl Iterator<Item = u64> {
-    spec["ports"].items().iter().filter_map(|port| port["nodePort"].as_u64())
+    let of_ports = spec["ports"].items().iter().filter_map(|port| port["nodePort"].as_u64());
+    of_ports.chain(spec["healthCheckNodePort"].as_u64())
 }
 
 fn range_is_full() -> Status {
     Status::internal("failed to allocate a service address or port: range is full")
 }
 
-/// An update that leaves out the allocated address keeps it.
-fn keep_address(service: &mut Value, old: &Value) {
+/// An update keeps what was allocated even if it leaves that out, and loses what its new type has no use for.
+fn on_update(service: &mut Value, old: &Value, registry: &Registry) -> Outcome<()> {
     let spec = service.child("spec");
-    if is_external_name(spec) {
-        return;
-    }
+    let old = &old["spec"];
 
-    for field in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
-        spec.set_default(field, old["spec"][field].clone());
+    for DependentFields { apply, names } in DEPENDENT_FIELDS {
+        for name in names {
+            if apply(spec) {
+                spec.set_default(name, old[name].clone());
+            } else if spec[name] == old[name] {
+                spec.remove(name);
+            }
+        }
+    }
+    keep_node_ports(spec, old);
+
+    if spec == old { Ok(()) } else { allocate(service, registry) }
+}
+
+fn keep_node_ports(spec: &mut Value, old: &Value) {
+    let is_wanted = has_node_ports(spec);
+    let chosen: Vec<u64> = node_ports(spec).collect();
+
+    for port in spec.items_mut("ports") {
+        let old_port = old["ports"].items().iter().find(|old_port| old_port["name"] == port["name"]);
+        let Some(number) = old_port.and_then(|old_port| old_port["nodePort"].as_u64()) else { continue };
+
+        if is_wanted && !chosen.contains(&number) {
+            port.set_default("nodePort", number);
+        } else if !is_wanted && port["nodePort"] == number {
+            port.remove("nodePort");
+        }
     }
 }
 
@@ -162,7 +241,7 @@ fn validate_ports(spec: &Value, faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted};
+    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted, updated};
 
     fn service() -> Value {
         json!({"spec": {"type": "ClusterIP", "ports": [{"port": 80}]}})
@@ -170,7 +249,10 @@ mod tests {
 
     #[test]
     fn the_target_port_defaults_to_the_port() {
-        assert_eq!(defaulted(&SERVICE, service())["spec"]["ports"][0]["targetPort"], 80);
+        for port in [json!({"port": 80}), json!({"port": 80, "targetPort": 0}), json!({"port": 80, "targetPort": ""})] {
+            let service = defaulted(&SERVICE, json!({"spec": {"ports": [port]}}));
+            assert_eq!(service["spec"]["ports"][0]["targetPort"], 80, "{port}");
+        }
     }
 
     #[test]
@@ -198,9 +280,21 @@ mod tests {
     #[test]
     fn an_update_without_an_address_keeps_the_old_one() {
         let old = created(&SERVICE, service());
-        let mut new = defaulted(&SERVICE, service());
-        keep_address(&mut new, &old);
-        assert_eq!(new, old);
+        assert_eq!(updated(&SERVICE, &old, service()), old);
+    }
+
+    #[test]
+    fn node_ports_come_and_go_with_the_type() {
+        let of_type = |name: &str| json!({"spec": {"type": name, "ports": [{"port": 80}]}});
+        let inner = created(&SERVICE, of_type("ClusterIP"));
+
+        let outer = updated(&SERVICE, &inner, of_type("NodePort"));
+        assert_eq!(outer["spec"]["ports"][0]["nodePort"], 30_000);
+        assert_eq!(updated(&SERVICE, &outer, of_type("NodePort")), outer);
+
+        let mut changed = outer.clone();
+        changed["spec"]["type"] = "ClusterIP".into();
+        assert_eq!(updated(&SERVICE, &outer, changed), inner);
     }
 
     #[test]

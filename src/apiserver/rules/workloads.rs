@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     apiserver::{
-        json::{Lenient, Path},
+        json::{Lenient, Path, push},
         registry::Registry,
         selector::Labels,
         status::{Faults, Outcome},
@@ -28,6 +28,7 @@ pub(in crate::apiserver) const REPLICATION_CONTROLLER: Rules =
 
 pub(in crate::apiserver) const DEPLOYMENT: Rules = Rules {
     default: default_deployment,
+    on_status_update: |deployment, old| deployment.child("metadata").set("labels", old["metadata"]["labels"].clone()),
     validate: validate_deployment,
     // A Deployment's annotations count, because its controller copies them to its ReplicaSets.
     generation_fields: &["spec", "metadata.annotations"],
@@ -43,7 +44,15 @@ pub(in crate::apiserver) const STATEFUL_SET: Rules = Rules {
     ..WORKLOAD
 };
 
-pub(in crate::apiserver) const DAEMON_SET: Rules = Rules { default: default_daemon_set, ..WORKLOAD };
+pub(in crate::apiserver) const DAEMON_SET: Rules = Rules {
+    default: default_daemon_set,
+    on_create: |set, _| count_templates(set, &Value::Null),
+    on_update: |set, old, _| count_templates(set, old),
+    ..WORKLOAD
+};
+
+/// The annotation in which the server numbers a DaemonSet's templates.
+const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 pub(in crate::apiserver) const JOB: Rules = Rules {
     // A Job's name becomes the value of a label.
@@ -91,6 +100,11 @@ fn default_deployment(deployment: &mut Value) {
 fn default_stateful_set(set: &mut Value) {
     default_template(set);
 
+    for claim in set.child("spec").items_mut("volumeClaimTemplates") {
+        claim.set("apiVersion", "v1");
+        claim.set("kind", "PersistentVolumeClaim");
+    }
+
     // Unlike other kinds, a StatefulSet that names the type itself gets no `rollingUpdate`.
     let strategy = set.child("spec").child("updateStrategy");
     if strategy["type"].is_null() {
@@ -104,6 +118,16 @@ fn default_daemon_set(set: &mut Value) {
 
     let strategy = set.child("spec").child("updateStrategy");
     default_rolling_update(strategy, json!({"maxSurge": 0, "maxUnavailable": 1}));
+}
+
+/// `old` is null on a create.
+fn count_templates(set: &mut Value, old: &Value) -> Outcome<()> {
+    let before: u64 = old["metadata"]["annotations"][TEMPLATE_GENERATION].text().parse().unwrap_or(0);
+    let has_changed = set["spec"]["template"] != old["spec"]["template"];
+
+    let generation = before.saturating_add(has_changed.into());
+    set.child("metadata").child("annotations").set(TEMPLATE_GENERATION, generation.to_string());
+    Ok(())
 }
 
 fn default_job(job: &mut Value) {
@@ -203,7 +227,7 @@ fn validate_selector(spec: &Value, is_plain: bool, faults: &mut Faults) {
 fn validate_template(workload: &Value, faults: &mut Faults) {
     let template = &workload["spec"]["template"];
     validate_labels(&template["metadata"]["labels"], "spec.template.labels", faults);
-    validate_pod_spec(&template["spec"], Path::Root("spec.template.spec"), faults);
+    validate_pod_spec(&with_claim_volumes(&workload["spec"]), Path::Root("spec.template.spec"), faults);
 
     let policy = &template["spec"]["restartPolicy"];
     let is_job = workload["kind"] == "Job";
@@ -211,6 +235,19 @@ fn validate_template(workload: &Value, faults: &mut Faults) {
     if !allowed.contains(policy) {
         faults.unsupported("spec.template.spec.restartPolicy", policy, &allowed);
     }
+}
+
+/// The template's pod spec, with the volumes that a StatefulSet's pods get from its claim templates.
+fn with_claim_volumes(spec: &Value) -> Value {
+    let mut pod_spec = spec["template"]["spec"].clone();
+
+    for claim in spec["volumeClaimTemplates"].items() {
+        let name = &claim["metadata"]["name"];
+        if !pod_spec["volumes"].items().iter().any(|volume| volume["name"] == *name) {
+            push(&mut pod_spec["volumes"], json!({"name": name}));
+        }
+    }
+    pod_spec
 }
 
 fn validate_deployment(deployment: &Value, old: Option<&Value>, faults: &mut Faults) {

@@ -1,10 +1,10 @@
-//! The admit step: whether the state of the cluster allows a request, whatever its kind.
+//! The admit step: whether the state of the cluster allows a request, and what admission adds to it.
 
 use serde_json::Value;
 
 use super::{Operation, Write};
 use crate::apiserver::{
-    json::Lenient,
+    rules,
     status::{Outcome, Status},
 };
 
@@ -12,7 +12,7 @@ use crate::apiserver::{
 type Step = fn(&Write<'_>, Operation<'_>, &mut Value) -> Outcome<()>;
 
 /// The admission steps in the order in which they run. To add one, write a function and list it here.
-const STEPS: &[Step] = &[definition_lifecycle, namespace_lifecycle];
+const STEPS: &[Step] = &[definition_lifecycle, namespace_lifecycle, plugins_of_the_kind];
 
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-system", "kube-public"];
 
@@ -54,6 +54,13 @@ fn namespace_lifecycle(write: &Write<'_>, operation: Operation<'_>, object: &mut
 
     let why = format!("unable to create new content in namespace {namespace} because it is being terminated");
     let cause = format!("namespace {namespace} is being terminated");
-    let refusal = Status::forbidden(write.resource, object["metadata"]["name"].text(), why);
+    let refusal = Status::forbidden(write.resource, rules::name_in_messages(object), why);
     Err(refusal.with_cause("NamespaceTerminating", "metadata.namespace", &cause))
+}
+
+fn plugins_of_the_kind(write: &Write<'_>, operation: Operation<'_>, object: &mut Value) -> Outcome<()> {
+    if !operation.is_whole() {
+        return Ok(());
+    }
+    (write.rules.admit)(object, operation.old(), write.registry)
 }

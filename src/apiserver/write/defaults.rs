@@ -1,4 +1,4 @@
-//! The default step: the fields that the server decides, such as the uid, the generation and the field owners.
+//! The default step: the fields that the server decides, such as the uid and the generation.
 
 use rand::seq::IndexedRandom;
 use serde_json::{Value, json};
@@ -21,15 +21,12 @@ impl Write<'_> {
     pub(super) fn set_defaults(&self, operation: Operation<'_>, object: &mut Value) -> Outcome<()> {
         match operation {
             Operation::Create => self.prepare_for_create(object),
-            Operation::Update { part, old, .. } => {
-                self.prepare_for_update(part, object, old);
-                Ok(())
-            }
+            Operation::Update { part, old, .. } => self.prepare_for_update(part, object, old),
         }
     }
 
-    /// Gives a free name to an object that has only a `generateName`. Admission's messages need the name.
-    pub(super) fn generate_name(&self, object: &mut Value) {
+    /// Gives a free name to an object that has only a `generateName`.
+    fn generate_name(&self, object: &mut Value) {
         let metadata = object.child("metadata");
         if !metadata["name"].is_null() {
             return;
@@ -42,16 +39,13 @@ impl Write<'_> {
     }
 
     fn prepare_for_create(&self, object: &mut Value) -> Outcome<()> {
-        self.record_update(&Value::Null, object);
+        self.generate_name(object);
 
         let metadata = object.child("metadata");
         let has_generation = !self.rules.generation_fields.is_empty();
         metadata.set("uid", random_uid());
         metadata.set("creationTimestamp", timestamp());
         metadata.set("generation", has_generation.then_some(1));
-        for field in ["deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
-            metadata.remove(field);
-        }
 
         if self.resource.has_status && !self.rules.keeps_status_on_create {
             object.set("status", self.initial_status());
@@ -71,17 +65,17 @@ impl Write<'_> {
         Some(status)
     }
 
-    fn prepare_for_update(&self, part: Part, new: &mut Value, old: &Value) {
-        self.record_update(old, new);
+    fn prepare_for_update(&self, part: Part, new: &mut Value, old: &Value) -> Outcome<()> {
         self.keep_other_parts(part, new, old);
 
         let mut is_new_generation = false;
         if part == Part::Main {
-            (self.rules.on_update)(new, old);
+            (self.rules.on_update)(new, old, self.registry)?;
             is_new_generation = self.rules.generation_fields.iter().any(|field| differs(field, new, old));
         }
 
         keep_system_metadata(new.child("metadata"), &old["metadata"], is_new_generation);
+        Ok(())
     }
 
     /// Takes from the old object whatever an update of `part` may not change.
@@ -96,6 +90,7 @@ impl Write<'_> {
         // A status update may change the metadata of a built-in kind, but not that of a custom resource.
         if self.resource.custom.is_none() {
             new.set("spec", old["spec"].clone());
+            (self.rules.on_status_update)(new, old);
             return;
         }
 

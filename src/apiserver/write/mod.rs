@@ -67,6 +67,20 @@ enum Operation<'a> {
     },
 }
 
+impl<'a> Operation<'a> {
+    fn old(self) -> Option<&'a Value> {
+        match self {
+            Self::Create => None,
+            Self::Update { old, .. } => Some(old),
+        }
+    }
+
+    /// Whether the request is about the object as a whole, and not about a subresource.
+    fn is_whole(self) -> bool {
+        matches!(self, Self::Create | Self::Update { part: Part::Main, .. })
+    }
+}
+
 /// The result of a request that may either create or update.
 pub(super) struct Written {
     /// The object as it is stored.
@@ -128,6 +142,8 @@ impl<'a> Write<'a> {
 
         let is_internal = matches!(operation, Operation::Update { part: Part::Internal, .. });
         if !is_internal {
+            // What admission adds belongs to no field manager.
+            self.record_update(operation.old().unwrap_or(&Value::Null), &mut object);
             self.admit(operation, &mut object)?;
             self.set_defaults(operation, &mut object)?;
             self.validate(operation, &object)?;
@@ -139,11 +155,11 @@ impl<'a> Write<'a> {
 
     /// Creates a decoded object, and gives it as it is stored.
     pub fn create(&mut self, mut object: Value) -> Outcome<Bytes> {
-        let stored = self.run(Operation::Create, |write| {
-            write.generate_name(&mut object);
-            Ok(object)
-        })?;
+        for field in ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
+            object.child("metadata").remove(field);
+        }
 
+        let stored = self.run(Operation::Create, |_| Ok(object))?;
         Ok(stored.expect("a create that loses a race is refused, since the object then exists"))
     }
 

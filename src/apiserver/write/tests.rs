@@ -59,14 +59,14 @@ fn decoding_comes_before_admission() {
 }
 
 #[test]
-fn admission_comes_before_defaults() {
+fn the_namespace_is_checked_before_the_priority() {
     let pod = json!({"metadata": {"name": "web"}, "spec": {"priorityClassName": "unknown"}});
     let refusal = create(&cluster(), "pods", "missing", pod).unwrap_err();
     assert_says(&refusal, r#"namespaces "missing" not found"#);
 }
 
 #[test]
-fn defaults_come_before_validation() {
+fn admission_comes_before_validation() {
     let pod = json!({"metadata": {"name": BAD_NAME}, "spec": {"priorityClassName": "unknown"}});
     let refusal = create(&cluster(), "pods", "team", pod).unwrap_err();
     assert_says(&refusal, "no PriorityClass with name unknown");

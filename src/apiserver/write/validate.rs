@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Operation, Part, Write};
+use super::{Operation, Write};
 use crate::apiserver::{
     json::Lenient,
     rules,
@@ -11,10 +11,7 @@ use crate::apiserver::{
 
 impl Write<'_> {
     pub(super) fn validate(&self, operation: Operation<'_>, object: &Value) -> Outcome<()> {
-        let old = match operation {
-            Operation::Create => None,
-            Operation::Update { old, .. } => Some(old),
-        };
+        let old = operation.old();
         let old_metadata = old.map(|old| &old["metadata"]);
 
         let mut faults = Faults::default();
@@ -29,7 +26,7 @@ impl Write<'_> {
 
     /// Notes what a valid object asks for in vain. The status asks for nothing.
     pub(super) fn note_limitations(&mut self, operation: Operation<'_>, object: &Value) {
-        if matches!(operation, Operation::Create | Operation::Update { part: Part::Main, .. }) {
+        if operation.is_whole() {
             self.limitations = (self.rules.limitations)(object);
         }
     }
