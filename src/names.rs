@@ -8,6 +8,10 @@ pub(crate) const RUN_LABEL: &str = "kwok-sim/run";
 pub(crate) const FAKE_NODE_KEY: &str = "kwok.x-k8s.io/node";
 pub(crate) const FAKE: &str = "fake";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+// The finalizers that kube-apiserver gives to storage objects, and that only kube-controller-manager removes.
+pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+pub(crate) const VOLUME_PROTECTION: &str = "kubernetes.io/pv-protection";
+pub(crate) const ATTRIBUTES_CLASS_PROTECTION: &str = "kubernetes.io/vac-protection";
 pub(crate) const CLUSTER_API: &str = "cluster.x-k8s.io";
 pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
 /// The suffix of the embedded server's version.

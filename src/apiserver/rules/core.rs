@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{PLAIN, Rules, metadata::KEY_RULE, pod_spec::validate_resources};
+use super::{PLAIN, Rules, inert::pod_security_limitations, metadata::KEY_RULE, pod_spec::validate_resources};
 use crate::{
     apiserver::{
         json::{Lenient, Path, push},
@@ -110,6 +110,7 @@ pub(in crate::apiserver) const NAMESPACE: Rules = Rules {
     default: label_with_name,
     on_create: prepare_namespace,
     on_update: keep_finalizers,
+    limitations: pod_security_limitations,
     ..PLAIN
 };
 

@@ -23,6 +23,13 @@ pub(in crate::apiserver) fn name_in_messages(object: &Value) -> &str {
     metadata.get("name").unwrap_or(&metadata["generateName"]).text()
 }
 
+/// Undoes a subresource's changes to the metadata that belongs to the object's owner.
+pub(super) fn keep_metadata(object: &mut Value, old: &Value) {
+    for field in ["labels", "annotations", "finalizers", "ownerReferences"] {
+        object.child("metadata").set(field, old["metadata"][field].clone());
+    }
+}
+
 /// `old` is the stored metadata, on an update.
 pub(in crate::apiserver) fn validate_metadata(
     rules: &Rules,

@@ -4,26 +4,39 @@
 //! they are given. Some may also read other objects through the registry.
 
 mod core;
+mod default_class;
 mod definition;
+mod devices;
 mod event;
 #[cfg(test)]
 mod fixtures;
+mod inert;
 mod metadata;
+mod network;
 mod pod;
 mod pod_admission;
 mod pod_spec;
 mod service;
+mod storage;
 mod workloads;
 
 pub(super) use core::{CONFIG_MAP, LEASE, NAMESPACE, NODE, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT};
 pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, is_established};
+pub(super) use devices::{DEVICE_CLASS, DEVICE_TAINT_RULE, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE};
 pub(super) use event::{EVENT, convert_event, stored_event_field};
+pub(super) use inert::{ADMISSION_POLICY, API_SERVICE, LIMIT_RANGE, RBAC, RESOURCE_QUOTA, RUNTIME_CLASS};
 pub(super) use metadata::{name_in_messages, validate_metadata};
+pub(super) use network::{ENDPOINT_SLICE, ENDPOINTS, INGRESS, NETWORK_POLICY};
 pub(super) use pod::{POD, set_condition};
 pub(super) use pod_spec::nanos;
 use serde_json::Value;
 pub(super) use service::SERVICE;
-pub(super) use workloads::{CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET};
+pub(super) use storage::{
+    CSI, CSI_CAPACITY, STORAGE_CLASS, VOLUME, VOLUME_ATTACHMENT, VOLUME_ATTRIBUTES_CLASS, VOLUME_CLAIM,
+};
+pub(super) use workloads::{
+    CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD_TEMPLATE, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET,
+};
 
 use super::{
     registry::Registry,
@@ -86,8 +99,7 @@ pub(super) const PLAIN: Rules = Rules {
 
 pub(super) const WITH_GENERATION: Rules = Rules { generation_fields: &["spec"], ..PLAIN };
 
-pub(super) const RBAC: Rules =
-    Rules { is_valid_name: |name| !name.contains(['/', '%']), is_created_by_put: true, ..PLAIN };
+pub(super) const DISRUPTION_BUDGET: Rules = Rules { needs_version_on_put: true, ..WITH_GENERATION };
 
 /// The rules of every custom resource. Its definition's schema does the rest.
 pub(super) const CUSTOM_RESOURCE: Rules = Rules { generation_fields: &["*"], needs_version_on_put: true, ..PLAIN };

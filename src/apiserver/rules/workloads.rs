@@ -66,6 +66,13 @@ pub(in crate::apiserver) const JOB: Rules = Rules {
 pub(in crate::apiserver) const CRON_JOB: Rules =
     Rules { default: default_cron_job, validate: validate_cron_job, ..WORKLOAD };
 
+pub(in crate::apiserver) const POD_TEMPLATE: Rules = Rules {
+    default: |template| default_pod_spec(template.child("template").child("spec")),
+    generation_fields: &["template"],
+    returns_deleted: true,
+    ..PLAIN
+};
+
 fn default_template(workload: &mut Value) {
     default_pod_spec(workload.child("spec").child("template").child("spec"));
 }

@@ -1,4 +1,6 @@
 //! The schemas of built-in types: what `tools/record-schemas` recorded, and what OpenAPI does not say.
+//!
+//! `defaults.json` has the defaults that are constants. Those that depend on other fields are with each kind's rules.
 
 use std::{
     collections::HashMap,
@@ -10,58 +12,9 @@ use serde_json::{Value, json};
 use super::Schema;
 use crate::apiserver::json::Lenient;
 
-/// Defaults that are constants, by type and field. Those that depend on other fields are with each kind's rules.
-fn constant_defaults() -> Value {
-    let container = json!({"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File"});
-    let mode = json!({"defaultMode": 420});
-    json!({
-        "core.v1.PodSpec": {
-            "dnsPolicy": "ClusterFirst", "restartPolicy": "Always", "schedulerName": "default-scheduler",
-            "securityContext": {}, "terminationGracePeriodSeconds": 30,
-        },
-        "core.v1.Container": container,
-        "core.v1.EphemeralContainer": container,
-        "core.v1.HostPathVolumeSource": {"type": ""},
-        "core.v1.ServiceAccountTokenProjection": {"expirationSeconds": 3600},
-        "core.v1.Probe": {"failureThreshold": 3, "periodSeconds": 10, "successThreshold": 1, "timeoutSeconds": 1},
-        "core.v1.HTTPGetAction": {"path": "/", "scheme": "HTTP"},
-        "core.v1.ObjectFieldSelector": {"apiVersion": "v1"},
-        "core.v1.ConfigMapVolumeSource": mode,
-        "core.v1.SecretVolumeSource": mode,
-        "core.v1.ProjectedVolumeSource": mode,
-        "core.v1.DownwardAPIVolumeSource": mode,
-        "core.v1.Secret": {"type": "Opaque"},
-        "core.v1.ServiceSpec": {"sessionAffinity": "None", "type": "ClusterIP"},
-        "core.v1.NamespaceStatus": {"phase": "Active"},
-        "core.v1.PersistentVolumeClaimSpec": {"volumeMode": "Filesystem"},
-        "core.v1.PersistentVolumeClaimStatus": {"phase": "Pending"},
-        "core.v1.PersistentVolumeSpec": {"volumeMode": "Filesystem", "persistentVolumeReclaimPolicy": "Retain"},
-        "core.v1.PersistentVolumeStatus": {"phase": "Pending"},
-        "apps.v1.DeploymentSpec": {"replicas": 1, "revisionHistoryLimit": 10, "progressDeadlineSeconds": 600},
-        "apps.v1.DeploymentStrategy": {"type": "RollingUpdate"},
-        "apps.v1.RollingUpdateDeployment": {"maxSurge": "25%", "maxUnavailable": "25%"},
-        "apps.v1.ReplicaSetSpec": {"replicas": 1},
-        "apps.v1.StatefulSetSpec": {
-            "replicas": 1, "revisionHistoryLimit": 10, "podManagementPolicy": "OrderedReady",
-            "persistentVolumeClaimRetentionPolicy": {},
-        },
-        "apps.v1.StatefulSetPersistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain", "whenScaled": "Retain"},
-        "apps.v1.RollingUpdateStatefulSetStrategy": {"partition": 0},
-        "apps.v1.DaemonSetSpec": {"revisionHistoryLimit": 10},
-        "apps.v1.DaemonSetUpdateStrategy": {"type": "RollingUpdate"},
-        "apps.v1.RollingUpdateDaemonSet": {"maxSurge": 0, "maxUnavailable": 1},
-        "batch.v1.CronJobSpec": {
-            "concurrencyPolicy": "Allow", "suspend": false, "successfulJobsHistoryLimit": 3, "failedJobsHistoryLimit": 1,
-        },
-        "scheduling.v1.PriorityClass": {"preemptionPolicy": "PreemptLowerPriority"},
-        "storage.v1.StorageClass": {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"},
-        "apiextensions.v1.CustomResourceDefinitionSpec": {"conversion": {"strategy": "None"}},
-    })
-}
-
 static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     let mut sources: Value = serde_json::from_str(include_str!("builtin.json")).expect("builtin.json is JSON");
-    let defaults = constant_defaults();
+    let defaults: Value = serde_json::from_str(include_str!("defaults.json")).expect("defaults.json is JSON");
     for (name, source) in sources.as_object_mut().into_iter().flatten() {
         annotate(source, &defaults[name]);
     }
