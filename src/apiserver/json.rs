@@ -16,6 +16,8 @@ pub(super) trait Lenient {
     fn items_mut(&mut self, key: &str) -> &mut [Value];
     /// Sets `key`, or removes it if `value` is null. Anything but a map becomes one first.
     fn set(&mut self, key: &str, value: impl Into<Value>);
+    /// Like [`Self::set`], at a dotted path whose maps are made if need be.
+    fn set_at(&mut self, path: &str, value: impl Into<Value>);
     /// Sets `key` if it is missing or null.
     fn set_default(&mut self, key: &str, value: impl Into<Value>);
     /// The map at `key`, made if need be.
@@ -56,6 +58,12 @@ impl Lenient for Value {
             Value::Null => drop(self.remove(key)),
             value => drop(as_map(self).insert(key.to_owned(), value)),
         }
+    }
+
+    fn set_at(&mut self, path: &str, value: impl Into<Value>) {
+        let (parents, key) = path.rsplit_once('.').unwrap_or(("", path));
+        let parent = parents.split('.').filter(|step| !step.is_empty()).fold(self, Self::child);
+        parent.set(key, value);
     }
 
     fn set_default(&mut self, key: &str, value: impl Into<Value>) {

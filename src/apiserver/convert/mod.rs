@@ -1,5 +1,7 @@
 //! Conversion between the versions of a resource, of which one is stored.
 
+mod autoscaler;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -26,12 +28,20 @@ struct OtherVersion {
 }
 
 /// Each of these versions has only one kind.
-const OTHER_VERSIONS: &[OtherVersion] = &[OtherVersion {
-    api_version: NEWER_EVENTS,
-    stored_as: "v1",
-    to_stored: |event| rules::convert_event(event, true),
-    from_stored: |event| rules::convert_event(event, false),
-}];
+const OTHER_VERSIONS: &[OtherVersion] = &[
+    OtherVersion {
+        api_version: "autoscaling/v1",
+        stored_as: "autoscaling/v2",
+        to_stored: autoscaler::to_newer,
+        from_stored: autoscaler::to_older,
+    },
+    OtherVersion {
+        api_version: NEWER_EVENTS,
+        stored_as: "v1",
+        to_stored: |event| rules::convert_event(event, true),
+        from_stored: |event| rules::convert_event(event, false),
+    },
+];
 
 fn other_version(api_version: &str) -> Option<&'static OtherVersion> {
     OTHER_VERSIONS.iter().find(|version| version.api_version == api_version)

@@ -96,14 +96,19 @@ impl Manager<'_> {
     }
 
     /// Takes this manager's entry for `operation` out of `entries`, or makes an empty one.
+    ///
+    /// A manager has one entry for its applies, and one for its updates in each version.
     pub fn take_own_entry(&self, entries: &mut Vec<Value>, operation: &str) -> Value {
         let is_own = |entry: &Value| {
             entry["manager"] == self.name
                 && entry["operation"] == operation
                 && entry["subresource"].text() == self.subresource
+                && (operation == "Apply" || entry["apiVersion"] == self.api_version)
         };
         if let Some(position) = entries.iter().position(is_own) {
-            return entries.remove(position);
+            let mut entry = entries.remove(position);
+            entry.set("apiVersion", self.api_version);
+            return entry;
         }
 
         let mut entry = json!({

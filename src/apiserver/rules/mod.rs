@@ -3,6 +3,7 @@
 //! Rules are the leaves of the write pipeline: it calls them, and they never call it. They change only the object that
 //! they are given. Some may also read other objects through the registry.
 
+mod autoscaler;
 mod core;
 mod default_class;
 mod definition;
@@ -20,6 +21,7 @@ mod service;
 mod storage;
 mod workloads;
 
+pub(super) use autoscaler::{AUTOSCALER, cpu_target};
 pub(super) use core::{CONFIG_MAP, LEASE, NAMESPACE, NODE, PRIORITY_CLASS, SECRET, SERVICE_ACCOUNT};
 pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, is_established};
 pub(super) use devices::{DEVICE_CLASS, DEVICE_TAINT_RULE, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE};
