@@ -25,7 +25,7 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>, target: Target)
     match target.subresource.as_str() {
         "" if request.flag("watch") => watch(request, target),
         "" if target.name.is_empty() => list(request, target),
-        "" | "status" => get(request, &target),
+        "" | "status" | "resize" | "ephemeralcontainers" => get(request, &target),
         "scale" => get_scale(registry, &target),
         _ => Err(Status::wrong_method()),
     }

@@ -155,6 +155,11 @@ impl Target {
 
         // An encoded slash would let a name reach into another namespace's keys.
         let is_malformed = steps.iter().any(|step| step.is_empty() || step.contains('/'));
+        if let ["api", "v1", "namespaces", _, "pods", _, "log" | "exec" | "attach" | "portforward"] = steps.as_slice() {
+            return Err(Status::bad_request(
+                "the embedded cluster's pods run nothing, so they have no logs and no shell",
+            ));
+        }
         if is_malformed || target.is_none() {
             return Err(Status::no_such_path());
         }

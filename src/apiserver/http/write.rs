@@ -13,7 +13,7 @@ use crate::{
         delete::Deleted,
         json::Lenient,
         patch::Patch,
-        protobuf, schema,
+        protobuf, rules, schema,
         status::{self, Faults, Outcome, Status},
         store::Listing,
         write::{Part, Write, Written},
@@ -78,15 +78,19 @@ fn create_or_update(server: &ApiServer, request: &Request<'_>, write: &mut Write
     let part = match write.subresource {
         "status" => Part::Status,
         "finalize" => Part::Finalize,
-        _ => Part::Main,
+        "resize" => Part::Spec(&rules::RESIZE),
+        "ephemeralcontainers" => Part::Spec(&rules::EPHEMERAL_CONTAINERS),
+        "" => Part::Main,
+        _ => return Err(Status::wrong_method()),
     };
 
-    let written = match (request.method(), write.subresource) {
-        (&Method::POST, _) if write.name.is_empty() => create(server, request, write)?,
+    let written = match *request.method() {
+        Method::POST if write.name.is_empty() => create(server, request, write)?,
         _ if write.name.is_empty() => return Err(Status::wrong_method()),
-        (&Method::PUT, "" | "status" | "finalize") => replace(request, write, part)?,
-        (&Method::PATCH, "" | "status") if request.is_apply() => apply(server, request, write, part)?,
-        (&Method::PATCH, "" | "status") => patch(request, write, part)?,
+        Method::PUT => replace(request, write, part)?,
+        _ if matches!(part, Part::Finalize) => return Err(Status::wrong_method()),
+        Method::PATCH if request.is_apply() => apply(server, request, write, part)?,
+        Method::PATCH => patch(request, write, part)?,
         _ => return Err(Status::wrong_method()),
     };
 

@@ -16,6 +16,7 @@ mod metadata;
 mod network;
 mod pod;
 mod pod_admission;
+mod pod_changes;
 mod pod_spec;
 mod service;
 mod storage;
@@ -30,6 +31,7 @@ pub(super) use inert::{ADMISSION_POLICY, API_SERVICE, LIMIT_RANGE, RBAC, RESOURC
 pub(super) use metadata::{name_in_messages, validate_metadata};
 pub(super) use network::{ENDPOINT_SLICE, ENDPOINTS, INGRESS, NETWORK_POLICY};
 pub(super) use pod::{POD, set_condition};
+pub(super) use pod_changes::{EPHEMERAL_CONTAINERS, RESIZE, SpecChange};
 pub(super) use pod_spec::nanos;
 use serde_json::Value;
 pub(super) use service::SERVICE;

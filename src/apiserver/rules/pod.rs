@@ -29,7 +29,7 @@ pub(in crate::apiserver) const POD: Rules = Rules {
         "status.podIP",
         "status.nominatedNodeName",
     ],
-    subresources: &["binding", "eviction"],
+    subresources: &["binding", "ephemeralcontainers", "eviction", "resize"],
     default,
     admit: pod_admission::admit,
     on_create,
@@ -234,8 +234,13 @@ fn validate(pod: &Value, old: Option<&Value>, faults: &mut Faults) {
     validate_pod_spec(spec, Path::Root("spec"), faults);
 
     if let Some(old) = old {
-        validate_spec_update(spec, &old["spec"], faults);
-    } else if spec["schedulingGates"].is_array() && spec["nodeName"].is_string() {
+        return validate_spec_update(spec, &old["spec"], faults);
+    }
+
+    if spec["ephemeralContainers"].is_array() {
+        faults.forbidden("spec.ephemeralContainers", "cannot be set on create");
+    }
+    if spec["schedulingGates"].is_array() && spec["nodeName"].is_string() {
         faults.forbidden("spec.nodeName", "cannot be set until all schedulingGates have been cleared");
     }
 }

@@ -133,9 +133,9 @@ fn validate_containers(spec: &Value, path: Path<'_>, faults: &mut Faults) {
         faults.required(path.field("containers"));
     }
 
-    // Names are unique across both lists.
+    // Names are unique across the lists.
     let mut taken_names = Vec::new();
-    for list in ["containers", "initContainers"] {
+    for list in ["containers", "initContainers", "ephemeralContainers"] {
         let path = path.field(list);
         for (index, container) in spec[list].items().iter().enumerate() {
             validate_name(&container["name"], &mut taken_names, path.index(index), faults);

@@ -66,27 +66,26 @@ impl Write<'_> {
     }
 
     fn prepare_for_update(&self, part: Part, new: &mut Value, old: &Value) -> Outcome<()> {
-        self.keep_other_parts(part, new, old);
-
-        let mut is_new_generation = false;
-        if part == Part::Main {
-            (self.rules.on_update)(new, old, self.registry)?;
-            is_new_generation = self.rules.generation_fields.iter().any(|field| differs(field, new, old));
+        if let Part::Status = part {
+            self.keep_all_but_status(new, old);
+        } else if self.resource.has_status {
+            new.set("status", old["status"].clone());
         }
 
+        match part {
+            Part::Main | Part::Scale => (self.rules.on_update)(new, old, self.registry)?,
+            Part::Spec(change) => (change.confine)(new, old),
+            Part::Status | Part::Finalize | Part::Internal => {}
+        }
+
+        let may_raise_generation = !matches!(part, Part::Status);
+        let mut fields = self.rules.generation_fields.iter();
+        let is_new_generation = may_raise_generation && fields.any(|field| differs(field, new, old));
         keep_system_metadata(new.child("metadata"), &old["metadata"], is_new_generation);
         Ok(())
     }
 
-    /// Takes from the old object whatever an update of `part` may not change.
-    fn keep_other_parts(&self, part: Part, new: &mut Value, old: &Value) {
-        if part != Part::Status {
-            if self.resource.has_status {
-                new.set("status", old["status"].clone());
-            }
-            return;
-        }
-
+    fn keep_all_but_status(&self, new: &mut Value, old: &Value) {
         // A status update may change the metadata of a built-in kind, but not that of a custom resource.
         if self.resource.custom.is_none() {
             new.set("spec", old["spec"].clone());

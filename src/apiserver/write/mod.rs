@@ -26,7 +26,7 @@ use super::{
     json::Lenient,
     kinds,
     registry::{Registry, ResourceType},
-    rules::Rules,
+    rules::{Rules, SpecChange},
     status::{Faults, Outcome, Status},
     store::{Object, key_of},
 };
@@ -44,10 +44,14 @@ pub(super) enum OnUnknownField {
 }
 
 /// Which part of an object an update is about.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Part {
     Main,
     Status,
+    /// The replicas. The Scale that asks for them has been admitted in place of the object.
+    Scale,
+    /// A part of a pod's spec that has a subresource of its own.
+    Spec(&'static SpecChange),
     /// A namespace's `spec.finalizers`.
     Finalize,
     /// The server's own change, which is stored without admission, defaults or validation.
@@ -183,7 +187,7 @@ impl<'a> Write<'a> {
 
     /// Carries out a PUT of a decoded object, which creates it if it is missing and its kind allows that.
     pub fn replace(&mut self, part: Part, mut object: Value) -> Outcome<Written> {
-        let may_create = self.rules.is_created_by_put && part == Part::Main;
+        let may_create = self.rules.is_created_by_put && matches!(part, Part::Main);
         if may_create && self.current().is_err() {
             object.child("metadata").remove("resourceVersion");
             return Ok(Written { json: self.create(object)?, is_new: true });

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Operation, Write};
+use super::{Operation, Part, Write};
 use crate::apiserver::{
     json::Lenient,
     rules,
@@ -16,7 +16,10 @@ impl Write<'_> {
 
         let mut faults = Faults::default();
         rules::validate_metadata(self.rules, &object["metadata"], old_metadata, &mut faults);
-        (self.rules.validate)(object, old, &mut faults);
+        match operation {
+            Operation::Update { part: Part::Spec(change), old, .. } => (change.validate)(object, old, &mut faults),
+            _ => (self.rules.validate)(object, old, &mut faults),
+        }
         if let Some(custom) = &self.resource.custom {
             custom.validate(object, old, self.resource.scale.as_ref(), &mut faults);
         }
