@@ -10,19 +10,24 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    convert,
     json::Lenient,
     patch::Patch,
     registry::ScalePaths,
+    rules,
     schema::{self, Schema},
     selector::Labels,
     status::{Faults, Outcome, Status},
     write::{Part, Write},
 };
 
+/// What a patch finds in the Scale of a custom resource without replicas. It must put a count in its place.
+const NO_REPLICAS: i32 = i32::MIN;
+
 impl<'a> Write<'a> {
     pub fn read_scale(&self) -> Outcome<Value> {
         let paths = self.scale_paths()?;
-        let object = self.current()?.value();
+        let object = convert::served(self.resource, &self.current()?.json)?;
 
         if object.at(&paths.wanted).is_null() {
             return Err(Status::internal(format!("the spec replicas field {:?} does not exist", paths.wanted)));
@@ -36,40 +41,62 @@ impl<'a> Write<'a> {
     }
 
     pub fn patch_scale(&mut self, patch: &Patch) -> Outcome<Value> {
+        let paths = self.scale_paths()?;
         let schema = scale_schema();
-        self.update_scale(|write, current| {
-            let patched = patch.apply(&schema, current)?;
-            write.decode_scale(patched)
+
+        self.update_scale(|write, object| {
+            let mut scale = scale_of(paths, object);
+            if object.at(&paths.wanted).is_null() {
+                scale.set_at("spec.replicas", NO_REPLICAS);
+            }
+
+            let scale = write.decode_scale(patch.apply(&schema, scale)?)?;
+            if scale["spec"]["replicas"] == NO_REPLICAS {
+                return Err(Status::bad_request(format!("the spec replicas field {:?} cannot be empty", paths.wanted)));
+            }
+            Ok(scale)
         })
     }
 
     /// Applies a Scale as an object that has nothing but its replicas, so that the manager comes to own that field.
-    pub fn apply_scale(&mut self, scale: Value, force: bool) -> Outcome<Value> {
+    pub fn apply_scale(&mut self, mut given: Value, force: bool) -> Outcome<Value> {
         let paths = self.scale_paths()?;
-        let scale = self.decode_scale(scale)?;
+        self.is_apply = true;
 
-        let mut config = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind});
-        copy_replicas(paths, &scale, &mut config);
+        // Decoding drops a 0, so only the body tells it from no replicas at all.
+        let mut config = json!({});
+        if let Some(replicas) = given["spec"].get("replicas") {
+            config.set_at(&paths.wanted, replicas.clone());
+        }
+        if given.is_object() {
+            given.child("metadata").set_default("name", self.name);
+        }
+        let given = self.decode_scale(given)?;
 
-        let written = self.apply(Part::Main, config, force)?;
-        Ok(scale_of_stored(paths, &written.json))
+        self.update_scale(|write, object| {
+            *object = write.field_manager().apply(object, &config, force, Ok)?;
+
+            let mut scale = scale_of(paths, object);
+            scale.set("metadata", given["metadata"].clone());
+            Ok(scale)
+        })
     }
 
-    /// Gives the object the replicas of the Scale that `make` makes of its current one.
-    fn update_scale(&mut self, mut make: impl FnMut(&mut Self, Value) -> Outcome<Value>) -> Outcome<Value> {
+    /// Gives the object the replicas of the Scale that `make` makes. `make` may change the object's field owners.
+    fn update_scale(&mut self, mut make: impl FnMut(&mut Self, &mut Value) -> Outcome<Value>) -> Outcome<Value> {
         let paths = self.scale_paths()?;
 
-        let stored = self.update(Part::Main, |write, old| {
-            let scale = make(write, scale_of(paths, old))?;
+        let stored = self.update(Part::Scale, |write, old| {
+            let mut new = old.clone();
+            let scale = make(write, &mut new)?;
             write.check_uid(&scale["metadata"]["uid"], old)?;
             write.validate_scale(&scale)?;
 
-            let mut new = old.clone();
-            copy_replicas(paths, &scale, &mut new);
+            new.set_at(&paths.wanted, scale["spec"]["replicas"].as_i64().unwrap_or(0));
             new.child("metadata").set("resourceVersion", scale["metadata"]["resourceVersion"].clone());
             Ok(new)
         })?;
-        Ok(scale_of_stored(paths, &stored))
+        Ok(scale_of(paths, &convert::served(self.resource, &stored)?))
     }
 
     fn scale_paths(&self) -> Outcome<&'a ScalePaths> {
@@ -85,6 +112,7 @@ impl<'a> Write<'a> {
         // A custom resource's own validation finds a negative count, and names it by the resource's own path.
         if self.resource.custom.is_none() {
             faults.non_negative("spec.replicas", &scale["spec"]["replicas"]);
+            rules::validate_metadata(&rules::PLAIN, &scale["metadata"], None, &mut faults);
         }
         faults.verdict("autoscaling", "Scale", self.name)
     }
@@ -92,21 +120,6 @@ impl<'a> Write<'a> {
 
 fn scale_schema() -> Arc<Schema> {
     schema::builtin("autoscaling.v1.Scale")
-}
-
-/// Sets an object's wanted replicas to those of a Scale.
-fn copy_replicas(paths: &ScalePaths, scale: &Value, object: &mut Value) {
-    let (parents, field) = paths.wanted.rsplit_once('.').unwrap_or_default();
-
-    let mut parent = object;
-    for step in parents.split('.').filter(|step| !step.is_empty()) {
-        parent = parent.child(step);
-    }
-    parent.set(field, scale["spec"]["replicas"].as_i64().unwrap_or(0));
-}
-
-fn scale_of_stored(paths: &ScalePaths, stored: &[u8]) -> Value {
-    scale_of(paths, &serde_json::from_slice(stored).unwrap_or_default())
 }
 
 fn scale_of(paths: &ScalePaths, object: &Value) -> Value {

@@ -56,7 +56,7 @@ impl<'a> Write<'a> {
         Ok(())
     }
 
-    fn field_manager(&self) -> Manager<'a> {
+    pub fn field_manager(&self) -> Manager<'a> {
         Manager {
             name: self.manager,
             subresource: self.subresource,
