@@ -11,7 +11,7 @@
 //! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
-//! | `patch`, `ownership`, `selector`, `protobuf` | Patches; managed fields; selectors; protobuf bodies |
+//! | `patch`, `ownership`, `selector`, `protobuf`, `cel` | Patches; managed fields; selectors; protobuf bodies; CEL |
 //! | `status`, `notices`, `registry` | Refusals; warnings for the report; the served types |
 //! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
 //!
@@ -20,6 +20,7 @@
 
 mod binder;
 mod binding;
+mod cel;
 mod convert;
 mod crd_controller;
 mod custom;

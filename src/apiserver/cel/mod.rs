@@ -1,0 +1,111 @@
+//! CEL, the language of a definition's validation rules and of a webhook's match conditions.
+//!
+//! The crates `cel` and `kube-cel` parse and evaluate it. `rewrite` and `functions` close the gaps between them and
+//! Kubernetes' dialect. This module only computes, and its one lock guards the cache of compiled expressions.
+
+mod functions;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+mod types;
+mod values;
+
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, LazyLock},
+};
+
+pub(super) use kube_cel::cel::Value;
+use kube_cel::cel::{Context, ExecutionError, IdedExpr, parser::Parser};
+use parking_lot::Mutex;
+pub(super) use values::{optional, typed, untyped};
+
+const MAX_EXPRESSION_BYTES: usize = 16 << 10;
+const MAX_CACHED: usize = 10_000;
+
+/// Why an expression cannot be run.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Unfit {
+    /// kube-apiserver refuses it too.
+    Invalid(String),
+    /// It may be right, but needs something that this server lacks.
+    Unsupported(String),
+}
+
+#[derive(Debug)]
+pub(super) struct Program(IdedExpr);
+
+type Compiled = Result<Arc<Program>, Unfit>;
+
+pub(super) fn compile(text: &str) -> Compiled {
+    static CACHE: LazyLock<Mutex<HashMap<String, Compiled>>> = LazyLock::new(Mutex::default);
+
+    if text.len() > MAX_EXPRESSION_BYTES {
+        return Err(Unfit::Unsupported(format!("it is longer than {MAX_EXPRESSION_BYTES} bytes")));
+    }
+    if let Some(known) = CACHE.lock().get(text) {
+        return known.clone();
+    }
+
+    let compiled = parse(text).map(Arc::new);
+    let mut cache = CACHE.lock();
+    if cache.len() >= MAX_CACHED {
+        cache.clear();
+    }
+    cache.insert(text.to_owned(), compiled.clone());
+    compiled
+}
+
+fn parse(text: &str) -> Result<Program, Unfit> {
+    // The parser panics on some syntax errors.
+    let parsed = catch_unwind(|| Parser::new().enable_optional_syntax(true).parse(text));
+    let mut expression = match parsed {
+        Ok(Ok(expression)) => expression,
+        Ok(Err(errors)) => return Err(Unfit::Invalid(errors.to_string())),
+        Err(_) => return Err(Unfit::Invalid("syntax error".into())),
+    };
+
+    rewrite::rewrite(&mut expression)?;
+    Ok(Program(expression))
+}
+
+impl Program {
+    pub fn uses(&self, variable: &str) -> bool {
+        rewrite::mentions(&self.0, variable)
+    }
+}
+
+/// The variables that expressions see.
+pub(super) struct Scope(Context<'static>);
+
+impl Scope {
+    pub fn new() -> Self {
+        Self(functions::LIBRARY.new_inner_scope())
+    }
+
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.0.add_variable_from_value(name, value);
+    }
+
+    /// An error is in the words of Kubernetes' own evaluator, where clients may look for those.
+    pub fn evaluate(&self, program: &Program) -> Result<Value, String> {
+        functions::start_clock();
+
+        // The evaluator panics on some arguments, such as a time that is out of range.
+        match catch_unwind(AssertUnwindSafe(|| self.0.resolve(&program.0))) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(ExecutionError::NoSuchKey(key))) => Err(format!("no such key: {key}")),
+            Ok(Err(ExecutionError::NoSuchOverload)) => Err("no such overload".into()),
+            Ok(Err(error)) => Err(crate::input::excerpt(&error.to_string(), 200).to_string()),
+            Err(_) => Err("the expression cannot be evaluated".into()),
+        }
+    }
+
+    pub fn test(&self, condition: &Program) -> Result<bool, String> {
+        match self.evaluate(condition)? {
+            Value::Bool(holds) => Ok(holds),
+            _ => Err("the expression must evaluate to a bool".into()),
+        }
+    }
+}
