@@ -54,6 +54,8 @@ pub(super) struct Custom {
     pub columns: Value,
     /// The OpenAPI schema, for validation.
     pub source: Value,
+    /// Whether that schema has CEL rules.
+    pub has_rules: bool,
     /// The schema's patterns, compiled on first use. One that does not compile is `None`.
     pub patterns: Mutex<HashMap<String, Option<regex::Regex>>>,
 }

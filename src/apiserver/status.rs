@@ -130,22 +130,53 @@ struct Fault {
     message: String,
 }
 
+impl Fault {
+    fn line(&self) -> String {
+        format!("{}: {}", self.field, self.message)
+    }
+}
+
 /// What validation finds wrong with an object.
 #[derive(Default)]
-pub(super) struct Faults(Vec<Fault>);
+pub(super) struct Faults {
+    found: Vec<Fault>,
+    /// Faults that do not refuse the object.
+    pub warnings: Vec<String>,
+}
 
 impl Faults {
     /// Further faults are dropped, so that a large object cannot make a huge answer.
     const MOST: usize = 100;
 
     fn add(&mut self, reason: &'static str, field: impl Display, message: String) {
-        if self.0.len() < Self::MOST {
-            self.0.push(Fault { reason, field: field.to_string(), message });
+        if self.found.len() < Self::MOST {
+            self.found.push(Fault { reason, field: field.to_string(), message });
         }
     }
 
     pub fn required(&mut self, field: impl Display) {
         self.add("FieldValueRequired", field, "Required value".into());
+    }
+
+    pub fn required_because(&mut self, field: impl Display, why: impl Display) {
+        self.add("FieldValueRequired", field, format!("Required value: {why}"));
+    }
+
+    /// `found` is the name of the value's type, or the value itself if only its format is wrong.
+    pub fn wrong_type(&mut self, field: impl Display, wanted: &str, found: &str) {
+        let found = json!(crate::input::excerpt(found, 200));
+        let message = format!("Invalid value: {found}: {field} in body must be of type {wanted}: {found}");
+        self.add("FieldValueTypeInvalid", field, message);
+    }
+
+    pub fn too_long(&mut self, field: impl Display, most: &Value) {
+        let unit = if most == 1 { "byte" } else { "bytes" };
+        self.add("FieldValueTooLong", field, format!("Too long: may not be more than {most} {unit}"));
+    }
+
+    pub fn too_many(&mut self, field: impl Display, count: usize, most: &Value) {
+        let unit = if most == 1 { "item" } else { "items" };
+        self.add("FieldValueTooMany", field, format!("Too many: {count}: must have at most {most} {unit}"));
     }
 
     pub fn invalid(&mut self, field: impl Display, value: impl Into<Value>, why: impl Display) {
@@ -183,9 +214,25 @@ impl Faults {
         }
     }
 
+    /// Turns the faults that `find` adds into warnings.
+    pub fn tolerate(&mut self, find: impl FnOnce(&mut Self)) {
+        let mut tolerated = Self::default();
+        find(&mut tolerated);
+
+        if self.warnings.len() < Self::MOST {
+            self.warnings.extend(tolerated.found.iter().map(Fault::line));
+        }
+    }
+
+    /// Whether a value is missing, mistyped or out of bounds, so that CEL rules cannot be run on the object.
+    pub fn has_broken_shape(&self) -> bool {
+        let harmless = ["FieldValueInvalid", "FieldValueForbidden", "FieldValueDuplicate", "FieldValueNotFound"];
+        self.found.iter().any(|fault| !harmless.contains(&fault.reason))
+    }
+
     /// Refuses the object with 422 and every fault, if there is one.
     pub fn verdict(self, group: &str, kind: &str, name: &str) -> Outcome<()> {
-        let lines: Vec<String> = self.0.iter().map(|fault| format!("{}: {}", fault.field, fault.message)).collect();
+        let lines: Vec<String> = self.found.iter().map(Fault::line).collect();
         let listed = match lines.as_slice() {
             [] => return Ok(()),
             [only] => only.clone(),
@@ -195,7 +242,7 @@ impl Faults {
         let dot = if group.is_empty() { "" } else { "." };
         let message = format!("{kind}{dot}{group} {name:?} is invalid: {listed}");
         let mut status = Status::new(422, "Invalid", message).with_details(details(group, kind, name));
-        for fault in &self.0 {
+        for fault in &self.found {
             status = status.with_cause(fault.reason, &fault.field, &fault.message);
         }
         Err(status)

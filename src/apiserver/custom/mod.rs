@@ -3,8 +3,11 @@
 //! This module only computes. It changes neither the registry nor the store, and its one lock guards a type's cache of
 //! compiled patterns.
 
+mod correlate;
 mod prune;
+mod rules;
 mod validate;
+mod vet;
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
@@ -12,6 +15,7 @@ use kube::core::Version;
 use parking_lot::Mutex;
 pub(super) use prune::decode;
 use serde_json::{Value, json};
+pub(super) use vet::{skipped_checks, vet_rules};
 
 use super::{
     json::Lenient,
@@ -80,6 +84,7 @@ fn resource_type(
         versions,
         columns: version["additionalPrinterColumns"].clone(),
         source: source.clone(),
+        has_rules: rules::has_rules(source),
         patterns: Mutex::default(),
     };
 

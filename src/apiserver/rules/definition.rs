@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{PLAIN, Rules};
 use crate::{
     apiserver::{
+        custom,
         json::{Lenient, Path, push, timestamp},
         registry::{Registry, ResourceType},
         status::{Faults, Outcome},
@@ -35,12 +36,18 @@ pub(in crate::apiserver) const DEFINITION: Rules = Rules {
 };
 
 fn limitations(definition: &Value) -> Vec<String> {
-    let has_webhook = definition["spec"]["conversion"]["strategy"] == "Webhook";
-    let has_cel_rules = definition["spec"].to_string().contains("\"x-kubernetes-validations\"");
-    if !has_webhook && !has_cel_rules {
-        return Vec::new();
+    let name = definition["metadata"]["name"].text();
+    let spec = &definition["spec"];
+
+    let mut skipped = Vec::new();
+    if spec["conversion"]["strategy"] == "Webhook" {
+        skipped.push("the conversion webhook".to_owned());
     }
-    vec!["the embedded cluster runs neither CEL rules nor conversion webhooks".to_owned()]
+    for version in spec["versions"].items() {
+        skipped.extend(custom::skipped_checks(&version["schema"]["openAPIV3Schema"]));
+    }
+
+    skipped.iter().map(|what| format!("for {name}, the embedded cluster skips {what}")).collect()
 }
 
 pub(in crate::apiserver) fn is_established(definition: &Value) -> bool {
@@ -155,8 +162,9 @@ fn validate_versions(versions: &[Value], faults: &mut Faults) {
         }
 
         if let Some(schema) = version["schema"].get("openAPIV3Schema") {
-            let path = path_in_messages(versions, index, "schema", "validation");
-            validate_structure(schema, Path::Root(&format!("{path}.openAPIV3Schema")), faults);
+            let path = path_in_messages(versions, index, "schema", "validation") + ".openAPIV3Schema";
+            validate_structure(schema, Path::Root(&path), faults);
+            custom::vet_rules(schema, Path::Root(&path), faults);
         } else {
             faults.required(format_args!("spec.versions[{index}].schema.openAPIV3Schema"));
         }

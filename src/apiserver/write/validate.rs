@@ -10,7 +10,7 @@ use crate::apiserver::{
 };
 
 impl Write<'_> {
-    pub(super) fn validate(&self, operation: Operation<'_>, object: &Value) -> Outcome<()> {
+    pub(super) fn validate(&mut self, operation: Operation<'_>, object: &Value) -> Outcome<()> {
         let old = operation.old();
         let old_metadata = old.map(|old| &old["metadata"]);
 
@@ -24,6 +24,7 @@ impl Write<'_> {
             custom.validate(object, old, self.resource.scale.as_ref(), &mut faults);
         }
 
+        self.warnings.append(&mut faults.warnings);
         faults.verdict(&self.resource.group, &self.resource.kind, object["metadata"]["name"].text())
     }
 

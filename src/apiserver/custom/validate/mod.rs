@@ -1,4 +1,4 @@
-//! Validation of a custom resource against its OpenAPI schema. CEL rules are not run.
+//! Validation of a custom resource against its OpenAPI schema.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,6 +7,10 @@ use parking_lot::Mutex;
 use regex::Regex;
 use serde_json::Value;
 
+use super::{
+    correlate::{field_schema, item_identity, old_items},
+    rules,
+};
 use crate::apiserver::{
     json::{Lenient, Path},
     registry::{Custom, ScalePaths},
@@ -22,6 +26,14 @@ impl Custom {
         if let Some(scale) = scale {
             check_replicas(object, &scale.wanted, faults);
             check_replicas(object, &scale.actual, faults);
+        }
+
+        if self.has_rules && faults.has_broken_shape() {
+            let why = "some validation rules were not checked because the object was invalid; \
+                correct the existing errors to complete validation";
+            faults.invalid("<nil>", Value::Null, why);
+        } else if self.has_rules {
+            rules::check_object(&self.source, object, old, faults);
         }
     }
 }
@@ -50,7 +62,7 @@ impl Validator<'_> {
             return;
         }
         if let Some(wanted) = wrong_type(schema, value) {
-            faults.invalid(path, value.clone(), format!("{path} in body must be of type {wanted}"));
+            faults.wrong_type(path, wanted, type_name(value));
             return;
         }
 
@@ -60,12 +72,12 @@ impl Validator<'_> {
             faults.unsupported(path, value, choices);
         }
         for keyword in self.broken_keywords(schema, value) {
-            faults.invalid(path, value.clone(), format!("{path} in body must satisfy {keyword}: {}", schema[keyword]));
+            report(keyword, schema, value, path, faults);
         }
 
         match value {
             Value::Object(_) => self.check_fields(schema, value, old, path, faults),
-            Value::Array(items) => self.check_items(schema, items, path, faults),
+            Value::Array(items) => self.check_items(schema, items, old, path, faults),
             _ => {}
         }
         for part in schema["allOf"].items() {
@@ -81,16 +93,18 @@ impl Validator<'_> {
         }
 
         for (key, entry) in map.entries() {
-            let Some(field) = schema["properties"].get(key).or(schema.get("additionalProperties")) else { continue };
+            let Some(field) = field_schema(schema, key) else { continue };
             let old_entry = old.and_then(|old| old.get(key));
             self.check(field, entry, old_entry, path.field(key), faults);
         }
     }
 
-    fn check_items(&self, schema: &Value, items: &[Value], path: Path<'_>, faults: &mut Faults) {
+    fn check_items(&self, schema: &Value, items: &[Value], old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
+        let old_items = old_items(schema, items, old);
+
         let mut seen = HashSet::new();
         for (index, item) in items.iter().enumerate() {
-            self.check(&schema["items"], item, None, path.index(index), faults);
+            self.check(&schema["items"], item, old_items[index], path.index(index), faults);
 
             let Some(identity) = item_identity(schema, item) else { continue };
             let is_new = seen.insert(identity);
@@ -203,22 +217,49 @@ fn is_multiple(schema: &Value, value: &Value) -> bool {
     !has_remainder
 }
 
-/// What no two items of the list may share, or `None` if the list allows duplicates.
-fn item_identity(list_schema: &Value, item: &Value) -> Option<String> {
-    match list_schema["x-kubernetes-list-type"].text() {
-        "set" => Some(item.to_string()),
-        "map" => {
-            let keys = list_schema["x-kubernetes-list-map-keys"].items();
-            Some(keys.iter().map(|key| format!("{},", item[key.text()])).collect())
-        }
-        _ => None,
+/// Says in kube-apiserver's words that `value` breaks a keyword, since operators' tests look for those words.
+fn report(keyword: &str, schema: &Value, value: &Value, path: Path<'_>, faults: &mut Faults) {
+    let limit = &schema[keyword];
+    let count = value.items().len() + value.entries().count();
+    let or_equal = |exclusive: &str| if schema[exclusive] == true { "" } else { " or equal to" };
+
+    let demand = match keyword {
+        "maxLength" => return faults.too_long(path, limit),
+        "maxItems" | "maxProperties" => return faults.too_many(path, count, limit),
+        "format" if value.is_string() => return faults.wrong_type(path, limit.text(), value.text()),
+        "format" => format!("must be of type integer with format {}", limit.text()),
+        "minimum" => format!("should be greater than{} {limit}", or_equal("exclusiveMinimum")),
+        "maximum" => format!("should be less than{} {limit}", or_equal("exclusiveMaximum")),
+        "minLength" => format!("should be at least {limit} chars long"),
+        "minItems" => format!("should have at least {limit} items"),
+        "minProperties" => format!("should have at least {limit} properties"),
+        "multipleOf" => format!("should be a multiple of {limit}"),
+        "pattern" => format!("should match '{}'", limit.text()),
+        "anyOf" => "must validate at least one schema (anyOf)".into(),
+        "oneOf" => "must validate one and only one schema (oneOf)".into(),
+        _ => "must not validate the schema (not)".into(),
+    };
+
+    let shown = if matches!(keyword, "minItems" | "minProperties") { count.into() } else { value.clone() };
+    faults.invalid(path, shown, format!("{path} in body {demand}"));
+}
+
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
     }
 }
 
 /// The type that the schema wants, if `value` is of another.
 fn wrong_type<'a>(schema: &'a Value, value: &Value) -> Option<&'a str> {
     let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
-    let wanted = if schema["x-kubernetes-int-or-string"] == true { "integer or string" } else { schema["type"].text() };
+    let wanted = if schema["x-kubernetes-int-or-string"] == true { "integer,string" } else { schema["type"].text() };
 
     let fits = match wanted {
         "object" => value.is_object(),
@@ -227,7 +268,7 @@ fn wrong_type<'a>(schema: &'a Value, value: &Value) -> Option<&'a str> {
         "integer" => is_whole,
         "number" => value.is_number(),
         "boolean" => value.is_boolean(),
-        "integer or string" => is_whole || value.is_string(),
+        "integer,string" => is_whole || value.is_string(),
         _ => true,
     };
     (!fits).then_some(wanted)
@@ -245,152 +286,13 @@ fn has_format(format: &str, value: &Value) -> bool {
         "ipv4" => text.parse::<std::net::Ipv4Addr>().is_ok(),
         "ipv6" => text.parse::<std::net::Ipv6Addr>().is_ok(),
         "cidr" => text.parse::<ipnet::IpNet>().is_ok(),
+        "uuid" => text.parse::<uuid::Uuid>().is_ok(),
         "byte" => BASE64_STANDARD.decode(text).is_ok(),
         _ => true,
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    /// Each fault that `find` adds, as `field: message`.
-    fn listed(find: impl FnOnce(&mut Faults)) -> Vec<String> {
-        let mut faults = Faults::default();
-        find(&mut faults);
-
-        let Err(status) = faults.verdict("", "", "") else { return Vec::new() };
-        let line = |cause: &Value| format!("{}: {}", cause["field"].text(), cause["message"].text());
-        status.to_json()["details"]["causes"].items().iter().map(line).collect()
-    }
-
-    fn faults_of(schema: &Value, value: &Value, old: Option<&Value>) -> Vec<String> {
-        let validator = Validator { patterns: &Mutex::default() };
-        listed(|faults| validator.check(schema, value, old, Path::Root("spec"), faults))
-    }
-
-    #[test]
-    fn each_keyword_accepts_and_refuses() {
-        let cases = json!([
-            {"schema": {"type": "integer"}, "good": 2.0, "bad": 2.5},
-            {"schema": {"type": "string"}, "good": "", "bad": null},
-            {"schema": {"type": "string", "nullable": true}, "good": null, "bad": 1},
-            {"schema": {"x-kubernetes-int-or-string": true}, "good": "5%", "bad": true},
-            {"schema": {"enum": ["a"]}, "good": "a", "bad": "b"},
-            {"schema": {"minimum": 1}, "good": 1, "bad": 0},
-            {"schema": {"minimum": 1, "exclusiveMinimum": true}, "good": 2, "bad": 1},
-            {"schema": {"maximum": 1}, "good": 1, "bad": 2},
-            {"schema": {"maximum": 1, "exclusiveMaximum": true}, "good": 0, "bad": 1},
-            {"schema": {"maxLength": 1}, "good": "é", "bad": "ab"},
-            {"schema": {"minItems": 1}, "good": [1], "bad": []},
-            {"schema": {"maxProperties": 0}, "good": {}, "bad": {"a": 1}},
-            {"schema": {"multipleOf": 0.1}, "good": 0.3, "bad": 0.35},
-            {"schema": {"pattern": "^a+$"}, "good": "aa", "bad": "ab"},
-            {"schema": {"format": "ipv4"}, "good": "10.0.0.1", "bad": "10.0.0"},
-            {"schema": {"format": "int32"}, "good": 1, "bad": 1u64 << 31},
-            {"schema": {"required": ["a"]}, "good": {"a": 1}, "bad": {}},
-            {"schema": {"additionalProperties": {"type": "string"}}, "good": {"a": ""}, "bad": {"a": 1}},
-            {"schema": {"allOf": [{"minimum": 1}, {"maximum": 2}]}, "good": 2, "bad": 3},
-            {"schema": {"anyOf": [{"maximum": 1}, {"minimum": 3}]}, "good": 3, "bad": 2},
-            {"schema": {"oneOf": [{"minimum": 1}, {"minimum": 3}]}, "good": 2, "bad": 3},
-            {"schema": {"not": {"minimum": 1}}, "good": 0, "bad": 1},
-            {"schema": {"x-kubernetes-list-type": "set"}, "good": [1, 2], "bad": [1, 1]},
-            {
-                "schema": {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["k"]},
-                "good": [{"k": 1}, {"k": 2}], "bad": [{"k": 1, "v": 1}, {"k": 1, "v": 2}],
-            },
-        ]);
-
-        for case in cases.items() {
-            assert_eq!(faults_of(&case["schema"], &case["good"], None).len(), 0, "the good value of {case}");
-            assert_eq!(faults_of(&case["schema"], &case["bad"], None).len(), 1, "the bad value of {case}");
-        }
-    }
-
-    #[test]
-    fn a_fault_names_the_path_and_the_keyword() {
-        let schema = json!({"properties": {"sizes": {"items": {"maximum": 3}}}});
-        let faults = faults_of(&schema, &json!({"sizes": [3, 4]}), None);
-        assert_eq!(faults, ["spec.sizes[1]: Invalid value: 4: spec.sizes[1] in body must satisfy maximum: 3"]);
-    }
-
-    #[test]
-    fn an_update_is_judged_only_on_what_it_changes() {
-        let schema = json!({"additionalProperties": {"maximum": 3}});
-        let faults = faults_of(&schema, &json!({"kept": 9, "changed": 9}), Some(&json!({"kept": 9, "changed": 1})));
-        assert_eq!(faults, ["spec.changed: Invalid value: 9: spec.changed in body must satisfy maximum: 3"]);
-    }
-
-    #[test]
-    fn replicas_are_absent_or_a_32_bit_count() {
-        let cases = [(json!(null), 0), (json!(0), 0), (json!(-1), 1), (json!("1"), 1), (json!(1u64 << 31), 1)];
-        for (replicas, expected) in cases {
-            let faults = listed(|faults| check_replicas(&json!({"replicas": replicas}), ".replicas", faults));
-            assert_eq!(faults.len(), expected, "{replicas}");
-        }
-    }
-}
-
+mod properties;
 #[cfg(test)]
-mod properties {
-    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-    use serde_json::json;
-
-    use super::*;
-
-    fn value() -> impl Strategy<Value = Value> {
-        let scalar = select(vec![json!(true), json!(0), json!(2), json!(-1.5), json!(1e308), json!(""), json!("éa")]);
-        scalar.prop_recursive(2, 8, 3, |inner| {
-            prop_oneof![
-                prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-                prop::collection::vec(("[ab]", inner), 0..3).prop_map(Value::from_iter),
-            ]
-        })
-    }
-
-    fn schema() -> impl Strategy<Value = Value> {
-        let keywords = json!([
-            {"type": "integer"}, {"type": "string"}, {"type": "object"}, {"minimum": 1}, {"maxLength": 1},
-            {"minItems": 1}, {"multipleOf": 0}, {"pattern": "^a"}, {"pattern": "("}, {"enum": [0, ""]},
-            {"required": ["a"]}, {"format": "date"}, {"x-kubernetes-list-type": "set"},
-            {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["a"]},
-        ]);
-        select(keywords.items().to_vec()).prop_recursive(3, 8, 2, |inner| {
-            (0..4, inner.clone(), inner).prop_map(|(form, first, second)| match form {
-                0 => json!({"properties": {"a": first}, "additionalProperties": second}),
-                1 => json!({"items": first}),
-                2 => json!({"allOf": [first], "not": second}),
-                _ => json!({"oneOf": [first, second]}),
-            })
-        })
-    }
-
-    fn passes(schema: &Value, value: &Value) -> bool {
-        Validator { patterns: &Mutex::default() }.passes(schema, value)
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
-
-        #[test]
-        fn schemas_combine_as_in_logic(first in schema(), second in schema(), value in value()) {
-            let meets_first = passes(&first, &value);
-            let meets_second = passes(&second, &value);
-
-            prop_assert_eq!(passes(&json!({"not": first}), &value), !meets_first);
-            prop_assert_eq!(passes(&json!({"allOf": [first, second]}), &value), meets_first && meets_second);
-            prop_assert_eq!(passes(&json!({"anyOf": [first, second]}), &value), meets_first || meets_second);
-            prop_assert_eq!(passes(&json!({"oneOf": [first, second]}), &value), meets_first != meets_second);
-        }
-
-        #[test]
-        fn a_list_passes_if_each_item_does(schema in schema(), items in prop::collection::vec(value(), 0..4)) {
-            let expected = items.iter().all(|item| passes(&schema, item));
-            prop_assert_eq!(passes(&json!({"items": schema}), &items.into()), expected);
-        }
-    }
-}
+mod tests;
