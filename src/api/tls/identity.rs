@@ -9,8 +9,10 @@ use rustls::{
     sign::{CertifiedKey, SingleCertAndKey},
 };
 
-use super::certificate::Certificate;
-use crate::error::{Error, Result};
+use crate::{
+    credentials::Certificate,
+    error::{Error, Result},
+};
 
 const SUPPORTED_KEYS: &str = "kwok-sim can use ECDSA P-256 and P-384, Ed25519, and RSA of 2048, 3072 or 4096 bits";
 

@@ -4,8 +4,6 @@
 //! accepts those that clusters use, and names the cause where it cannot. It does no I/O but for the system's roots.
 
 mod alert;
-mod authorities;
-mod certificate;
 mod identity;
 mod refusal;
 
@@ -14,9 +12,13 @@ use std::sync::Arc;
 use kube::client::ConfigExt;
 use rustls::{ClientConfig, client::Resumption};
 
-use self::authorities::Authorities;
 pub(super) use self::{alert::LastAlert, identity::Identity, refusal::explain_refusal};
-use crate::error::{Error, Result};
+use crate::{
+    credentials::Authorities,
+    error::{Error, Result},
+};
+
+const BUNDLE: &str = "the kubeconfig's certificate-authority";
 
 /// The settings that verify the cluster's server, and show no certificate.
 pub(super) fn verifying(cluster: &kube::Config) -> Result<ClientConfig> {
@@ -30,7 +32,10 @@ pub(super) fn verifying(cluster: &kube::Config) -> Result<ClientConfig> {
     // kube's verifier stays for the system's roots, and for a pod's file of authorities, which it reads again.
     let is_fixed = !cluster.accept_invalid_certs && cluster.root_cert_file.is_none();
     let authorities = match &mut cluster.root_cert {
-        Some(certificates) if is_fixed => Some(Authorities::new(std::mem::take(certificates), &crypto)?),
+        Some(certificates) if is_fixed => {
+            let readable = Authorities::new(BUNDLE, std::mem::take(certificates), &crypto);
+            Some(readable.ok_or_else(|| Error::input(format!("{BUNDLE} holds no certificate that can be read")))?)
+        }
         _ => None,
     };
 

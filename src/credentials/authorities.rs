@@ -1,4 +1,4 @@
-//! Verifies a server against the kubeconfig's `certificate-authority`, by Go's rules.
+//! Verifies a server against a kubeconfig's `certificate-authority` or a webhook's `caBundle`, by Go's rules.
 //!
 //! A server's certificate is trusted if an authority issued it, or if it is itself among the authorities. Either way,
 //! it must be in date, be for the server's name and allow a server, and the server must prove that it has the key.
@@ -16,10 +16,11 @@ use rustls::{
 use tracing::warn;
 
 use super::certificate::Certificate;
-use crate::error::{Error, Result};
 
 #[derive(Debug)]
-pub(super) struct Authorities {
+pub(crate) struct Authorities {
+    /// What messages call the bundle.
+    name: &'static str,
     all: Vec<Authority>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -34,8 +35,8 @@ struct Authority {
 }
 
 impl Authorities {
-    /// Passes over a certificate that cannot be read, as Go does, and fails if none is left.
-    pub fn new(certificates: Vec<Vec<u8>>, crypto: &CryptoProvider) -> Result<Self> {
+    /// Passes over a certificate that cannot be read, as Go does, and gives `None` if none is left.
+    pub fn new(name: &'static str, certificates: Vec<Vec<u8>>, crypto: &CryptoProvider) -> Option<Self> {
         let mut all = Vec::new();
         for bytes in certificates.into_iter().map(CertificateDer::from) {
             let mut store = RootCertStore::empty();
@@ -46,9 +47,9 @@ impl Authorities {
         }
 
         if all.is_empty() {
-            return Err(Error::input("the kubeconfig's certificate-authority holds no certificate that can be read"));
+            return None;
         }
-        Ok(Self { all, algorithms: crypto.signature_verification_algorithms })
+        Some(Self { name, all, algorithms: crypto.signature_verification_algorithms })
     }
 
     /// The authority that is, byte for byte, this certificate.
@@ -68,7 +69,7 @@ impl Authorities {
         let mut refusal = unknown_issuer.clone();
         for Authority { store, details, .. } in &self.all {
             let chain = verify_server_cert_signed_by_trust_anchor(certificate, store, intermediates, now, algorithms);
-            match chain.and_then(|()| check_issuer(details.as_ref(), now)) {
+            match chain.and_then(|()| check_issuer(self.name, details.as_ref(), now)) {
                 Ok(()) => return Ok(()),
                 // Any other refusal says more than that this authority is not the issuer.
                 Err(error) if error != unknown_issuer => refusal = error,
@@ -80,7 +81,7 @@ impl Authorities {
 }
 
 /// rustls takes only a name and a key from an authority, whereas Go also holds it to its dates and its purpose.
-fn check_issuer(issuer: Option<&Certificate>, now: UnixTime) -> Result<(), rustls::Error> {
+fn check_issuer(name: &str, issuer: Option<&Certificate>, now: UnixTime) -> Result<(), rustls::Error> {
     let Some(issuer) = issuer else { return Ok(()) };
 
     let problem = if issuer.check_dates(now).is_err() {
@@ -90,7 +91,7 @@ fn check_issuer(issuer: Option<&Certificate>, now: UnixTime) -> Result<(), rustl
     } else {
         return Ok(());
     };
-    Err(rustls::Error::General(format!("the kubeconfig's certificate-authority {problem}")))
+    Err(rustls::Error::General(format!("{name} {problem}")))
 }
 
 fn check_pinned(certificate: &Certificate, now: UnixTime) -> Result<(), CertificateError> {

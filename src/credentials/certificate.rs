@@ -12,7 +12,7 @@ use x509_cert::{
 };
 
 #[derive(Debug)]
-pub(super) struct Certificate(TbsCertificate);
+pub(crate) struct Certificate(TbsCertificate);
 
 impl Certificate {
     pub fn parse(bytes: &[u8]) -> der::Result<Self> {

@@ -1,8 +1,15 @@
 //! The certificate and token of a cluster that kwok-sim starts, and the files that hold them.
+//!
+//! `authorities` and `certificate` judge the certificates of others, for the client and for webhooks alike.
+
+mod authorities;
+mod certificate;
 
 use std::{fs::OpenOptions, io, io::Write, net::SocketAddr, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
 
+pub(crate) use authorities::Authorities;
 use base64::{Engine, prelude::BASE64_STANDARD};
+pub(crate) use certificate::Certificate;
 use rcgen::{CertificateParams, CertifiedKey, KeyPair};
 use rustls::{
     crypto::CryptoProvider,
