@@ -11,7 +11,7 @@ use super::{
     rules::CLEANUP_FINALIZER,
     status::{self, Faults, Outcome, Status},
     store::Object,
-    write::{Write, is_released},
+    write::{Attempts, Write, is_released},
 };
 
 /// The fields of the metadata that mark an object as terminating. A delete that changes none of them is not stored.
@@ -47,13 +47,17 @@ impl Write<'_> {
         // A negative period counts as the shortest that is still graceful.
         let asked_grace = options["gracePeriodSeconds"].as_i64().map(|seconds| if seconds < 0 { 1 } else { seconds });
 
+        let mut attempts = Attempts::default();
         loop {
+            attempts.start()?;
             let current = self.current()?;
             let mut object = current.value();
             self.check_preconditions(&options["preconditions"], &object)?;
             if is_in_grace_period(&object, asked_grace) {
                 return Ok(Deleted::Object(current.json.clone()));
             }
+
+            self.call_webhooks_for_deletion(&current.json)?;
 
             let marks_before = marks(&object);
             self.mark(&mut object, asked_grace, policy);

@@ -112,6 +112,10 @@ pub(super) fn timestamp() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
+pub(super) fn random_uid() -> String {
+    uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
+}
+
 /// The place of a value in an object. It lives on the stack, and becomes text only for a message.
 #[derive(Clone, Copy)]
 pub(super) enum Path<'a> {

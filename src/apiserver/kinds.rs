@@ -5,11 +5,15 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use serde_json::Value;
+
 use super::{
     convert::NEWER_EVENTS,
+    custom,
+    json::{Lenient, Path},
     registry::{Registry, ResourceType, ScalePaths},
     rules::{self, Rules},
-    schema,
+    schema::{self, Decoding},
     store::{Collection, Revision},
 };
 
@@ -57,6 +61,8 @@ const BUILTIN: &[Kind] = &[
     cluster_wide("storage.k8s.io/v1", "StorageClass", "storageclasses", "sc", &rules::STORAGE_CLASS),
     cluster_wide("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", "", &rules::VOLUME_ATTACHMENT),
     cluster_wide("storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses", "vac", &rules::VOLUME_ATTRIBUTES_CLASS),
+    cluster_wide(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", "", &rules::WEBHOOK_CONFIGURATION),
+    cluster_wide(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", "", &rules::WEBHOOK_CONFIGURATION),
     cluster_wide(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", "", &rules::ADMISSION_POLICY),
     cluster_wide(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", "", &rules::ADMISSION_POLICY),
     cluster_wide("apiregistration.k8s.io/v1", "APIService", "apiservices", "", &rules::API_SERVICE),
@@ -156,4 +162,26 @@ pub(super) fn rules_of(resource: &ResourceType) -> &'static Rules {
 
     let kind = BUILTIN.iter().find(|kind| kind.plural == resource.plural);
     kind.expect("a type that is not custom was made from the table").rules
+}
+
+/// Decodes and defaults an object of the resource that a webhook has changed. Unknown fields are dropped.
+pub(super) fn normalize(resource: &ResourceType, object: &mut Value) -> Result<(), String> {
+    let decode = if resource.custom.is_some() { custom::decode } else { schema::decode };
+    decode(&resource.schema, object, Path::Root(""), &mut Decoding::default())?;
+
+    object.set("apiVersion", resource.api_version.as_str());
+    object.set("kind", resource.kind.as_str());
+    (rules_of(resource).default)(object);
+    Ok(())
+}
+
+/// Like [`normalize`], for the body of a subresource. `original` is the body as it was sent to the webhook.
+pub(super) fn normalize_as(original: &Value, body: &mut Value) -> Result<(), String> {
+    let schema = schema::builtin(&schema::type_name(original["apiVersion"].text(), original["kind"].text()));
+    schema::decode(&schema, body, Path::Root(""), &mut Decoding::default())?;
+
+    for field in ["apiVersion", "kind"] {
+        body.set(field, original[field].clone());
+    }
+    Ok(())
 }

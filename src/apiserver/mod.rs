@@ -9,17 +9,20 @@
 //! | `delete`, `eviction`, `binding`, `scale` | The verbs and subresources that build on the pipeline |
 //! | `watch`, `view`, `table` | Reading objects, in the form that a client asks for |
 //! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
+//! | `admission` | Admission webhooks |
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
 //! | `patch`, `ownership`, `selector`, `protobuf`, `cel` | Patches; managed fields; selectors; protobuf bodies; CEL |
 //! | `status`, `notices`, `registry` | Refusals; warnings for the report; the served types |
-//! | `store`, `schema`, `json` | Objects and their history; their shapes; JSON helpers |
+//! | `store`, `schema`, `callout`, `json` | Objects and their history; their shapes; calls to webhooks; JSON helpers |
 //!
-//! Of the crate, it uses only `credentials`, `error`, `input` and `names`. Its only I/O is the loopback listener.
+//! Of the crate, it uses only `credentials`, `error`, `input` and `names`. All of its I/O is on loopback.
 //! Each collection has a lock, which is never held across an `await` or while another collection's is taken.
 
+mod admission;
 mod binder;
 mod binding;
+mod callout;
 mod cel;
 mod convert;
 mod crd_controller;
@@ -50,6 +53,7 @@ use std::{
     time::Duration,
 };
 
+use admission::Webhooks;
 pub(crate) use http::Listener;
 use notices::Notices;
 use registry::Registry;
@@ -66,6 +70,7 @@ const TRIM_HISTORIES_EVERY: Duration = Duration::from_secs(5);
 pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
+    webhooks: Webhooks,
     notices: Notices,
     first_panic: OnceLock<Error>,
 }
@@ -76,6 +81,7 @@ impl ApiServer {
         let server = Arc::new(Self {
             registry: Registry::new(),
             has_binder,
+            webhooks: Webhooks::default(),
             notices: Notices::default(),
             first_panic: OnceLock::new(),
         });

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
 
 use super::{
+    callout::Endpoint,
     schema::Schema,
     store::{Collection, Revision},
 };
@@ -66,6 +67,13 @@ pub(super) struct Versions {
     pub storage: String,
     /// By apiVersion. A version that is not served may still have stored objects.
     pub schemas: HashMap<String, Arc<Schema>>,
+    /// Without one, a conversion changes nothing but the apiVersion.
+    pub webhook: Option<ConversionWebhook>,
+}
+
+pub(super) struct ConversionWebhook {
+    pub endpoint: Endpoint,
+    pub review_version: String,
 }
 
 impl ScalePaths {
@@ -78,6 +86,16 @@ impl ResourceType {
     /// The resource as messages name it, such as `pods` or `jobs.batch`.
     pub fn qualified_plural(&self) -> String {
         if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    /// The apiVersion without the group.
+    pub fn version(&self) -> &str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether the type has this subresource. An empty name stands for the resource itself.
+    pub fn serves(&self, subresource: &str) -> bool {
+        subresource.is_empty() || self.subresources().any(|served| served == subresource)
     }
 
     /// Whether this is the resource `plural` of the core group.
@@ -137,6 +155,12 @@ impl Registry {
 
     pub fn builtin(&self, api_version: &str, plural: &str) -> Arc<ResourceType> {
         self.find(api_version, plural).expect("built-in types are never removed")
+    }
+
+    /// The types that share their objects with this one, which is among them.
+    pub fn versions_of(&self, resource: &ResourceType) -> Vec<Arc<ResourceType>> {
+        let types = self.types.read();
+        types.iter().filter(|other| Arc::ptr_eq(&other.collection, &resource.collection)).cloned().collect()
     }
 
     pub fn all(&self) -> Vec<Arc<ResourceType>> {

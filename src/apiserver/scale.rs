@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
+    admission::Verb,
     convert,
     json::Lenient,
     patch::Patch,
@@ -88,8 +89,9 @@ impl<'a> Write<'a> {
 
         let stored = self.update(Part::Scale, |write, old| {
             let mut new = old.clone();
-            let scale = make(write, &mut new)?;
+            let mut scale = make(write, &mut new)?;
             write.check_uid(&scale["metadata"]["uid"], old)?;
+            write.call_webhooks(Verb::Update, &mut scale, &scale_of(paths, old))?;
             write.validate_scale(&scale)?;
 
             new.set_at(&paths.wanted, scale["spec"]["replicas"].as_i64().unwrap_or(0));

@@ -1,11 +1,12 @@
 //! The `Status` objects with which the server refuses a request, or answers one that has no object to give.
 
-use std::fmt::Display;
+use std::{borrow::Cow, fmt::Display};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, StatusCause, StatusDetails};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::registry::ResourceType;
+use super::{callout::Busy, json::Lenient, registry::ResourceType};
 
 pub(super) type Outcome<T> = Result<T, Status>;
 
@@ -13,15 +14,15 @@ pub(super) type Outcome<T> = Result<T, Status>;
 #[derive(Debug)]
 pub(super) struct Status {
     pub code: u16,
-    reason: &'static str,
-    message: String,
+    reason: Cow<'static, str>,
+    pub message: String,
     /// The box keeps every `Outcome` small.
     details: Option<Box<StatusDetails>>,
 }
 
 impl Status {
     pub fn new(code: u16, reason: &'static str, message: impl Into<String>) -> Self {
-        Self { code, reason, message: message.into(), details: None }
+        Self { code, reason: reason.into(), message: message.into(), details: None }
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -73,6 +74,27 @@ impl Status {
         Self::new(403, "Forbidden", message).about(resource, name)
     }
 
+    /// A webhook's refusal. `status` is the one in its response, and may be null.
+    pub fn denied(webhook: &str, status: &Value) -> Self {
+        let denied = format!("admission webhook {webhook:?} denied the request");
+        let message = match [&status["message"], &status["reason"]].map(Value::text) {
+            ["", ""] => format!("{denied} without explanation"),
+            ["", why] | [why, _] => format!("{denied}: {why}"),
+        };
+
+        Self {
+            code: u16::deserialize(&status["code"]).unwrap_or(0).max(400),
+            reason: status["reason"].text().to_owned().into(),
+            message,
+            details: Box::deserialize(&status["details"]).ok(),
+        }
+    }
+
+    /// After how many seconds the client may try again, if it may.
+    pub fn retry_after(&self) -> Option<i32> {
+        self.details.as_ref()?.retry_after_seconds
+    }
+
     fn about(self, resource: &ResourceType, name: &str) -> Self {
         self.with_details(details(&resource.group, &resource.plural, name))
     }
@@ -94,11 +116,18 @@ impl Status {
         json!(meta::Status {
             status: Some("Failure".into()),
             code: Some(self.code.into()),
-            reason: Some(self.reason.into()),
+            reason: Some(self.reason.to_string()),
             message: Some(self.message.clone()),
-            details: Some(self.details.as_deref().cloned().unwrap_or_default()),
+            details: self.details.as_deref().cloned(),
             ..meta::Status::default()
         })
+    }
+}
+
+impl From<Busy> for Status {
+    fn from(_: Busy) -> Self {
+        let details = StatusDetails { retry_after_seconds: Some(1), ..StatusDetails::default() };
+        Self::new(429, "TooManyRequests", "too many requests are waiting for webhooks").with_details(details)
     }
 }
 

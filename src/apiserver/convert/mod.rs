@@ -1,6 +1,7 @@
 //! Conversion between the versions of a resource, of which one is stored.
 
 mod autoscaler;
+mod webhook;
 
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use serde_json::Value;
 use super::{
     custom,
     json::{Lenient, Path},
-    registry::{ResourceType, Versions},
+    registry::{ConversionWebhook, ResourceType, Versions},
     rules,
     schema::Decoding,
     status::Outcome,
@@ -47,6 +48,10 @@ fn other_version(api_version: &str) -> Option<&'static OtherVersion> {
     OTHER_VERSIONS.iter().find(|version| version.api_version == api_version)
 }
 
+fn webhook_of(resource: &ResourceType) -> Option<&ConversionWebhook> {
+    resource.custom.as_ref()?.versions.webhook.as_ref()
+}
+
 /// The apiVersion in which the resource's objects are written to the store.
 fn storage_version(resource: &ResourceType) -> &str {
     if let Some(custom) = &resource.custom {
@@ -78,7 +83,11 @@ pub(super) fn is_stored_in_old_version(resource: &ResourceType, stored: &[u8]) -
 pub(super) fn to_version(resource: &ResourceType, objects: &mut [Value], api_version: &str) -> Outcome<()> {
     let mut others: Vec<&mut Value> = objects.iter_mut().filter(|object| object["apiVersion"] != api_version).collect();
 
-    for object in &mut others {
+    if let Some(webhook) = webhook_of(resource) {
+        webhook::convert(webhook, &mut others, api_version)?;
+    }
+
+    for object in others {
         match &resource.custom {
             Some(custom) => {
                 object.set("apiVersion", api_version);
@@ -135,8 +144,16 @@ pub(super) fn served_json(resource: &ResourceType, stored: Bytes) -> Outcome<Byt
 
 pub(super) type ServedList = Box<dyn Iterator<Item = Bytes> + Send + Sync>;
 
-/// Like [`served_json`], for many objects. Each is converted as it is read, so that a list is never in memory twice.
+/// Like [`served_json`], for many objects.
 pub(super) fn served_list(resource: Arc<ResourceType>, stored: Vec<Bytes>) -> Outcome<ServedList> {
+    // A webhook may fail, and that must be known before the answer starts.
+    if webhook_of(&resource).is_some() {
+        let mut objects: Vec<Value> = stored.iter().map(|json| load(&resource, json)).collect();
+        to_version(&resource, &mut objects, &resource.api_version)?;
+        return Ok(Box::new(objects.into_iter().map(|object| object.to_string().into())));
+    }
+
+    // Each object is converted as it is read, so that a long list is never in memory twice.
     let convert = move |json| served_json(&resource, json).expect("only a webhook can fail to convert");
     Ok(Box::new(stored.into_iter().map(convert)))
 }

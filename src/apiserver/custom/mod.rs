@@ -18,8 +18,9 @@ use serde_json::{Value, json};
 pub(super) use vet::{skipped_checks, vet_rules};
 
 use super::{
+    callout::{self, Endpoint},
     json::Lenient,
-    registry::{Custom, ResourceType, ScalePaths, Versions},
+    registry::{ConversionWebhook, Custom, ResourceType, ScalePaths, Versions},
     schema::{self, Schema},
     store::Collection,
 };
@@ -35,7 +36,7 @@ pub(super) fn served_types(definition: &Value, collection: &Arc<Collection>) -> 
 }
 
 fn shared_by_versions(spec: &Value) -> Versions {
-    let mut shared = Versions { storage: String::new(), schemas: HashMap::new() };
+    let mut shared = Versions { storage: String::new(), schemas: HashMap::new(), webhook: conversion_webhook(spec) };
     for version in spec["versions"].items() {
         if version["storage"] == true {
             shared.storage = api_version(spec, version);
@@ -44,6 +45,15 @@ fn shared_by_versions(spec: &Value) -> Versions {
         shared.schemas.insert(api_version(spec, version), Arc::new(schema));
     }
     shared
+}
+
+/// A webhook that is not on loopback is skipped. Its definition drew a warning.
+fn conversion_webhook(spec: &Value) -> Option<ConversionWebhook> {
+    let webhook = &spec["conversion"]["webhook"];
+    Some(ConversionWebhook {
+        endpoint: Endpoint::new(&webhook["clientConfig"])?,
+        review_version: callout::review_version(&webhook["conversionReviewVersions"])?.to_owned(),
+    })
 }
 
 fn api_version(spec: &Value, version: &Value) -> String {

@@ -1,6 +1,6 @@
 //! From an HTTP request to a handler, and from its outcome to a response.
 //!
-//! Only this part of the server knows HTTP, and `listener` is the only file with I/O. A handler never waits:
+//! Only this part of the server knows HTTP, and `listener` has its I/O. A handler waits only for webhooks:
 //! it has the whole body, and gives a list or a watch as a stream that the connection reads at its own pace.
 
 mod discovery;
@@ -67,5 +67,9 @@ fn streamed(chunks: impl Stream<Item = Bytes> + Send + Sync + 'static) -> Respon
 }
 
 fn refusal(status: &Status) -> Response<Body> {
-    json(status.code, status.to_json().to_string())
+    let mut response = json(status.code, status.to_json().to_string());
+    if let Some(seconds) = status.retry_after() {
+        response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+    }
+    response
 }

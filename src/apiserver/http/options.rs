@@ -104,7 +104,28 @@ pub(super) fn delete_options(request: &Request<'_>) -> Outcome<Value> {
 
     let grace_seconds = request.number::<i64>("gracePeriodSeconds")?;
     let policy = Some(request.parameter("propagationPolicy")).filter(|policy| !policy.is_empty());
-    Ok(json!({"gracePeriodSeconds": grace_seconds, "propagationPolicy": policy}))
+
+    let mut options = json!({});
+    options.set("gracePeriodSeconds", grace_seconds);
+    options.set("propagationPolicy", policy);
+    Ok(options)
+}
+
+/// The options that webhooks are shown.
+pub(super) fn for_webhooks(request: &Request<'_>) -> Outcome<Value> {
+    let mut options = json!({});
+    if request.method() == Method::DELETE {
+        options = delete_options(request)?;
+    } else {
+        for name in ["fieldManager", "fieldValidation"].into_iter().filter(|name| request.has(name)) {
+            options.set(name, request.parameter(name));
+        }
+    }
+
+    if request.has("dryRun") {
+        options.set("dryRun", ["All"]);
+    }
+    Ok(options)
 }
 
 pub(super) fn asks_for_dry_run(delete_options: &Value) -> bool {

@@ -85,6 +85,11 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// The sender, as a `UserInfo`.
+    pub fn user(&self) -> Value {
+        serde_json::json!({"username": "kwok-sim", "groups": ["system:masters", "system:authenticated"]})
+    }
+
     pub fn view(&self) -> Outcome<View> {
         View::accepted(self.header(header::ACCEPT), self.parameter("includeObject"))
     }
@@ -186,8 +191,7 @@ impl Target {
         // A namespaced resource needs a namespace unless the path is that of the whole collection.
         let is_scope_right =
             if resource.namespaced { !namespace.is_empty() || name.is_empty() } else { namespace.is_empty() };
-        let is_served = subresource.is_empty() || resource.subresources().any(|served| served == subresource);
-        if !is_scope_right || !is_served {
+        if !is_scope_right || !resource.serves(subresource) {
             return None;
         }
 

@@ -1,5 +1,7 @@
 //! The handlers of POST, PUT, PATCH and DELETE. Each reads its request, and hands it to a [`Write`].
 
+use std::collections::HashSet;
+
 use http::{HeaderValue, Method, Response, header};
 use serde_json::{Value, json};
 
@@ -9,7 +11,9 @@ use super::{
 };
 use crate::{
     apiserver::{
-        ApiServer, binder, crd_controller,
+        ApiServer,
+        admission::{Caller, Verb},
+        binder, crd_controller,
         delete::Deleted,
         json::Lenient,
         patch::Patch,
@@ -22,7 +26,7 @@ use crate::{
 };
 
 const MAX_WARNINGS: usize = 20;
-const MAX_WARNING_LENGTH: usize = 256;
+const MAX_WARNING_LENGTH: usize = 1024;
 
 pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
     let Target { resource, namespace, name, subresource } = target;
@@ -41,31 +45,40 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
         return Err(Status::unsupported_media("a custom resource must be sent as JSON or YAML"));
     }
 
+    if let Some(hooks) = server.webhooks.for_write_to(resource) {
+        write.caller = Some(Caller { hooks, user: request.user(), options: options::for_webhooks(request)? });
+    }
+
     let is_collection = name.is_empty();
-    let mut response = match (request.method(), subresource.as_str()) {
-        (&Method::POST, "binding") => bind(request, &mut write)?,
-        (&Method::POST, "eviction") => evict(request, &mut write)?,
-        (&Method::PUT | &Method::PATCH, "scale") => scale(request, &mut write)?,
-        (&Method::DELETE, "") if !is_collection => delete(request, &mut write)?,
-        (&Method::DELETE, "") if resource.can_delete_collection() => delete_collection(request, target, &write)?,
-        _ => create_or_update(server, request, &mut write)?,
+    let outcome = match (request.method(), subresource.as_str()) {
+        (&Method::POST, "binding") => bind(request, &mut write),
+        (&Method::POST, "eviction") => evict(request, &mut write),
+        (&Method::PUT | &Method::PATCH, "scale") => scale(request, &mut write),
+        (&Method::DELETE, "") if !is_collection => delete(request, &mut write),
+        (&Method::DELETE, "") if resource.can_delete_collection() => delete_collection(request, target, &mut write),
+        _ => create_or_update(server, request, &mut write),
     };
 
     // The write may have changed a definition, or removed the last object that a deleted one was waiting for.
     if resource.is_definitions() || resource.is_terminating() {
         crd_controller::reconcile(&server.registry);
     }
+    server.webhooks.note_write_to(resource, &server.registry);
 
-    for limitation in &write.limitations {
-        server.notices.add(limitation);
+    if outcome.is_ok() && !write.is_dry_run {
+        write.limitations.iter().for_each(|limitation| server.notices.add(limitation));
     }
-    add_warnings(&mut response, &write.limitations);
-    add_warnings(&mut response, &write.warnings);
+
+    // A refusal has its warnings too.
+    let mut response = outcome.unwrap_or_else(|status| super::refusal(&status));
+    add_warnings(&mut response, write.limitations.iter().chain(&write.warnings));
     Ok(response)
 }
 
-fn add_warnings(response: &mut Response<Body>, warnings: &[String]) {
-    for warning in warnings.iter().take(MAX_WARNINGS) {
+/// A warning that is repeated, as by a write that had to start again, is sent once.
+fn add_warnings<'a>(response: &mut Response<Body>, warnings: impl Iterator<Item = &'a String>) {
+    let mut seen = HashSet::new();
+    for warning in warnings.filter(|warning| !warning.is_empty() && seen.insert(*warning)).take(MAX_WARNINGS) {
         let quoted = json!(excerpt(warning, MAX_WARNING_LENGTH));
         if let Ok(value) = HeaderValue::try_from(format!("299 - {quoted}")) {
             response.headers_mut().append(header::WARNING, value);
@@ -167,7 +180,7 @@ fn delete(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body
 }
 
 /// Deletes the selected objects one by one, and answers with them as they were before.
-fn delete_collection(request: &Request<'_>, target: &Target, write: &Write<'_>) -> Outcome<Response<Body>> {
+fn delete_collection(request: &Request<'_>, target: &Target, write: &mut Write<'_>) -> Outcome<Response<Body>> {
     let options = options::delete_options(request)?;
     let is_dry_run = write.is_dry_run || options::asks_for_dry_run(&options);
     let selector = request.selector(target)?;
@@ -178,9 +191,14 @@ fn delete_collection(request: &Request<'_>, target: &Target, write: &Write<'_>) 
     for object in &objects {
         let mut one = Write::new(write.registry, write.resource, write.namespace, object.name());
         one.is_dry_run = is_dry_run;
+        one.is_one_of_many = true;
+        one.caller.clone_from(&write.caller);
+
+        let outcome = one.delete(&options);
+        write.warnings.append(&mut one.warnings);
 
         // Another client may have deleted the object since it was listed.
-        match one.delete(&options) {
+        match outcome {
             Err(status) if status.code != 404 => return Err(status),
             _ => {}
         }
@@ -193,7 +211,8 @@ fn delete_collection(request: &Request<'_>, target: &Target, write: &Write<'_>) 
 
 fn bind(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {
     let schema = schema::builtin("core.v1.Binding");
-    let binding = write.decode_as("v1", "Binding", &schema, request.object()?)?;
+    let mut binding = write.decode_as("v1", "Binding", &schema, request.object()?)?;
+    write.call_webhooks(Verb::Create, &mut binding, &Value::Null)?;
     let node = binding["target"]["name"].text();
 
     let mut faults = Faults::default();
@@ -208,10 +227,11 @@ fn bind(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>>
 
 fn evict(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {
     let schema = schema::builtin("policy.v1.Eviction");
-    let eviction = write.decode_as("policy/v1", "Eviction", &schema, request.object()?)?;
+    let mut eviction = write.decode_as("policy/v1", "Eviction", &schema, request.object()?)?;
+    write.call_webhooks(Verb::Create, &mut eviction, &Value::Null)?;
+
     let options = &eviction["deleteOptions"];
     write.is_dry_run |= options::asks_for_dry_run(options);
-
     write.evict(options)?;
     Ok(super::json(201, status::created()))
 }

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{PLAIN, Rules};
+use super::{
+    PLAIN, Rules,
+    webhooks::{NOT_ON_LOOPBACK, validate_client_config, validate_review_versions},
+};
 use crate::{
     apiserver::{
-        custom,
+        callout, custom,
         json::{Lenient, Path, push, timestamp},
         registry::{Registry, ResourceType},
         status::{Faults, Outcome},
@@ -40,8 +43,10 @@ fn limitations(definition: &Value) -> Vec<String> {
     let spec = &definition["spec"];
 
     let mut skipped = Vec::new();
-    if spec["conversion"]["strategy"] == "Webhook" {
-        skipped.push("the conversion webhook".to_owned());
+    if let Some(webhook) = spec["conversion"].get("webhook")
+        && !callout::is_on_loopback(&webhook["clientConfig"])
+    {
+        skipped.push(format!("the conversion webhook, {NOT_ON_LOOPBACK}"));
     }
     for version in spec["versions"].items() {
         skipped.extend(custom::skipped_checks(&version["schema"]["openAPIV3Schema"]));
@@ -110,10 +115,30 @@ fn validate(definition: &Value, old: Option<&Value>, faults: &mut Faults) {
     }
 
     validate_versions(spec["versions"].items(), faults);
+    validate_conversion(&spec["conversion"], faults);
 
     let Some(old) = old else { return };
     for field in ["group", "scope", "names.plural", "names.kind"] {
         faults.immutable(format_args!("spec.{field}"), spec.at(field), old["spec"].at(field));
+    }
+}
+
+/// The paths are those that kube-apiserver names, where its older API kept these fields.
+fn validate_conversion(conversion: &Value, faults: &mut Faults) {
+    let client_path = Path::Root("spec.conversion.webhookClientConfig");
+    let webhook = &conversion["webhook"];
+
+    match conversion["strategy"].text() {
+        "Webhook" => {
+            let versions_path = Path::Root("spec.conversion.conversionReviewVersions");
+            validate_client_config(&webhook["clientConfig"], client_path, faults);
+            validate_review_versions(&webhook["conversionReviewVersions"], versions_path, faults);
+        }
+        "None" if webhook["clientConfig"].is_null() => {}
+        "None" => faults.forbidden(client_path, "should not be set when strategy is not set to Webhook"),
+        _ => {
+            faults.unsupported("spec.conversion.strategy", &conversion["strategy"], &["None".into(), "Webhook".into()])
+        }
     }
 }
 

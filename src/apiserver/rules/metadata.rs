@@ -53,7 +53,7 @@ pub(in crate::apiserver) fn validate_metadata(
     }
 }
 
-pub(super) fn validate_labels(labels: &Value, path: impl Display, faults: &mut Faults) {
+pub(in crate::apiserver) fn validate_labels(labels: &Value, path: impl Display, faults: &mut Faults) {
     for (key, value) in labels.entries() {
         if !names::is_qualified_name(key) {
             faults.invalid(&path, key.as_str(), KEY_RULE);

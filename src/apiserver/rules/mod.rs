@@ -20,6 +20,7 @@ mod pod_changes;
 mod pod_spec;
 mod service;
 mod storage;
+mod webhooks;
 mod workloads;
 
 pub(super) use autoscaler::{AUTOSCALER, cpu_target};
@@ -28,7 +29,7 @@ pub(super) use definition::{CLEANUP_FINALIZER, DEFINITION, is_established};
 pub(super) use devices::{DEVICE_CLASS, DEVICE_TAINT_RULE, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE};
 pub(super) use event::{EVENT, convert_event, stored_event_field};
 pub(super) use inert::{ADMISSION_POLICY, API_SERVICE, LIMIT_RANGE, RBAC, RESOURCE_QUOTA, RUNTIME_CLASS};
-pub(super) use metadata::{name_in_messages, validate_metadata};
+pub(super) use metadata::{name_in_messages, validate_labels, validate_metadata};
 pub(super) use network::{ENDPOINT_SLICE, ENDPOINTS, INGRESS, NETWORK_POLICY};
 pub(super) use pod::{POD, set_condition};
 pub(super) use pod_changes::{EPHEMERAL_CONTAINERS, RESIZE, SpecChange};
@@ -38,6 +39,7 @@ pub(super) use service::SERVICE;
 pub(super) use storage::{
     CSI, CSI_CAPACITY, STORAGE_CLASS, VOLUME, VOLUME_ATTACHMENT, VOLUME_ATTRIBUTES_CLASS, VOLUME_CLAIM,
 };
+pub(super) use webhooks::WEBHOOK_CONFIGURATION;
 pub(super) use workloads::{
     CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD_TEMPLATE, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET,
 };

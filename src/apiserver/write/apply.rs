@@ -33,7 +33,7 @@ impl<'a> Write<'a> {
             let object = applied(self, &Value::Null)?;
             match self.create(object) {
                 // Another request has just created the object, so this one becomes an update.
-                Err(status) if status.code == 409 => {}
+                Err(status) if status.code == 409 && self.current().is_ok() => {}
                 created => return Ok(Written { json: created?, is_new: true }),
             }
         }

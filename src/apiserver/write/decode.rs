@@ -51,16 +51,17 @@ impl Write<'_> {
                 let message = format!("failed to create typed patch object: {}", unknown.join(", "));
                 return Err(Status::new(500, "", message));
             }
-            OnUnknownField::Warn => self.warnings = unknown,
+            OnUnknownField::Warn => self.warnings.extend(unknown),
             _ => {}
         }
 
-        self.match_url(object.child("metadata"))?;
+        self.match_url(&mut object)?;
         Ok(object)
     }
 
     /// Gives an object the URL's namespace, and refuses one that has another namespace or name.
-    fn match_url(&self, metadata: &mut Value) -> Outcome<()> {
+    pub(super) fn match_url(&self, object: &mut Value) -> Outcome<()> {
+        let metadata = object.child("metadata");
         let namespace = metadata["namespace"].text();
         if self.resource.namespaced && !namespace.is_empty() && namespace != self.namespace {
             let message = "the namespace of the provided object does not match the namespace sent on the request";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Operation, Part, Write};
 use crate::apiserver::{
-    json::{Lenient, Path, timestamp},
+    json::{Lenient, Path, random_uid, timestamp},
     schema::{self, Decoding},
     status::Outcome,
     store::key_of,
@@ -131,8 +131,4 @@ fn with_random_suffix(prefix: &str) -> String {
     let prefix = prefix.chars().take(MAX_GENERATED_NAME_LENGTH - SUFFIX_LENGTH);
     let suffix = (0..SUFFIX_LENGTH).filter_map(|_| SUFFIX_ALPHABET.choose(&mut rand::rng()));
     prefix.chain(suffix.copied().map(char::from)).collect()
-}
-
-fn random_uid() -> String {
-    uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
 }

@@ -14,14 +14,19 @@ mod defaults;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod webhooks;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 pub(super) use commit::is_released;
 use serde_json::Value;
 
 use super::{
+    admission::Caller,
     convert,
     json::Lenient,
     kinds,
@@ -85,6 +90,26 @@ impl<'a> Operation<'a> {
     }
 }
 
+/// Bounds the retries of one write. A webhook that itself changes the object would make them endless.
+#[derive(Default)]
+pub(super) struct Attempts {
+    count: usize,
+    first_retry: Option<Instant>,
+}
+
+impl Attempts {
+    /// kube-apiserver gives a write as long.
+    const TIME_LIMIT: Duration = Duration::from_secs(34);
+
+    pub fn start(&mut self) -> Outcome<()> {
+        self.count += 1;
+        if self.count > 1 && self.first_retry.get_or_insert_with(Instant::now).elapsed() > Self::TIME_LIMIT {
+            return Err(Status::new(504, "Timeout", "Timeout: the object kept changing while it was being written"));
+        }
+        Ok(())
+    }
+}
+
 /// The result of a request that may either create or update.
 pub(super) struct Written {
     /// The object as it is stored.
@@ -107,7 +132,11 @@ pub(super) struct Write<'a> {
     pub is_patch: bool,
     pub is_apply: bool,
     pub is_dry_run: bool,
+    /// Whether the request is about a whole collection, and this write about one of its objects.
+    pub is_one_of_many: bool,
     pub on_unknown_field: OnUnknownField,
+    /// This is `None` if no webhook is to be called.
+    pub caller: Option<Caller>,
     /// The texts of the answer's Warning headers.
     pub warnings: Vec<String>,
     /// What the written object asks for that this server does not do.
@@ -127,7 +156,9 @@ impl<'a> Write<'a> {
             is_patch: false,
             is_apply: false,
             is_dry_run: false,
+            is_one_of_many: false,
             on_unknown_field: OnUnknownField::Warn,
+            caller: None,
             warnings: Vec::new(),
             limitations: Vec::new(),
         }
@@ -149,8 +180,10 @@ impl<'a> Write<'a> {
             // What admission adds belongs to no field manager.
             self.record_update(operation.old().unwrap_or(&Value::Null), &mut object);
             self.admit(operation, &mut object)?;
+            self.call_mutating_webhooks(operation, &mut object)?;
             self.set_defaults(operation, &mut object)?;
             self.validate(operation, &object)?;
+            self.call_validating_webhooks(operation, &object)?;
             self.note_limitations(operation, &object);
         }
 
@@ -169,7 +202,9 @@ impl<'a> Write<'a> {
 
     /// Stores what `make` makes of the current object, starting again if that changes meanwhile.
     pub fn update(&mut self, part: Part, mut make: impl FnMut(&mut Self, &Value) -> Outcome<Value>) -> Outcome<Bytes> {
+        let mut attempts = Attempts::default();
         loop {
+            attempts.start()?;
             let current = self.current()?;
             let old = convert::served(self.resource, &current.json)?;
 
