@@ -6,10 +6,10 @@
 //! |---|---|
 //! | `http` | TLS, the token, routing, and reading a request's options |
 //! | `binder`, `crd_controller` | The server's own controllers |
-//! | `delete`, `eviction`, `binding`, `scale` | The verbs and subresources that build on the pipeline |
+//! | `delete`, `eviction`, `binding`, `scale`, `reviews` | The verbs and subresources that build on the pipeline |
 //! | `watch`, `view`, `table` | Reading objects, in the form that a client asks for |
 //! | `write` | The pipeline of a create or update: decode, admit, default, validate, store |
-//! | `admission` | Admission webhooks |
+//! | `admission`, `tokens` | Admission webhooks; whom a token stands for |
 //! | `kinds`, `convert` | The table of built-in kinds; conversion between versions |
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
 //! | `patch`, `ownership`, `selector`, `protobuf`, `cel` | Patches; managed fields; selectors; protobuf bodies; CEL |
@@ -37,6 +37,7 @@ mod ownership;
 mod patch;
 mod protobuf;
 mod registry;
+mod reviews;
 mod rules;
 mod scale;
 mod schema;
@@ -44,6 +45,7 @@ mod selector;
 mod status;
 mod store;
 mod table;
+mod tokens;
 mod view;
 mod watch;
 mod write;
@@ -58,6 +60,7 @@ pub(crate) use http::Listener;
 use notices::Notices;
 use registry::Registry;
 use serde_json::{Value, json};
+use tokens::Tokens;
 use write::Write;
 
 use crate::{
@@ -70,6 +73,7 @@ const TRIM_HISTORIES_EVERY: Duration = Duration::from_secs(5);
 pub(crate) struct ApiServer {
     registry: Registry,
     has_binder: bool,
+    tokens: Tokens,
     webhooks: Webhooks,
     notices: Notices,
     first_panic: OnceLock<Error>,
@@ -81,6 +85,7 @@ impl ApiServer {
         let server = Arc::new(Self {
             registry: Registry::new(),
             has_binder,
+            tokens: Tokens::new(),
             webhooks: Webhooks::default(),
             notices: Notices::default(),
             first_panic: OnceLock::new(),

@@ -23,6 +23,8 @@ pub(super) struct ResourceType {
     pub short_names: Vec<String>,
     pub categories: Vec<String>,
     pub namespaced: bool,
+    /// Whether an object is a question, which is answered and never stored.
+    pub is_review: bool,
     pub has_status: bool,
     pub scale: Option<ScalePaths>,
     /// The subresources beside `status` and `scale`.

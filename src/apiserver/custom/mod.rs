@@ -107,6 +107,7 @@ fn resource_type(
         short_names: texts(&names["shortNames"]),
         categories: texts(&names["categories"]),
         namespaced: spec["scope"] == "Namespaced",
+        is_review: false,
         has_status: subresources["status"].is_object(),
         scale,
         other_subresources: &[],

@@ -87,7 +87,9 @@ fn resources(registry: &Registry, api_version: &str) -> Outcome<APIResourceList>
 
 fn describe(resource: &ResourceType) -> APIResource {
     let mut verbs = owned(&["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"]);
-    if !resource.can_delete_collection() {
+    if resource.is_review {
+        verbs = owned(&["create"]);
+    } else if !resource.can_delete_collection() {
         verbs.retain(|verb| verb != "deletecollection");
     }
 
@@ -105,7 +107,7 @@ fn describe(resource: &ResourceType) -> APIResource {
 
 fn describe_subresource(resource: &ResourceType, name: &str) -> APIResource {
     let verbs: &[&str] = match name {
-        "binding" | "eviction" => &["create"],
+        "binding" | "eviction" | "token" => &["create"],
         "finalize" => &["update"],
         _ => &["get", "patch", "update"],
     };
@@ -113,12 +115,14 @@ fn describe_subresource(resource: &ResourceType, name: &str) -> APIResource {
         "binding" => "Binding",
         "eviction" => "Eviction",
         "scale" => "Scale",
+        "token" => "TokenRequest",
         _ => &resource.kind,
     };
     // Only a kind from another group says its group and version.
     let group = match name {
         "eviction" => Some("policy"),
         "scale" => Some("autoscaling"),
+        "token" => Some("authentication.k8s.io"),
         _ => None,
     };
 

@@ -13,7 +13,6 @@ use http::{Request, Response, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper_util::{rt::TokioIo, server::conn::auto};
-use subtle::ConstantTimeEq;
 use tokio::{
     net::{TcpListener, TcpStream},
     time::timeout,
@@ -21,7 +20,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tracing::{Level, debug, trace};
 
-use super::{Body, refusal};
+use super::{Body, refusal, request::Account};
 use crate::{
     apiserver::{
         ApiServer,
@@ -41,8 +40,7 @@ const STREAMS_PER_CONNECTION: u32 = 1000;
 pub(crate) struct Listener {
     socket: std::net::TcpListener,
     tls: TlsAcceptor,
-    /// The Authorization header that every request must have.
-    authorization: String,
+    administrator_token: String,
 }
 
 impl Listener {
@@ -51,7 +49,7 @@ impl Listener {
         socket.set_nonblocking(true)?;
 
         let tls = tls_config(credentials).map_err(io::Error::other)?;
-        Ok(Self { socket, tls: Arc::new(tls).into(), authorization: format!("Bearer {}", credentials.token) })
+        Ok(Self { socket, tls: Arc::new(tls).into(), administrator_token: credentials.token.clone() })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -61,7 +59,8 @@ impl Listener {
     /// Serves on the current runtime until that shuts down.
     pub fn spawn(self, server: Arc<ApiServer>) -> io::Result<()> {
         let socket = TcpListener::from_std(self.socket)?;
-        let service = Service { server: server.clone(), tls: self.tls, authorization: self.authorization };
+        server.tokens.set_administrator(&self.administrator_token);
+        let service = Service { server: server.clone(), tls: self.tls };
 
         server.spawn(Arc::new(service).accept_connections(socket));
         Ok(())
@@ -92,7 +91,6 @@ impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
 struct Service {
     server: Arc<ApiServer>,
     tls: TlsAcceptor,
-    authorization: String,
 }
 
 impl Service {
@@ -125,8 +123,8 @@ impl Service {
         // The clock is read only if the line will be logged.
         let started = tracing::enabled!(Level::TRACE).then(Instant::now);
 
-        let (head, body) = request.into_parts();
-        let response = self.answer(&head, body).await.unwrap_or_else(|status| refusal(&status));
+        let (mut head, body) = request.into_parts();
+        let response = self.answer(&mut head, body).await.unwrap_or_else(|status| refusal(&status));
 
         if let Some(started) = started {
             log_request(&head, response.status(), started.elapsed());
@@ -134,19 +132,25 @@ impl Service {
         Ok(response)
     }
 
-    async fn answer(&self, head: &Parts, body: Incoming) -> Outcome<Response<Body>> {
-        if !self.has_token(head) {
-            return Err(Status::new(401, "Unauthorized", "Unauthorized"));
-        }
+    async fn answer(&self, head: &mut Parts, body: Incoming) -> Outcome<Response<Body>> {
+        self.authenticate(head)?;
 
         let body = read_body(body).await?;
         Ok(self.server.handle(head, &body))
     }
 
-    /// Compares in constant time, so that timing tells nothing about the token.
-    fn has_token(&self, head: &Parts) -> bool {
-        let Some(given) = head.headers.get(header::AUTHORIZATION) else { return false };
-        given.as_bytes().ct_eq(self.authorization.as_bytes()).into()
+    fn authenticate(&self, head: &mut Parts) -> Outcome<()> {
+        let ApiServer { tokens, registry, .. } = &*self.server;
+        let given = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let token = given.and_then(|given| given.strip_prefix("Bearer ")).unwrap_or_default();
+        if tokens.is_administrator(token) {
+            return Ok(());
+        }
+
+        let holder = tokens.authenticate(registry, token, &[]);
+        let holder = holder.map_err(|_| Status::new(401, "Unauthorized", "Unauthorized"))?;
+        head.extensions.insert(Account(holder.user));
+        Ok(())
     }
 }
 

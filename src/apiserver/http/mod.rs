@@ -10,7 +10,7 @@ mod read;
 mod request;
 mod write;
 
-use std::convert::Infallible;
+use std::{collections::HashSet, convert::Infallible};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
@@ -22,8 +22,13 @@ use request::{Request, Target};
 
 use super::{
     ApiServer,
+    reviews::NO_RBAC,
     status::{Outcome, Status},
 };
+use crate::input::excerpt;
+
+const MAX_WARNINGS: usize = 20;
+const MAX_WARNING_LENGTH: usize = 1024;
 
 type Body = BoxBody<Bytes, Infallible>;
 
@@ -31,7 +36,14 @@ impl ApiServer {
     /// Answers a request whose sender is already trusted.
     pub fn handle(&self, head: &http::request::Parts, body: &[u8]) -> Response<Body> {
         let request = Request::new(head, body);
-        self.route(&request).unwrap_or_else(|status| refusal(&status))
+        let mut response = self.route(&request).unwrap_or_else(|status| refusal(&status));
+
+        // Such a request is most likely meant to show that something is forbidden, or that a role is enough.
+        if request.is_from_other_user() {
+            self.notices.add(NO_RBAC);
+            add_warnings(&mut response, [NO_RBAC]);
+        }
+        response
     }
 
     fn route(&self, request: &Request<'_>) -> Outcome<Response<Body>> {
@@ -41,6 +53,10 @@ impl ApiServer {
 
         // A client that could not read the answer is refused before anything is written.
         request.view()?;
+
+        if target.resource.is_review && request.method() != Method::POST {
+            return Err(Status::wrong_method());
+        }
 
         match *request.method() {
             Method::GET => read::answer(&self.registry, request, target),
@@ -72,4 +88,17 @@ fn refusal(status: &Status) -> Response<Body> {
         response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
     }
     response
+}
+
+/// A warning that is repeated, as by a write that had to start again, is sent once.
+fn add_warnings<'a>(response: &mut Response<Body>, warnings: impl IntoIterator<Item = &'a str>) {
+    let mut seen = HashSet::new();
+    for warning in
+        warnings.into_iter().filter(|warning| !warning.is_empty() && seen.insert(*warning)).take(MAX_WARNINGS)
+    {
+        let quoted = serde_json::json!(excerpt(warning, MAX_WARNING_LENGTH));
+        if let Ok(value) = HeaderValue::try_from(format!("299 - {quoted}")) {
+            response.headers_mut().append(header::WARNING, value);
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt::Display, str::FromStr, sync::Arc};
 
 use http::{Method, header};
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     apiserver::{
@@ -12,12 +12,18 @@ use crate::{
         registry::{Registry, ResourceType},
         selector::Selector,
         status::{Outcome, Status},
+        tokens,
         view::View,
     },
     input::yaml,
 };
 
 const APPLY: &str = "application/apply-patch+yaml";
+const IMPERSONATE_USER: header::HeaderName = header::HeaderName::from_static("impersonate-user");
+
+/// The `UserInfo` of the ServiceAccount whose token a request has. The listener puts it among the request's extensions.
+#[derive(Clone)]
+pub(super) struct Account(pub Value);
 
 pub(super) struct Request<'a> {
     head: &'a http::request::Parts,
@@ -85,9 +91,22 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// The sender, as a `UserInfo`.
+    /// Whether the request is sent or made in the name of anyone but the administrator.
+    pub fn is_from_other_user(&self) -> bool {
+        self.head.extensions.get::<Account>().is_some() || self.head.headers.contains_key(IMPERSONATE_USER)
+    }
+
+    /// The `UserInfo` of the sender, or of the user that the sender impersonates.
     pub fn user(&self) -> Value {
-        serde_json::json!({"username": "kwok-sim", "groups": ["system:masters", "system:authenticated"]})
+        let name = self.header(IMPERSONATE_USER);
+        if name.is_empty() {
+            let account = self.head.extensions.get::<Account>();
+            return account.map_or_else(tokens::administrator, |Account(user)| user.clone());
+        }
+
+        let given = self.head.headers.get_all("impersonate-group").iter();
+        let groups: Vec<&str> = given.filter_map(|group| group.to_str().ok()).chain(["system:authenticated"]).collect();
+        json!({"username": name, "groups": groups})
     }
 
     pub fn view(&self) -> Outcome<View> {

@@ -1,32 +1,24 @@
 //! The handlers of POST, PUT, PATCH and DELETE. Each reads its request, and hands it to a [`Write`].
 
-use std::collections::HashSet;
-
-use http::{HeaderValue, Method, Response, header};
+use http::{Method, Response};
 use serde_json::{Value, json};
 
 use super::{
     Body, options,
     request::{Request, Target},
 };
-use crate::{
-    apiserver::{
-        ApiServer,
-        admission::{Caller, Verb},
-        binder, crd_controller,
-        delete::Deleted,
-        json::Lenient,
-        patch::Patch,
-        protobuf, rules, schema,
-        status::{self, Faults, Outcome, Status},
-        store::Listing,
-        write::{Part, Write, Written},
-    },
-    input::excerpt,
+use crate::apiserver::{
+    ApiServer,
+    admission::{Caller, Verb},
+    binder, crd_controller,
+    delete::Deleted,
+    json::Lenient,
+    patch::Patch,
+    protobuf, rules, schema,
+    status::{self, Faults, Outcome, Status},
+    store::Listing,
+    write::{Part, Write, Written},
 };
-
-const MAX_WARNINGS: usize = 20;
-const MAX_WARNING_LENGTH: usize = 1024;
 
 pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
     let Target { resource, namespace, name, subresource } = target;
@@ -51,6 +43,8 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
 
     let is_collection = name.is_empty();
     let outcome = match (request.method(), subresource.as_str()) {
+        (&Method::POST, "") if resource.is_review => review(server, request, &mut write),
+        (&Method::POST, "token") => issue_token(server, request, &mut write),
         (&Method::POST, "binding") => bind(request, &mut write),
         (&Method::POST, "eviction") => evict(request, &mut write),
         (&Method::PUT | &Method::PATCH, "scale") => scale(request, &mut write),
@@ -71,19 +65,8 @@ pub(super) fn answer(server: &ApiServer, request: &Request<'_>, target: &Target)
 
     // A refusal has its warnings too.
     let mut response = outcome.unwrap_or_else(|status| super::refusal(&status));
-    add_warnings(&mut response, write.limitations.iter().chain(&write.warnings));
+    super::add_warnings(&mut response, write.limitations.iter().chain(&write.warnings).map(String::as_str));
     Ok(response)
-}
-
-/// A warning that is repeated, as by a write that had to start again, is sent once.
-fn add_warnings<'a>(response: &mut Response<Body>, warnings: impl Iterator<Item = &'a String>) {
-    let mut seen = HashSet::new();
-    for warning in warnings.filter(|warning| !warning.is_empty() && seen.insert(*warning)).take(MAX_WARNINGS) {
-        let quoted = json!(excerpt(warning, MAX_WARNING_LENGTH));
-        if let Ok(value) = HeaderValue::try_from(format!("299 - {quoted}")) {
-            response.headers_mut().append(header::WARNING, value);
-        }
-    }
 }
 
 fn create_or_update(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {
@@ -234,4 +217,14 @@ fn evict(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>
     write.is_dry_run |= options::asks_for_dry_run(options);
     write.evict(options)?;
     Ok(super::json(201, status::created()))
+}
+
+fn review(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {
+    let answered = write.review(request.object()?, &request.user(), &server.tokens)?;
+    Ok(super::json(201, answered.to_string()))
+}
+
+fn issue_token(server: &ApiServer, request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {
+    let answered = write.issue_token(request.object()?, &server.tokens)?;
+    Ok(super::json(201, answered.to_string()))
 }

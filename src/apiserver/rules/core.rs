@@ -18,7 +18,8 @@ const MAX_DATA_BYTES: usize = 1 << 20;
 /// Higher priorities are reserved for the classes whose names start with `system-`.
 const MAX_USER_PRIORITY: i64 = 1_000_000_000;
 
-pub(in crate::apiserver) const SERVICE_ACCOUNT: Rules = Rules { returns_deleted: true, ..PLAIN };
+pub(in crate::apiserver) const SERVICE_ACCOUNT: Rules =
+    Rules { subresources: &["token"], returns_deleted: true, ..PLAIN };
 
 pub(in crate::apiserver) const LEASE: Rules =
     Rules { is_created_by_put: true, needs_version_on_put: true, validate: validate_lease, ..PLAIN };

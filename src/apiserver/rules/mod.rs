@@ -79,6 +79,7 @@ pub(super) struct Rules {
     /// Whether a delete answers with the object, and not a Status.
     pub returns_deleted: bool,
     pub is_scalable: bool,
+    pub is_review: bool,
     /// Whether `kubectl get all` shows the kind.
     pub is_in_all: bool,
 }
@@ -100,10 +101,13 @@ pub(super) const PLAIN: Rules = Rules {
     needs_version_on_put: false,
     returns_deleted: false,
     is_scalable: false,
+    is_review: false,
     is_in_all: false,
 };
 
 pub(super) const WITH_GENERATION: Rules = Rules { generation_fields: &["spec"], ..PLAIN };
+
+pub(super) const REVIEW: Rules = Rules { is_review: true, ..PLAIN };
 
 pub(super) const DISRUPTION_BUDGET: Rules = Rules { needs_version_on_put: true, ..WITH_GENERATION };
 
