@@ -1,5 +1,7 @@
 //! The paths that describe the server: its health, its version, and its groups and resources.
 
+use std::env::consts;
+
 use http::{Method, Response};
 use http_body_util::{BodyExt, Full};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
@@ -7,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
 };
 use serde_json::{Value, json};
 
-use super::{Body, request::Request};
+use super::{Body, openapi, request::Request};
 use crate::{
     apiserver::{
         registry::{Registry, ResourceType},
@@ -25,8 +27,10 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
     let steps: Vec<&str> = request.path().trim_matches('/').split('/').collect();
     let document = match steps.as_slice() {
         ["healthz" | "livez" | "readyz"] => return Ok(super::respond(200, "text/plain", Full::from("ok").boxed())),
-        // kubectl needs an answer. With an empty one, it leaves the checking of fields to the server.
+        // Older clients need an answer. With an empty one, they leave the checking of fields to the server.
         ["openapi", "v2"] => return Ok(super::respond(200, "application/octet-stream", Full::default().boxed())),
+        ["openapi", "v3"] => openapi::index(registry),
+        ["openapi", "v3", path @ ..] => openapi::document(registry, &path.join("/"))?,
         ["version"] => version(),
         ["api"] => json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}),
         ["apis"] => json!(APIGroupList { groups: groups(registry) }),
@@ -42,8 +46,21 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>) -> Outcome<Resp
     Ok(super::json(200, document.to_string()))
 }
 
+/// Typed clients need every field. Those that say nothing here have the values of an unstamped Go build.
 fn version() -> Value {
-    json!({"major": MAJOR, "minor": MINOR, "gitVersion": format!("v{MAJOR}.{MINOR}.{PATCH}{EMBEDDED_BUILD}")})
+    let architecture = match consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+
+    json!({
+        "major": MAJOR, "minor": MINOR, "emulationMajor": MAJOR, "emulationMinor": MINOR,
+        "minCompatibilityMajor": MAJOR, "minCompatibilityMinor": MINOR,
+        "gitVersion": format!("v{MAJOR}.{MINOR}.{PATCH}{EMBEDDED_BUILD}"),
+        "gitCommit": "", "gitTreeState": "", "buildDate": "1970-01-01T00:00:00Z", "goVersion": "",
+        "compiler": "rustc", "platform": format!("{}/{architecture}", consts::OS),
+    })
 }
 
 /// Every group but the core one. The first version of a group in the registry is its preferred one.

@@ -5,6 +5,7 @@
 
 mod discovery;
 mod listener;
+mod openapi;
 mod options;
 mod read;
 mod request;

@@ -13,7 +13,7 @@ use super::Schema;
 use crate::apiserver::json::Lenient;
 
 static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
-    let mut sources: Value = serde_json::from_str(include_str!("builtin.json")).expect("builtin.json is JSON");
+    let mut sources = read_recorded();
     let defaults: Value = serde_json::from_str(include_str!("defaults.json")).expect("defaults.json is JSON");
     for (name, source) in sources.as_object_mut().into_iter().flatten() {
         annotate(source, &defaults[name]);
@@ -25,6 +25,16 @@ static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     }
     schemas
 });
+
+fn read_recorded() -> Value {
+    serde_json::from_str(include_str!("builtin.json")).expect("builtin.json is JSON")
+}
+
+/// A built-in type's OpenAPI schema as it was recorded. Its references have short names.
+pub(in crate::apiserver) fn recorded(name: &str) -> &'static Value {
+    static RECORDED: LazyLock<Value> = LazyLock::new(read_recorded);
+    &RECORDED[name]
+}
 
 /// Adds to the fields of a recorded type their defaults, and how Go encodes them.
 fn annotate(source: &mut Value, defaults: &Value) {

@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-pub(super) use builtin::{builtin, type_name};
+pub(super) use builtin::{builtin, recorded, type_name};
 pub(super) use decode::{Decoding, decode};
 use serde_json::Value;
 
