@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::apiserver::rules::nanos;
+use super::{affinity::NodeSelector, claims::Claim};
+use crate::apiserver::{json::Lenient, rules::nanos};
 
 /// Billionths of a unit, by resource name.
 pub(super) type Amounts = BTreeMap<String, i128>;
@@ -24,6 +25,13 @@ fn combine(total: &mut Amounts, list: &ResourceList, operation: fn(i128, i128) -
     }
 }
 
+fn raise(total: &mut Amounts, floor: Amounts) {
+    for (name, least) in floor {
+        let amount = total.entry(name).or_default();
+        *amount = least.max(*amount);
+    }
+}
+
 #[derive(Default, Deserialize)]
 struct Pod {
     spec: PodSpec,
@@ -38,28 +46,56 @@ struct PodSpec {
     node_selector: BTreeMap<String, String>,
     tolerations: Vec<Toleration>,
     scheduling_gates: Vec<Value>,
+    resources: Resources,
+    affinity: Value,
+    volumes: Vec<Value>,
+    resource_claims: Vec<Value>,
 }
 
 impl PodSpec {
     /// The resources that the pod takes on its node.
     fn total_requests(&self) -> Amounts {
+        // Sidecars keep running, so each later container's requests come on top of theirs.
         let mut total = Amounts::from([("pods".to_owned(), ONE_POD)]);
-        let is_sidecar = |container: &&Container| container.restart_policy == "Always";
+        let mut peak_at_start = Amounts::new();
+        for container in &self.init_containers {
+            let mut with_this = total.clone();
+            combine(&mut with_this, &container.resources.requests, i128::saturating_add);
 
-        // Containers and sidecars run side by side, so their requests add up.
-        let sidecars = self.init_containers.iter().filter(is_sidecar);
-        for container in self.containers.iter().chain(sidecars) {
+            if container.restart_policy == "Always" {
+                total = with_this;
+            } else {
+                raise(&mut peak_at_start, with_this);
+            }
+        }
+
+        for container in &self.containers {
             combine(&mut total, &container.resources.requests, i128::saturating_add);
         }
+        raise(&mut total, peak_at_start);
 
-        // The other init containers run first and one at a time, so only the largest counts.
-        for container in self.init_containers.iter().filter(|container| !is_sidecar(container)) {
-            combine(&mut total, &container.resources.requests, i128::max);
-        }
-
+        // The pod's own requests count in place of its containers'.
+        combine(&mut total, &self.resources.requests, |_, of_pod| of_pod);
         combine(&mut total, &self.overhead, i128::saturating_add);
         total.retain(|_, amount| *amount > 0);
         total
+    }
+
+    /// The claim of an ephemeral volume is named after the pod and the volume.
+    fn claims(&self, pod_name: &str) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for volume in &self.volumes {
+            if let Some(name) = volume["persistentVolumeClaim"]["claimName"].as_str() {
+                claims.push(Claim::Volume(name.to_owned()));
+            } else if volume["ephemeral"].is_object() {
+                claims.push(Claim::Volume(format!("{pod_name}-{}", volume["name"].text())));
+            }
+        }
+
+        for claim in &self.resource_claims {
+            claims.push(Claim::Devices(claim["resourceClaimName"].as_str().map(str::to_owned)));
+        }
+        claims
     }
 }
 
@@ -84,7 +120,7 @@ struct Taint {
     effect: String,
 }
 
-#[derive(Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 struct Toleration {
     key: String,
@@ -103,25 +139,45 @@ impl Toleration {
 }
 
 /// What a pod asks of a node.
-#[derive(Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Demand {
     pub amounts: Amounts,
     selector: BTreeMap<String, String>,
+    affinity: Option<NodeSelector>,
     tolerations: Vec<Toleration>,
+    pub claims: Vec<Claim>,
+    /// From where the volumes of those claims can be reached. This is filled in when the pod is placed.
+    pub volume_affinities: Vec<NodeSelector>,
     /// The pod has scheduling gates, so it may not be placed yet.
     pub is_gated: bool,
 }
 
 impl Demand {
     /// Reads the demand from a pod's JSON.
-    pub fn of(pod: &[u8]) -> Self {
+    pub fn of(name: &str, pod: &[u8]) -> Self {
         let Pod { spec } = serde_json::from_slice(pod).unwrap_or_default();
         Self {
             amounts: spec.total_requests(),
+            claims: spec.claims(name),
+            volume_affinities: Vec::new(),
+            affinity: read_or_default(&spec.affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]),
             selector: spec.node_selector,
             tolerations: spec.tolerations,
             is_gated: !spec.scheduling_gates.is_empty(),
         }
+    }
+
+    /// The one node that the pod's affinity allows, if it names one.
+    pub fn only_node(&self) -> Option<&str> {
+        self.affinity.as_ref()?.only_node()
+    }
+
+    fn tolerates_cordon(&self) -> bool {
+        self.tolerates(&Taint {
+            key: "node.kubernetes.io/unschedulable".into(),
+            value: String::new(),
+            effect: "NoSchedule".into(),
+        })
     }
 
     fn tolerates(&self, taint: &Taint) -> bool {
@@ -132,6 +188,7 @@ impl Demand {
 /// What a node offers.
 #[derive(PartialEq)]
 pub(super) struct Offer {
+    name: String,
     allocatable: Amounts,
     labels: BTreeMap<String, String>,
     /// Only the taints that keep pods away.
@@ -150,6 +207,7 @@ pub(super) enum Obstacle<'a> {
     Selector,
     /// The node has too little left of the resource with this name.
     Insufficient(&'a str),
+    Volume,
 }
 
 impl fmt::Display for Obstacle<'_> {
@@ -158,6 +216,7 @@ impl fmt::Display for Obstacle<'_> {
             Self::Cordoned => f.write_str("node(s) were unschedulable"),
             Self::Taint { key, value } => write!(f, "node(s) had untolerated taint {{{key}: {value}}}"),
             Self::Selector => f.write_str("node(s) didn't match Pod's node affinity/selector"),
+            Self::Volume => f.write_str("node(s) didn't match PersistentVolume's node affinity"),
             Self::Insufficient("pods") => f.write_str("Too many pods"),
             Self::Insufficient(name) => write!(f, "Insufficient {name}"),
         }
@@ -176,6 +235,7 @@ impl Offer {
         taints.retain(|taint| taint.effect != "PreferNoSchedule");
 
         Self {
+            name: node["metadata"]["name"].text().to_owned(),
             allocatable: allocatable.into_iter().map(|(name, quantity)| (name, nanos(&quantity))).collect(),
             labels: read_or_default(&node["metadata"]["labels"]),
             taints,
@@ -185,13 +245,16 @@ impl Offer {
 
     /// The first reason why the demand does not fit, or `None` if it fits. `used` is what the node's pods take.
     pub fn obstacle<'a>(&'a self, demand: &'a Demand, used: Option<&Amounts>) -> Option<Obstacle<'a>> {
-        if self.is_cordoned {
+        if self.is_cordoned && !demand.tolerates_cordon() {
             return Some(Obstacle::Cordoned);
         }
         if let Some(taint) = self.taints.iter().find(|taint| !demand.tolerates(taint)) {
             return Some(Obstacle::Taint { key: &taint.key, value: &taint.value });
         }
-        if demand.selector.iter().any(|(key, value)| self.labels.get(key) != Some(value)) {
+
+        let is_outside = |selector: &NodeSelector| !selector.matches(&self.name, &self.labels);
+        let lacks_label = demand.selector.iter().any(|(key, value)| self.labels.get(key) != Some(value));
+        if lacks_label || demand.affinity.as_ref().is_some_and(is_outside) {
             return Some(Obstacle::Selector);
         }
 
@@ -200,7 +263,7 @@ impl Offer {
                 return Some(Obstacle::Insufficient(resource));
             }
         }
-        None
+        demand.volume_affinities.iter().any(is_outside).then_some(Obstacle::Volume)
     }
 
     fn free(&self, resource: &str, used: Option<&Amounts>) -> i128 {
@@ -219,7 +282,7 @@ mod tests {
     const CORE: i128 = 1_000_000_000;
 
     fn demand(spec: &Value) -> Demand {
-        Demand::of(json!({"spec": spec}).to_string().as_bytes())
+        Demand::of("pod", json!({"spec": spec}).to_string().as_bytes())
     }
 
     fn container(cpu: &str) -> Value {

@@ -1,8 +1,10 @@
 //! A stand-in for a scheduler: each pod goes to the next node in turn on which it fits.
 //!
 //! The binder is one task that owns all of its state, so it has no lock of its own. It follows the store's events for
-//! nodes and pods, and changes pods through the write pipeline. `fit` and `nodes` are pure.
+//! nodes, pods and claims, and changes pods through the write pipeline. `affinity`, `fit` and `nodes` are pure.
 
+mod affinity;
+mod claims;
 mod fit;
 mod nodes;
 
@@ -12,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use claims::{Claims, Hindrance};
 use fit::{Demand, Offer};
 use nodes::Nodes;
 use serde_json::{Value, json};
@@ -32,22 +35,30 @@ const BATCH: usize = 32;
 /// Pods that did not fit are tried again at most this often, since nodes come and pods go in floods.
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
+const IGNORED: &str = "the embedded binder ignores affinity and topology spread, except required node affinity; \
+    they need --with scheduler";
+
 /// A warning, if the object is a pod or a workload that asks for something which the binder does not do.
 pub(super) fn warning(object: &Value) -> Option<String> {
     if !needs_real_scheduler(&object["spec"]) && !needs_real_scheduler(object.at("spec.template.spec")) {
         return None;
     }
-    Some("the embedded binder ignores affinity and topology spread; they need --with scheduler".to_owned())
+    Some(IGNORED.to_owned())
 }
 
 fn needs_real_scheduler(pod_spec: &Value) -> bool {
-    let has_affinity = pod_spec["affinity"].entries().next().is_some();
-    has_affinity || pod_spec["topologySpreadConstraints"].is_array()
+    let affinity = &pod_spec["affinity"];
+    let is_between_pods =
+        ["podAffinity", "podAntiAffinity"].iter().any(|kind| affinity[kind].entries().next().is_some());
+    let has_preference = affinity["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"].is_array();
+    is_between_pods || has_preference || pod_spec["topologySpreadConstraints"].is_array()
 }
 
 /// A pod that takes room on a node, or waits for the binder to find it one.
 struct Pod {
     demand: Arc<Demand>,
+    /// The generation from which the demand was read. A resize raises it.
+    generation: i64,
     node: Option<String>,
     /// Why the pod did not fit when it was last tried.
     unschedulable_message: Option<Arc<str>>,
@@ -57,6 +68,7 @@ pub(super) struct Binder {
     server: Arc<ApiServer>,
     pod_type: Arc<ResourceType>,
     nodes: Nodes,
+    claims: Claims,
     /// By the pod's key in the store.
     pods: HashMap<Arc<str>, Pod>,
     /// The demand of the last pod seen. Pods come in runs of equal ones, which share it.
@@ -81,6 +93,7 @@ impl Binder {
     fn new(server: Arc<ApiServer>) -> Self {
         Self {
             pod_type: server.registry.builtin("v1", "pods"),
+            claims: Claims::new(&server.registry),
             server,
             nodes: Nodes::default(),
             pods: HashMap::new(),
@@ -95,6 +108,8 @@ impl Binder {
     async fn follow(mut self) -> Result<(), Expired> {
         let nodes = self.server.registry.builtin("v1", "nodes").collection.clone();
         let pods = self.pod_type.collection.clone();
+
+        let claims = [&self.claims.volume_claims, &self.claims.volumes, &self.claims.device_claims].map(Arc::clone);
 
         let listed_nodes = nodes.select("", |_| true);
         let listed_pods = pods.select("", |_| true);
@@ -112,6 +127,7 @@ impl Binder {
             // The wake-ups are registered before the events are read, so that no change falls between the two.
             let node_changed = nodes.changed();
             let pod_changed = pods.changed();
+            let [volume_claim_changed, volume_changed, device_claim_changed] = claims.each_ref().map(|it| it.changed());
 
             let node_changes = nodes.events_after(node_version, usize::MAX)?;
             let pod_changes = pods.events_after(pod_version, usize::MAX)?;
@@ -125,6 +141,10 @@ impl Binder {
                 self.on_pod(&event.object, event.is_deletion);
             }
 
+            if self.claims.have_changed()? {
+                self.schedule_retry();
+            }
+
             self.requeue_if_due();
             self.place_batch();
 
@@ -133,6 +153,9 @@ impl Binder {
                 () = tokio::task::yield_now(), if !self.queue.is_empty() => {}
                 () = node_changed, if self.queue.is_empty() => {}
                 () = pod_changed, if self.queue.is_empty() => {}
+                () = volume_claim_changed, if self.queue.is_empty() => {}
+                () = volume_changed, if self.queue.is_empty() => {}
+                () = device_claim_changed, if self.queue.is_empty() => {}
                 () = retry, if self.retry_at.is_some() => {}
             }
         }
@@ -154,12 +177,16 @@ impl Binder {
             return;
         }
 
-        // A bound pod is counted once, and stays on its node.
-        if self.pods.get(key).is_some_and(|pod| pod.node.is_some()) {
-            return;
+        // A bound pod stays on its node, and is counted again only if it may have been resized.
+        if let Some(pod) = self.pods.get(key).filter(|pod| pod.node.is_some()) {
+            let is_bound_now = !object.field("spec.nodeName").is_empty();
+            if pod.generation == object.generation || object.is_terminating || !is_bound_now {
+                return;
+            }
+            self.forget_pod(key);
         }
 
-        let demand = self.shared_demand(Demand::of(&object.json));
+        let demand = self.shared_demand(Demand::of(object.name(), &object.json));
         let known = self.pods.remove(key);
         let node = match object.field("spec.nodeName") {
             "" => None,
@@ -173,7 +200,7 @@ impl Binder {
         }
 
         let unschedulable_message = known.and_then(|pod| pod.unschedulable_message);
-        self.pods.insert(key.clone(), Pod { demand, node, unschedulable_message });
+        self.pods.insert(key.clone(), Pod { demand, generation: object.generation, node, unschedulable_message });
     }
 
     fn forget_pod(&mut self, key: &str) {
@@ -231,7 +258,17 @@ impl Binder {
         let Some((namespace, name)) = key.split_once('/') else { return Ok(()) };
         let mut write = Write::new(&self.server.registry, &self.pod_type, namespace, name);
 
-        match self.nodes.choose(&pod.demand) {
+        let chosen = match with_volumes(&pod.demand, namespace, &self.claims) {
+            Ok(demand) => self.nodes.choose(&demand),
+            Err(Hindrance { message, needs_scheduler }) => {
+                if needs_scheduler {
+                    self.server.notices.add(&message);
+                }
+                Err(message.into())
+            }
+        };
+
+        match chosen {
             Ok(node) => {
                 write.bind(&node, &Value::Null)?;
                 self.nodes.take_turn(&node, &pod.demand);
@@ -248,6 +285,17 @@ impl Binder {
         }
         Ok(())
     }
+}
+
+/// The demand, narrowed to the nodes that reach its volumes.
+fn with_volumes(demand: &Arc<Demand>, namespace: &str, claims: &Claims) -> Result<Arc<Demand>, Hindrance> {
+    let mut demand = demand.clone();
+    for index in 0..demand.claims.len() {
+        if let Some(affinity) = claims.check(namespace, &demand.claims[index])? {
+            Arc::make_mut(&mut demand).volume_affinities.push(affinity);
+        }
+    }
+    Ok(demand)
 }
 
 /// Whether a pod takes room on a node, or is the binder's to place.

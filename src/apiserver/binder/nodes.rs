@@ -70,19 +70,32 @@ impl Nodes {
             return Err(refusal.clone());
         }
 
-        let last = self.last_node.as_str();
-        let after_last = self.offers.range::<str, _>((Bound::Excluded(last), Bound::Unbounded));
-        let up_to_last = self.offers.range::<str, _>((Bound::Unbounded, Bound::Included(last)));
-
         let mut obstacles = BTreeMap::new();
-        for (name, offer) in after_last.chain(up_to_last) {
+        for (name, offer) in self.candidates(demand) {
             let Some(obstacle) = offer.obstacle(demand, self.used.get(name)) else { return Ok(name.clone()) };
             *obstacles.entry(obstacle).or_insert(0) += 1;
+        }
+
+        let not_tried = self.offers.len() - obstacles.values().sum::<usize>();
+        if not_tried > 0 {
+            *obstacles.entry(Obstacle::Selector).or_insert(0) += not_tried;
         }
 
         let refusal = describe_refusal(self.offers.len(), &obstacles);
         self.refusals.insert(demand.clone(), refusal.clone());
         Err(refusal)
+    }
+
+    /// The nodes to try, in turn. A DaemonSet has a pod for each node, which must not search them all.
+    fn candidates<'a>(&'a self, demand: &Demand) -> Box<dyn Iterator<Item = (&'a String, &'a Offer)> + 'a> {
+        if let Some(name) = demand.only_node() {
+            return Box::new(self.offers.get_key_value(name).into_iter());
+        }
+
+        let last = self.last_node.as_str();
+        let after_last = self.offers.range::<str, _>((Bound::Excluded(last), Bound::Unbounded));
+        let up_to_last = self.offers.range::<str, _>((Bound::Unbounded, Bound::Included(last)));
+        Box::new(after_last.chain(up_to_last))
     }
 }
 
@@ -107,7 +120,7 @@ mod tests {
     }
 
     fn one_pod() -> Arc<Demand> {
-        Arc::new(Demand::of(br#"{"spec": {}}"#))
+        Arc::new(Demand::of("pod", br#"{"spec": {}}"#))
     }
 
     /// Places one pod, and gives its node or the reason why it has none.

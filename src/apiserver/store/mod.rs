@@ -41,6 +41,7 @@ pub(super) struct Object {
     /// `namespace/name`, with an empty namespace for a cluster-scoped object. Lists are in this order.
     pub key: Arc<str>,
     pub version: u64,
+    pub generation: i64,
     pub json: Bytes,
     pub is_terminating: bool,
     /// `key=value` lines that spare selectors the parsing of the JSON: the labels, an empty line, then the fields.
@@ -64,6 +65,7 @@ impl Object {
         Self {
             key,
             version,
+            generation: value["metadata"]["generation"].as_i64().unwrap_or(0),
             json: Bytes::copy_from_slice(&json),
             is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
             index: index.into(),
