@@ -1,6 +1,7 @@
 //! `kwok-sim serve`: keeps a cluster and the fake kubelet running, and hands out a kubeconfig.
 
 use std::{
+    convert::Infallible,
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -26,6 +27,8 @@ use crate::{
     run::{Connection, Stage, first_death},
     schedule::Delay,
 };
+
+const RETURN_MEMORY_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 pub(super) struct Flags {
@@ -79,9 +82,20 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         console.message(&format!("serving {cluster}{with_kubelet}, until interrupted"));
         print_export(flags.write_kubeconfig.as_deref().unwrap_or(cluster.kubeconfig_path()), console);
 
-        Err(first_death(&cluster, &[], context).await)
+        tokio::select! {
+            death = first_death(&cluster, &[], context) => Err(death),
+            never = return_free_memory() => match never {},
+        }
     };
     signals.attend_to(&stage, context.halt.guard(serve))
+}
+
+/// The allocator hands freed memory back to the system only as it allocates, which an idle server never does.
+async fn return_free_memory() -> Infallible {
+    loop {
+        tokio::time::sleep(RETURN_MEMORY_EVERY).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// Prints the shell command that points kubectl at the cluster.

@@ -91,7 +91,16 @@ impl Launch {
         info!(%address, "the cluster is ready");
 
         let kubeconfig = workspace.kubeconfig();
-        Ok(Inner { children, origin, access, kubeconfig, programs: self.programs, workspace: Some(workspace) })
+        let other_profiles = scheduler_config.as_ref().map(programs::profiles_without_default).unwrap_or_default();
+        Ok(Inner {
+            children,
+            origin,
+            access,
+            kubeconfig,
+            programs: self.programs,
+            other_profiles,
+            workspace: Some(workspace),
+        })
     }
 
     /// Finds a missing program before any other is started.

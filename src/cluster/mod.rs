@@ -41,6 +41,7 @@ struct Inner {
     /// It is empty for an existing cluster whose kubeconfig was found as kubectl finds it.
     kubeconfig: PathBuf,
     programs: Programs,
+    other_profiles: Vec<String>,
     /// An existing cluster has none.
     workspace: Option<Workspace>,
 }
@@ -81,6 +82,7 @@ impl Cluster {
             access: Access::load(path, context)?,
             kubeconfig: path.map(Path::to_owned).unwrap_or_default(),
             programs: Programs::default(),
+            other_profiles: Vec::new(),
             workspace: None,
         }))
     }
@@ -119,6 +121,11 @@ impl Cluster {
     /// The real programs that are attached. `None` for a cluster that someone else runs.
     pub(crate) fn programs(&self) -> Option<&Programs> {
         if self.is_shared() { None } else { Some(&self.0.programs) }
+    }
+
+    /// The attached scheduler's profiles, if it has no `default-scheduler` among them.
+    pub(crate) fn other_profiles(&self) -> &[String] {
+        &self.0.other_profiles
     }
 
     /// The log of a further program that gets this cluster's kubeconfig, and so might print its token.

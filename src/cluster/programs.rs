@@ -30,7 +30,10 @@ const CLIENT_QPS: u32 = 5000;
 /// The controllers for which the embedded cluster has all the resources.
 const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,cronjob,\
     disruption,ttl-after-finished,garbagecollector,podgc,namespace,serviceaccount,root-ca-cert-publisher,\
-    nodelifecycle,taint-eviction-controller";
+    nodelifecycle,taint-eviction-controller,resourceclaim-controller,ephemeral-volume-controller,\
+    persistentvolume-binder-controller,persistentvolume-protection-controller,\
+    persistentvolumeclaim-protection-controller,volumeattributesclass-protection-controller";
+const DEFAULT_PROFILE: &str = "default-scheduler";
 const INSTALL_HINT: &str =
     "install it with: micromamba create -n k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd";
 
@@ -111,7 +114,7 @@ impl Invocation {
 /// Starts programs, without waiting until they are ready. Credentials reach them only as files, never as flags.
 pub(super) struct Launcher<'a> {
     pub workspace: &'a Workspace,
-    /// The embedded server speaks only JSON, and lacks some resources.
+    /// The embedded server answers only in JSON, and lacks some resources.
     pub is_embedded: bool,
 }
 
@@ -139,6 +142,7 @@ impl Launcher<'_> {
             .flag("advertise-address", "127.0.0.1")
             .flag("endpoint-reconciler-type", "none")
             .flag("service-cluster-ip-range", "10.96.0.0/16")
+            .flag("allow-privileged", true)
             .flag("authorization-mode", "RBAC")
             .flag("token-auth-file", workspace.file(TOKENS))
             .flag("service-account-issuer", "https://127.0.0.1")
@@ -166,7 +170,6 @@ impl Launcher<'_> {
         let mut config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"qps": CLIENT_QPS, "burst": CLIENT_QPS},
         });
         if let Some(user_config) = user_config {
             json_patch::merge(&mut config, user_config);
@@ -177,8 +180,18 @@ impl Launcher<'_> {
             "leaderElection": {"leaderElect": false},
         });
         json_patch::merge(&mut config, &overrides);
+
+        // A configuration that was written out from Go's types has 0 for a limit that is not set.
+        let connection = &mut config["clientConnection"];
+        for limit in ["qps", "burst"] {
+            if connection[limit].is_null() || connection[limit].as_f64() == Some(0.0) {
+                connection[limit] = CLIENT_QPS.into();
+            }
+        }
+
         if self.is_embedded {
-            config["clientConnection"]["contentType"] = "application/json".into();
+            connection["contentType"] = "application/json".into();
+            connection["acceptContentTypes"] = "application/json".into();
         }
         config
     }
@@ -211,4 +224,16 @@ pub(super) fn read_scheduler_config(file: &Path) -> Result<Value> {
         Some(config) if config["kind"] == "KubeSchedulerConfiguration" && documents.is_empty() => Ok(config),
         _ => Err(Error::input("it must be one KubeSchedulerConfiguration").at(file.display())),
     }
+}
+
+/// The names of the scheduler's profiles, if none of them takes the pods that name no scheduler.
+pub(super) fn profiles_without_default(config: &Value) -> Vec<String> {
+    let profiles = config["profiles"].as_array().into_iter().flatten();
+    let names: Vec<&str> =
+        profiles.map(|profile| profile["schedulerName"].as_str().unwrap_or(DEFAULT_PROFILE)).collect();
+
+    if names.contains(&DEFAULT_PROFILE) {
+        return Vec::new();
+    }
+    names.into_iter().map(str::to_owned).collect()
 }

@@ -35,7 +35,12 @@ impl Waiter<'_> {
     }
 
     pub async fn until_scheduler_is_ready(&self, scheduler: &Api) -> Result<()> {
-        self.until(async || is_served(scheduler, "/readyz").await).await?;
+        let is_ready = async || match scheduler.send(&Call::get("/readyz".into())).await {
+            // A scheduler before 1.31 has only the older endpoint.
+            Err(failure) if failure.is(404) || failure.is(403) => is_served(scheduler, "/healthz").await,
+            answer => answer.is_ok(),
+        };
+        self.until(is_ready).await?;
 
         info!("the scheduler is ready");
         Ok(())

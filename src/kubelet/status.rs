@@ -166,6 +166,8 @@ fn container_status(container: &Container, outcome: Outcome, now: Timestamp) -> 
         ready: is_running,
         started: Some(is_running),
         state: Some(state),
+        // Without this field, the server takes the node for one that cannot resize a pod.
+        resources: is_running.then(Default::default),
         ..Default::default()
     }
 }
@@ -196,7 +198,7 @@ mod tests {
             "podIP": "10.0.0.2", "podIPs": [{"ip": "10.0.0.2"}], "hostIP": "10.1.0.1", "hostIPs": [{"ip": "10.1.0.1"}],
             "containerStatuses": [{
                 "name": "c", "image": "i", "imageID": "", "restartCount": 0, "ready": true, "started": true,
-                "state": {"running": {"startedAt": now}},
+                "state": {"running": {"startedAt": now}}, "resources": {},
             }],
         });
         assert_eq!(status, expected);

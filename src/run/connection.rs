@@ -79,13 +79,14 @@ impl Connection {
         let tracker = Arc::new(Tracker::new(State::new(run_id)));
         let watches = Arc::new(Watches::new(watch_api, context.clone(), tracker.clone()));
 
+        let scheduler_name = choose_profile(cluster.other_profiles(), identity.is_some(), context);
         let mut connection = Self {
             context: context.clone(),
             connector,
             limits,
             control,
             default_namespace: cluster.access().default_namespace().to_owned(),
-            stamp: Stamp { run_id: run_id.map(str::to_owned), seed, real_nodes: None },
+            stamp: Stamp { run_id: run_id.map(str::to_owned), seed, scheduler_name, real_nodes: None },
             is_shared: cluster.is_shared(),
             version,
             tracker,
@@ -164,6 +165,19 @@ impl Connection {
             seed: self.stamp.seed,
         };
         Ok(Kubelet::start(setup).await)
+    }
+}
+
+/// The `schedulerName` for a run's pods that have none. Where no profile can be chosen for them, the user is told.
+fn choose_profile(profiles: &[String], is_run: bool, context: &Context) -> Option<String> {
+    match profiles {
+        [] => None,
+        [only] if is_run => Some(only.clone()),
+        _ => {
+            let names = profiles.join(" or ");
+            context.audit.warn(format!("the scheduler has no default profile, so pods need the schedulerName {names}"));
+            None
+        }
     }
 }
 

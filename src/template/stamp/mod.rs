@@ -29,6 +29,8 @@ pub(crate) struct Stamp {
     pub run_id: Option<String>,
     /// The seed of a template's random functions.
     pub seed: u64,
+    /// The scheduler of pods that name none, where that is not the default one.
+    pub scheduler_name: Option<String>,
     /// The real nodes of a cluster that may have some. Fake pods and real nodes are then kept apart.
     pub real_nodes: Option<Arc<RealNodes>>,
 }
@@ -102,6 +104,7 @@ impl Stamp {
         for path in &findings.templates {
             let Some(template) = path.follow(object) else { continue };
             self.add_run_label(template)?;
+            self.name_scheduler(map_at(template, "spec")?);
             self.confine_to_fake_nodes(map_at(template, "spec")?)?;
         }
 
@@ -116,6 +119,15 @@ impl Stamp {
             ));
         }
         Ok(())
+    }
+
+    fn name_scheduler(&self, pod_spec: &mut Object) {
+        let Some(name) = &self.scheduler_name else { return };
+
+        let given = pod_spec.entry("schedulerName").or_insert(Value::Null);
+        if given.is_null() || given == "" {
+            *given = name.as_str().into();
+        }
     }
 
     fn confine_to_fake_nodes(&self, pod_spec: &mut Object) -> Result<()> {
