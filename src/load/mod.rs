@@ -19,6 +19,7 @@ mod replicas;
 mod scale;
 mod shared;
 mod target;
+mod unattended;
 mod update;
 mod wait;
 mod writer;

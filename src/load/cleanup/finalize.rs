@@ -4,10 +4,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ROOT_CA, Sweeper, places::Place, throttle::CONCURRENCY};
+use super::{Sweeper, places::Place, throttle::CONCURRENCY};
 use crate::{
     api::{Call, Failure, Key, Metadata, Resource},
     error::Result,
+    load::unattended::has_controller_in,
 };
 
 /// Emptying one namespace sends many deletes at once itself.
@@ -54,16 +55,8 @@ impl Sweeper {
 
     /// Whether a controller-manager has left its ConfigMap in this namespace or in `default`.
     async fn has_controller(&self, namespace: &Key) -> Result<bool, Failure> {
-        for witness in [namespace.name(), "default"] {
-            match self.throttle.send(&Call::read(&Resource::config_maps(), &Key::new(witness, ROOT_CA))).await {
-                Ok(_) => return Ok(true),
-                Err(failure) if failure.is(404) => {}
-                // In doubt, the namespace is left to a controller.
-                Err(failure) if failure.is(403) => return Ok(true),
-                Err(failure) => return Err(failure),
-            }
-        }
-        Ok(false)
+        Ok(has_controller_in(&self.throttle, namespace.name()).await?
+            || has_controller_in(&self.throttle, "default").await?)
     }
 
     async fn finalize(&self, namespace: &Key) -> Result<(), Failure> {

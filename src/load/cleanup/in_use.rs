@@ -8,11 +8,14 @@ use std::{
 };
 
 use super::{
-    ROOT_CA, Sweeper,
+    Sweeper,
     ownership::{Own, Verdict},
     places::Stage,
 };
-use crate::api::{Failure, Key, Metadata, Query, Resource};
+use crate::{
+    api::{Failure, Key, Metadata, Query, Resource},
+    load::unattended::ROOT_CA,
+};
 
 /// One of the run's objects that stays for the sake of others.
 pub(super) struct Spared {

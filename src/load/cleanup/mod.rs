@@ -42,8 +42,6 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 const HEAD_START: Duration = Duration::from_secs(3);
 /// How long a create that got no answer is given to land, before clean-up looks for it again.
 const SECOND_LOOK_AFTER: Duration = Duration::from_secs(1);
-/// The controller-manager puts this ConfigMap into every namespace, which shows that one is running.
-const ROOT_CA: &str = "kube-root-ca.crt";
 
 pub(crate) struct Sweeper {
     api: Api,

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{Call, Failure, Query, Resource},
     error::Result,
+    load::unattended::{self, Doomed},
     names::RUN_LABEL,
 };
 
@@ -113,7 +114,22 @@ impl Sweeper {
         if !to_delete.is_empty() {
             self.delete_each(resource, &to_delete, is_pods).await?;
         }
+
+        self.lift_protection(resource, &objects).await?;
         Ok(objects)
+    }
+
+    async fn lift_protection(&self, resource: &Resource, deleted: &[Own]) -> Result<(), Failure> {
+        let Some(finalizer) = unattended::protection_of(resource) else { return Ok(()) };
+
+        let protected = deleted.iter().filter(|object| object.finalizers.iter().any(|name| name == finalizer));
+        let doomed: Vec<_> =
+            protected.map(|object| Doomed { key: object.key.clone(), uid: object.uid.clone() }).collect();
+
+        if !doomed.is_empty() && unattended::needs_release(&self.throttle, resource).await? {
+            unattended::release(&self.throttle, resource, doomed).await?;
+        }
+        Ok(())
     }
 
     /// Lists every object at first, since the run's may have lost its label. Later lists need only the labelled ones.

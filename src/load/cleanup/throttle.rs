@@ -10,6 +10,7 @@ use tracing::debug;
 use crate::{
     api::{Api, Backoff, Call, Failure},
     context::Context,
+    load::unattended,
 };
 
 /// The most requests in flight.
@@ -102,6 +103,12 @@ impl Throttle {
             window.answers_since_change = 0;
             self.slots.add_permits(1);
         }
+    }
+}
+
+impl unattended::Sender for Throttle {
+    async fn send(&self, call: &Call) -> Result<(), Failure> {
+        Self::send(self, call).await.map(drop)
     }
 }
 

@@ -4,8 +4,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{Group, Parameters, Purpose, Scaler, Scaling, unlikely_states};
 use crate::{
-    api::{Call, Key, Resource},
+    api::{Api, Call, Key, Resource},
     error::{Error, Result},
+    load::unattended::{self, Doomed},
     load::{cache::Cache, target::Target, writer::Action},
     metrics::Verb,
     request::{Claimed, Write},
@@ -34,8 +35,13 @@ impl Scaler {
 
         let deletes = self.writer.route(Verb::Delete, &target);
         let creates = self.writer.route(Verb::Create, &target);
-        let claims =
-            Arc::new(LateClaims { cache: self.cache.clone(), tracker: self.tracker.clone(), target: target.clone() });
+        let needs_release = unattended::needs_release(&self.control, &target.resource).await?;
+        let claims = Arc::new(LateClaims {
+            cache: self.cache.clone(),
+            tracker: self.tracker.clone(),
+            target: target.clone(),
+            releaser: needs_release.then(|| self.control.clone()),
+        });
 
         let writes = (0..2 * replacements).map(|step| {
             let is_delete = step % 2 == 0;
@@ -84,17 +90,23 @@ struct LateClaims {
     cache: Arc<Cache>,
     tracker: Arc<Tracker>,
     target: Target,
+    /// The client that lifts a member's protection, where nobody else would.
+    releaser: Option<Api>,
 }
 
 impl LateClaims {
     /// `None` means that the member is gone already.
     async fn delete(self: Arc<Self>, key: Key) -> Result<Option<Claimed>> {
-        let Self { cache, tracker, target } = &*self;
+        let Self { cache, tracker, target, releaser } = &*self;
         let claim = cache.caught_up(target, |state| state.claim_delete(target.table, &key)).await?;
         let DeleteClaim::Claimed { uid } = claim else { return Ok(None) };
 
         let call = Call::delete(&target.resource, &key, &uid, false);
-        Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key) }))
+        let claim = Claim::new(tracker, target.table, key.clone());
+        if let Some(releaser) = releaser {
+            unattended::release(releaser, &target.resource, vec![Doomed { key, uid }]).await?;
+        }
+        Ok(Some(Claimed { call, claim }))
     }
 
     async fn create(self: Arc<Self>, key: Key, call: Call) -> Result<Option<Claimed>> {

@@ -14,10 +14,11 @@ use super::{
     namespaces::Namespaces,
     shared::Shared,
     target::Target,
+    unattended::{self, Doomed},
     writer::{Action, Writer},
 };
 use crate::{
-    api::{Call, Discovery, Key, Resource},
+    api::{Api, Call, Discovery, Key, Resource},
     context::Audit,
     error::Result,
     metrics::{Scope, Verb},
@@ -73,6 +74,7 @@ struct Plan {
 
 pub(crate) struct Scaler {
     audit: Arc<Audit>,
+    control: Api,
     tracker: Arc<Tracker>,
     discovery: Arc<Discovery>,
     cache: Arc<Cache>,
@@ -89,6 +91,7 @@ impl Scaler {
     pub(super) fn new(shared: &Shared) -> Self {
         Self {
             audit: shared.context.audit.clone(),
+            control: shared.control.clone(),
             tracker: shared.tracker.clone(),
             discovery: shared.discovery.clone(),
             cache: shared.cache.clone(),
@@ -166,6 +169,12 @@ impl Scaler {
         self.collector.before_deletes(target).await;
         if target.resource == Resource::nodes() {
             self.writer.blame_pods_on(members.iter().map(|member| &member.key), action.scope);
+        }
+
+        // This comes first, so that no deletion's time includes the wait for it.
+        if unattended::needs_release(&self.control, &target.resource).await? {
+            let doomed = members.iter().map(|member| Doomed { key: member.key.clone(), uid: member.uid.clone() });
+            unattended::release(&self.control, &target.resource, doomed.collect()).await?;
         }
 
         let route = self.writer.route(Verb::Delete, target);
