@@ -88,7 +88,9 @@ impl Endpoint {
         if !is_on_loopback(client_config) {
             return None;
         }
-        Some(Self { url: client_config["url"].text().to_owned(), client: client(client_config["caBundle"].text()) })
+
+        let url = client_config["url"].text().parse().ok()?;
+        Some(Self { url: without_empty_steps(&url)?, client: client(client_config["caBundle"].text()) })
     }
 
     /// Starts to post a review.
@@ -116,6 +118,12 @@ impl Call {
         let received = tokio::task::block_in_place(|| self.answer.recv());
         received.unwrap_or_else(|_| Err("the server is shutting down".into()))
     }
+}
+
+/// envtest writes two slashes after the port. kube-apiserver sends one, and a Go server would answer two with a redirect.
+fn without_empty_steps(url: &Uri) -> Option<String> {
+    let steps: Vec<&str> = url.path().split('/').filter(|step| !step.is_empty()).collect();
+    Some(format!("https://{}/{}", url.authority()?, steps.join("/")))
 }
 
 fn client(ca_bundle: &str) -> Result<Client, String> {
@@ -204,5 +212,11 @@ mod tests {
             assert!(Endpoint::new(&json!({"url": url})).is_none(), "{url}");
         }
         assert!(Endpoint::new(&json!({"service": {"name": "localhost"}})).is_none());
+    }
+
+    #[test]
+    fn empty_steps_of_the_path_are_dropped() {
+        let endpoint = Endpoint::new(&json!({"url": "https://127.0.0.1:9443//mutate/app/"})).unwrap();
+        assert_eq!(endpoint.url, "https://127.0.0.1:9443/mutate/app");
     }
 }

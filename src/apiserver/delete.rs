@@ -103,11 +103,12 @@ impl Write<'_> {
     }
 
     pub fn check_preconditions(&self, preconditions: &Value, object: &Value) -> Outcome<()> {
-        self.check_uid(&preconditions["uid"], object)?;
+        for (field, label) in [("uid", "UID"), ("resourceVersion", "ResourceVersion")] {
+            let found = object["metadata"][field].text();
+            let Some(wanted) = preconditions[field].as_str().filter(|wanted| *wanted != found) else { continue };
 
-        let Some(version) = preconditions["resourceVersion"].as_str() else { return Ok(()) };
-        if object["metadata"]["resourceVersion"] != version {
-            let why = "the ResourceVersion in the precondition does not match the one in record";
+            let why =
+                format!("the {label} in the precondition ({wanted}) does not match the {label} in record ({found})");
             return Err(Status::conflict(self.resource, self.name, why));
         }
         Ok(())
