@@ -90,15 +90,32 @@ impl<'a> Write<'a> {
         let stored = self.update(Part::Scale, |write, old| {
             let mut new = old.clone();
             let mut scale = make(write, &mut new)?;
-            write.check_uid(&scale["metadata"]["uid"], old)?;
+
+            // kube-apiserver ignores the uid in a patch to a custom resource's Scale.
+            if !write.is_patch || write.resource.custom.is_none() {
+                write.check_uid(&scale["metadata"]["uid"], old)?;
+            }
             write.call_webhooks(Verb::Update, &mut scale, &scale_of(paths, old))?;
             write.validate_scale(&scale)?;
 
-            new.set_at(&paths.wanted, scale["spec"]["replicas"].as_i64().unwrap_or(0));
+            write.set_replicas(old, &mut new, &scale["spec"]["replicas"])?;
             new.child("metadata").set("resourceVersion", scale["metadata"]["resourceVersion"].clone());
             Ok(new)
         })?;
         Ok(scale_of(paths, &convert::served(self.resource, &stored)?))
+    }
+
+    /// A Scale leaves out a count of 0, so an update to 0 takes the field from its owners and gives it to nobody.
+    fn set_replicas(&self, old: &Value, new: &mut Value, replicas: &Value) -> Outcome<()> {
+        let path = &self.scale_paths()?.wanted;
+        let count = replicas.as_i64().unwrap_or(0);
+
+        if *old.at(path) != count {
+            new.set_at(path, replicas.clone());
+            self.record_update(old, new);
+        }
+        new.set_at(path, count);
+        Ok(())
     }
 
     fn scale_paths(&self) -> Outcome<&'a ScalePaths> {

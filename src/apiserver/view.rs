@@ -85,6 +85,14 @@ impl View {
         [start.as_bytes(), &item, LIST_END].concat().into()
     }
 
+    pub fn scale(self, scale: &Value) -> String {
+        match self {
+            Self::Whole => scale.to_string(),
+            Self::Metadata => partial_object_metadata(scale.to_string().as_bytes()),
+            Self::Table { has_whole_objects } => table::of_scale(scale, has_whole_objects).to_string(),
+        }
+    }
+
     /// A list in chunks, so that a long one is never in memory twice.
     pub fn list(
         self,

@@ -26,7 +26,7 @@ pub(super) fn answer(registry: &Registry, request: &Request<'_>, target: Target)
         "" if request.flag("watch") => watch(request, target),
         "" if target.name.is_empty() => list(request, target),
         "" | "status" | "resize" | "ephemeralcontainers" => get(request, &target),
-        "scale" => get_scale(registry, &target),
+        "scale" => get_scale(registry, request, &target),
         _ => Err(Status::wrong_method()),
     }
 }
@@ -41,9 +41,9 @@ fn get(request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
     Ok(super::json(200, view.one(resource, object.json.clone())?))
 }
 
-fn get_scale(registry: &Registry, target: &Target) -> Outcome<Response<Body>> {
+fn get_scale(registry: &Registry, request: &Request<'_>, target: &Target) -> Outcome<Response<Body>> {
     let scale = Write::new(registry, &target.resource, &target.namespace, &target.name).read_scale()?;
-    Ok(super::json(200, scale.to_string()))
+    Ok(super::json(200, request.view()?.scale(&scale)))
 }
 
 fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {

@@ -149,7 +149,7 @@ fn scale(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>
         write.patch_scale(&patch)?
     };
 
-    Ok(super::json(200, scale.to_string()))
+    Ok(super::json(200, request.view()?.scale(&scale)))
 }
 
 fn delete(request: &Request<'_>, write: &mut Write<'_>) -> Outcome<Response<Body>> {

@@ -119,6 +119,14 @@ fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
         spec.set("clusterIP", free_address(&others)?);
     }
     spec.set_default("clusterIPs", json!([spec["clusterIP"]]));
+
+    // Such a Service has only the endpoints that someone gives it, which may be of either family.
+    if spec["clusterIP"] == "None" && spec["selector"].is_null() {
+        spec.set_default("ipFamilyPolicy", "RequireDualStack");
+        if spec["ipFamilyPolicy"] != "SingleStack" {
+            spec.set_default("ipFamilies", json!(["IPv4", "IPv6"]));
+        }
+    }
     spec.set_default("ipFamilies", json!(["IPv4"]));
     spec.set_default("ipFamilyPolicy", "SingleStack");
 

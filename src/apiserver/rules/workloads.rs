@@ -157,6 +157,13 @@ fn default_job(job: &mut Value) {
     spec.set_default("completionMode", "NonIndexed");
     spec.set_default("suspend", false);
     spec.set_default("manualSelector", false);
+
+    let Some(policy) = spec.get_mut("podFailurePolicy") else { return };
+    for pattern in policy.items_mut("rules").iter_mut().flat_map(|rule| rule.items_mut("onPodConditions")) {
+        if pattern["status"] == "" {
+            pattern.set("status", "True");
+        }
+    }
 }
 
 fn default_cron_job(cron_job: &mut Value) {

@@ -48,7 +48,29 @@ pub(super) fn columns(resource: &ResourceType) -> Value {
 }
 
 pub(super) fn row(resource: &ResourceType, object: &Value, has_whole_object: bool) -> Value {
-    let values: Value = cells(resource, object).into_iter().map(|cell| cell.value).collect();
+    row_of(cells(resource, object), object, has_whole_object)
+}
+
+/// A whole Table with one row, for the scale subresource.
+pub(super) fn of_scale(scale: &Value, has_whole_object: bool) -> Value {
+    let count = |part: &str| scale[part]["replicas"].as_i64().unwrap_or(0);
+    let cells = vec![
+        Cell::name(scale),
+        Cell::new("Desired", count("spec")),
+        Cell::new("Available", count("status")),
+        Cell::age(scale),
+    ];
+    let columns: Value = cells.iter().map(Cell::column_definition).collect();
+
+    json!({
+        "apiVersion": "meta.k8s.io/v1", "kind": "Table",
+        "metadata": {"resourceVersion": scale["metadata"]["resourceVersion"]},
+        "columnDefinitions": columns, "rows": [row_of(cells, scale, has_whole_object)],
+    })
+}
+
+fn row_of(cells: Vec<Cell>, object: &Value, has_whole_object: bool) -> Value {
+    let values: Value = cells.into_iter().map(|cell| cell.value).collect();
     let shown = if has_whole_object {
         object.clone()
     } else {

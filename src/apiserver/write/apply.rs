@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{OnUnknownField, Part, Write, Written};
+use super::{OnUnknownField, Operation, Part, Write, Written};
 use crate::apiserver::{
     json::Lenient,
     ownership::Manager,
@@ -10,6 +10,14 @@ use crate::apiserver::{
 };
 
 impl<'a> Write<'a> {
+    pub(super) fn record_owners(&self, operation: Operation<'_>, object: &mut Value) {
+        match operation {
+            Operation::Create => self.record_update(&Value::Null, object),
+            Operation::Update { part: Part::Scale, .. } => {}
+            Operation::Update { old, .. } => self.record_update(old, object),
+        }
+    }
+
     /// Gives the fields that an update changes to its manager. `old` is null on a create.
     pub fn record_update(&self, old: &Value, new: &mut Value) {
         // An apply has recorded its fields already, and the server itself owns none.

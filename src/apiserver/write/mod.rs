@@ -53,7 +53,7 @@ pub(super) enum OnUnknownField {
 pub(super) enum Part {
     Main,
     Status,
-    /// The replicas. The Scale that asks for them has been admitted in place of the object.
+    /// The replicas. The Scale that asks for them has been admitted, and their owner recorded.
     Scale,
     /// A part of a pod's spec that has a subresource of its own.
     Spec(&'static SpecChange),
@@ -177,8 +177,8 @@ impl<'a> Write<'a> {
 
         let is_internal = matches!(operation, Operation::Update { part: Part::Internal, .. });
         if !is_internal {
-            // What admission adds belongs to no field manager.
-            self.record_update(operation.old().unwrap_or(&Value::Null), &mut object);
+            // This comes first, because what admission adds belongs to no field manager.
+            self.record_owners(operation, &mut object);
             self.admit(operation, &mut object)?;
             self.call_mutating_webhooks(operation, &mut object)?;
             self.set_defaults(operation, &mut object)?;
