@@ -149,3 +149,15 @@ spec:
 ---
 # ! create --raw /api/v1/namespaces/default/pods/a/eviction -f -
 {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "a"}}
+---
+# create deployment scaled --image a:1 --replicas 2
+---
+# scale deployment scaled --replicas 0
+---
+# get deployment scaled -o json --show-managed-fields
+---
+# patch deployment scaled --subresource scale --type json -o json -p [{"op":"replace","path":"/spec/replicas","value":3}]
+---
+# patch deployment scaled --type json -o json -p [{"op":"replace","path":"/spec/paused","value":true},{"op":"test","path":"/spec/absent","value":null}]
+---
+# ! patch deployment scaled --type json -p [{"op":"remove","path":"/spec/absent"}]

@@ -1,8 +1,8 @@
 //! The same questions to the embedded server and to kube-apiserver, which must answer alike.
 
-use std::{fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::support::{ControlPlane, Kubectl, Served, assert_contains, repository};
 
@@ -47,6 +47,9 @@ fn comparable(value: Value) -> Value {
         Value::Object(mut fields) => {
             sort_managed_fields(&mut fields);
             fields.retain(|key, _| !varies(key));
+            for key in ["clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort"] {
+                fields.entry(key).and_modify(|allocated| *allocated = "allocated".into());
+            }
             fields.into_iter().map(|(key, field)| (key, comparable(field))).collect()
         }
         scalar => scalar,
@@ -102,4 +105,79 @@ fn both_servers_store_and_refuse_the_same() {
     }
 
     assert!(differences.is_empty(), "the servers differ:\n{}", differences.join("\n"));
+}
+
+fn minimal_objects() -> Vec<Value> {
+    let file = fs::read_to_string(repository("tests/cases/minimal-objects.yaml")).unwrap();
+
+    let mut objects = Vec::new();
+    for (serial, document) in file.split("---\n").skip(1).enumerate() {
+        let mut object = json!({"metadata": {"name": format!("object-{serial}")}});
+        json_patch::merge(&mut object, &serde_saphyr::from_str(document).unwrap());
+        objects.push(object);
+    }
+    objects
+}
+
+/// Each kind that can be stored and read back, with the version that the server prefers for it.
+fn stored_kinds(kubectl: &Kubectl) -> BTreeSet<String> {
+    let table = kubectl.run("api-resources --no-headers --verbs list");
+    let version_and_kind = |row: &str| match Vec::from_iter(row.split_whitespace())[..] {
+        [.., version, _is_namespaced, kind] => format!("{version} {kind}"),
+        _ => panic!("not a resource: {row}"),
+    };
+    table.lines().map(version_and_kind).collect()
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn every_served_kind_has_a_minimal_object() {
+    let mut missing = stored_kinds(&Served::start(&["--bare"]).kubectl);
+    for object in minimal_objects() {
+        missing.remove(&format!("{} {}", object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap()));
+    }
+
+    // The real server is too old for this kind.
+    assert_eq!(Vec::from_iter(missing), ["resource.k8s.io/v1 DeviceTaintRule"]);
+}
+
+fn created(kubectl: &Kubectl, object: &Value) -> Value {
+    let printed = kubectl.with_input("create -f - -o json", &object.to_string());
+    let mut stored: Value = serde_json::from_str(&printed).unwrap();
+
+    // The embedded server establishes a definition at once, and the real one a moment later.
+    if object["kind"] == "CustomResourceDefinition" {
+        stored["status"].take();
+    }
+    comparable(without_nulls(stored))
+}
+
+/// Go writes null for a few fields that are not set, where the embedded server leaves them out.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Object(fields) => {
+            let set = fields.into_iter().filter(|(_, field)| !field.is_null());
+            set.map(|(key, field)| (key, without_nulls(field))).collect()
+        }
+        scalar => scalar,
+    }
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn both_servers_give_every_kind_the_same_defaults() {
+    let real = real_server();
+    let embedded = Served::start(&["--bare"]);
+
+    let mut differences = Vec::new();
+    for object in minimal_objects() {
+        let theirs = created(&real.kubectl, &object);
+        let ours = created(&embedded.kubectl, &object);
+        if theirs != ours {
+            differences.push(format!("  real     {theirs}\n  embedded {ours}"));
+        }
+    }
+
+    assert!(differences.is_empty(), "the servers differ:\n{}", differences.join("\n\n"));
 }
