@@ -1,6 +1,6 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "lua/**/*.lua", "scenarios/*.lua", "benches/*.lua" }
+include_files = { "lua/**/*.lua", "scenarios/*.lua", "benches/*.lua", "tests/go/**/*.lua" }
 read_globals = { "args", "options", "define", "apply", "find", "needs", "nodegroup", "every", "null",
   "scale", "phase", "parallel", "sleep", "expect" }
 

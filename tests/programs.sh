@@ -27,3 +27,13 @@ find_kubernetes() {
   PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH
   have "${KUBERNETES_PROGRAMS[@]}" || install_from_conda kubernetes "${KUBERNETES_PACKAGES[@]}"
 }
+
+find_helm() {
+  have helm || install_from_conda helm kubernetes-helm=4.1.3
+}
+
+# Go builds only the test clients in tests/go, which need no C.
+find_go() {
+  export CGO_ENABLED=0
+  have go gofmt || install_from_conda go go-nocgo=1.26.3
+}
