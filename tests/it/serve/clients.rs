@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Folder, Kubectl, Served, assert_contains, eventually, name_of, read_json, run};
+use crate::support::{Folder, Kubectl, Served, assert_contains, eventually, name_of, read_json, repository, run};
 
 /// Each step works on what the steps before it made.
 #[test]
@@ -98,6 +98,25 @@ fn kubectl_creates_objects_from_protobuf() {
     let deployment = &served.kubectl.items("deployments")[0];
     assert_eq!(deployment["spec"]["replicas"], 0);
     assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "web:1");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_explains_built_in_and_custom_kinds() {
+    let served = Served::start(&[]);
+    served.kubectl.run(&format!("apply -f {}", repository("tests/cases/gadget-crd.json")));
+
+    assert_contains(
+        &served.kubectl.run("explain deployment.spec.template.spec.containers"),
+        "imagePullPolicy\t<string>",
+    );
+    assert_contains(&served.kubectl.run("explain gadgets"), "metadata\t<ObjectMeta>");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn an_impersonated_user_is_allowed_and_warned() {
+    assert_contains(&refusal("auth can-i delete nodes --as nobody", ""), "has no RBAC");
 }
 
 #[test]

@@ -94,6 +94,53 @@ fn the_real_controllers_take_a_deployment_to_200_and_back_under_a_configured_sch
 }
 
 #[test]
+#[ignore = "needs Kubernetes"]
+fn the_only_profile_takes_the_runs_pods_whatever_its_connection_says() {
+    let config = "apiVersion: kubescheduler.config.k8s.io/v1\n\
+                  kind: KubeSchedulerConfiguration\n\
+                  clientConnection: {qps: 0, acceptContentTypes: application/vnd.kubernetes.protobuf}\n\
+                  profiles: [{schedulerName: packer}]\n";
+    let folder = Folder::new();
+    folder.write("config.yaml", config);
+
+    let script = "scale('node', 'n', 2):wait 'ready' scale('pod', 'p', 4):wait 'scheduled'";
+    let done = folder.start(script, &["--with", "scheduler", "--scheduler-config", "config.yaml"]).finish();
+    done.exits(0).assert_complete("pod.scheduled", 4);
+}
+
+/// Serves what kube-scheduler 1.30 does: `/healthz`, and no `/readyz`.
+const OLDER_SCHEDULER: &str = r#"#!/usr/bin/env python3
+import http.server, ssl, sys
+flags = dict(argument[2:].split("=", 1) for argument in sys.argv[1:])
+class Health(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200 if self.path == "/healthz" else 404)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", int(flags["secure-port"])), Health)
+tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain(flags["tls-cert-file"], flags["tls-private-key-file"])
+server.socket = tls.wrap_socket(server.socket, server_side=True)
+server.serve_forever()
+"#;
+
+#[test]
+#[ignore = "needs Python"]
+fn a_scheduler_without_readyz_starts() {
+    let folder = Folder::new();
+    folder.write_program("older", OLDER_SCHEDULER);
+
+    folder.start("print 'started'", &["--with", "scheduler=./older"]).finish().exits(0).prints("started");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_local_cluster_takes_a_privileged_pod() {
+    let script = "scale('pod', 'p', 1, '.containers[0].securityContext.privileged = true')";
+    run(script, &["--cluster", "local", "--with", "none"]).exits(0).assert_complete("api.create.pods", 1);
+}
+
+#[test]
 fn an_exec_program_that_dies_fails_the_run() {
     run("sleep '1h'", &["--exec", "echo out of luck; exit 5"])
         .exits(3)
