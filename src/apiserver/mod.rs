@@ -14,7 +14,8 @@
 //! | `rules`, `custom` | What is special to a built-in kind; custom resources |
 //! | `patch`, `ownership`, `selector`, `protobuf`, `cel` | Patches; managed fields; selectors; protobuf bodies; CEL |
 //! | `status`, `notices`, `registry` | Refusals; warnings for the report; the served types |
-//! | `store`, `schema`, `callout`, `json` | Objects and their history; their shapes; calls to webhooks; JSON helpers |
+//! | `store`, `schema`, `callout` | Objects and their history; their shapes; calls to webhooks |
+//! | `json`, `re2` | JSON helpers; Go's regular expressions |
 //!
 //! Of the crate, it uses only `credentials`, `error`, `input` and `names`. All of its I/O is on loopback.
 //! Each collection has a lock, which is never held across an `await` or while another collection's is taken.
@@ -36,6 +37,7 @@ mod notices;
 mod ownership;
 mod patch;
 mod protobuf;
+mod re2;
 mod registry;
 mod reviews;
 mod rules;

@@ -59,8 +59,6 @@ pub(super) struct Custom {
     pub source: Value,
     /// Whether that schema has CEL rules.
     pub has_rules: bool,
-    /// The schema's patterns, compiled on first use. One that does not compile is `None`.
-    pub patterns: Mutex<HashMap<String, Option<regex::Regex>>>,
 }
 
 /// What the versions of a custom resource have in common.

@@ -13,12 +13,11 @@ use kube_cel::{
     cel::{
         Context, ExecutionError, FunctionContext, IdedExpr, ResolveResult, Value,
         common::ast::{CallExpr, Expr},
-        extractors::This,
         objects::{Key, OptionalValue},
     },
 };
 
-use super::values::optional;
+use super::{corrections, values::optional};
 
 /// This stands in for Kubernetes' limit on the cost of one expression.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -34,6 +33,7 @@ thread_local! {
 
 pub(super) static LIBRARY: LazyLock<Context<'static>> = LazyLock::new(|| {
     let mut library = Context::default().with_all();
+    corrections::add_to(&mut library);
     for name in TYPES {
         library.add_variable_from_value(name, name);
     }
@@ -42,7 +42,6 @@ pub(super) static LIBRARY: LazyLock<Context<'static>> = LazyLock::new(|| {
     library.add_function("type", type_name);
     library.add_function("dyn", |value: Value| -> ResolveResult { Ok(value) });
     library.add_function("bool", to_bool);
-    library.add_function("size", size);
     library.add_function("lists.range", range);
 
     library.add_function("all", |call: &FunctionContext| decide(call, false));
@@ -90,14 +89,6 @@ fn to_bool(value: Value) -> Result<bool, ExecutionError> {
         Value::String(text) if ["1", "t", "true", "TRUE", "True"].contains(&text.as_str()) => Ok(true),
         Value::String(text) if ["0", "f", "false", "FALSE", "False"].contains(&text.as_str()) => Ok(false),
         _ => Err(ExecutionError::NoSuchOverload),
-    }
-}
-
-/// The library counts a string's bytes, where Kubernetes counts its characters.
-fn size(call: &FunctionContext, This(value): This<Value>) -> Result<i64, ExecutionError> {
-    match value {
-        Value::String(text) => Ok(text.chars().count() as i64),
-        other => kube_cel::cel::functions::size(call, This(other)),
     }
 }
 

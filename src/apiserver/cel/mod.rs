@@ -1,10 +1,14 @@
 //! CEL, the language of a definition's validation rules and of a webhook's match conditions.
 //!
-//! The crates `cel` and `kube-cel` parse and evaluate it. `rewrite` and `functions` close the gaps between them and
-//! Kubernetes' dialect. This module only computes, and its one lock guards the cache of compiled expressions.
+//! The crates `cel` and `kube-cel` parse and evaluate it. `source`, `rewrite`, `functions` and `corrections` close
+//! the gaps between them and Kubernetes' dialect.
+//!
+//! This module only computes, and its one lock guards the cache of compiled expressions.
 
+mod corrections;
 mod functions;
 mod rewrite;
+mod source;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -59,7 +63,7 @@ pub(super) fn compile(text: &str) -> Compiled {
 
 fn parse(text: &str) -> Result<Program, Unfit> {
     // The parser panics on some syntax errors.
-    let parsed = catch_unwind(|| Parser::new().enable_optional_syntax(true).parse(text));
+    let parsed = catch_unwind(|| Parser::new().enable_optional_syntax(true).parse(&source::respell(text)));
     let mut expression = match parsed {
         Ok(Ok(expression)) => expression,
         Ok(Err(errors)) => return Err(Unfit::Invalid(errors.to_string())),
@@ -72,7 +76,7 @@ fn parse(text: &str) -> Result<Program, Unfit> {
 
 impl Program {
     pub fn uses(&self, variable: &str) -> bool {
-        rewrite::mentions(&self.0, variable)
+        self.0.references().has_variable(variable)
     }
 }
 

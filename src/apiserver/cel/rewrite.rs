@@ -5,7 +5,7 @@ use kube_cel::cel::{
     common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators},
 };
 
-use super::{Unfit, functions};
+use super::{Unfit, corrections, functions};
 
 /// What Kubernetes has and this server does not: variables, the roots of qualified names, and functions.
 const MISSING: [&str; 5] = ["authorizer", "google", "transformMapEntry", "unwrap", "unwrapOpt"];
@@ -15,8 +15,15 @@ pub(super) fn rewrite(expression: &mut IdedExpr) -> Result<(), Unfit> {
 
     match &mut expression.expr {
         Expr::Ident(name) => check_supported(name)?,
+        // The library gives null for an unknown name, and Kubernetes an empty optional.
+        Expr::Call(named) if qualified_name(named) == "format.named" => wrap(expression, "optional.ofNonZeroValue"),
         Expr::Call(call) => rewrite_call(call)?,
-        Expr::Select(select) if select.test => select.field = unescape(&select.field),
+        // `has(a.b)` must also look inside an optional `a`.
+        Expr::Select(select) if select.test => {
+            let arguments = vec![std::mem::take(&mut *select.operand), text(unescape(&select.field))];
+            let field = IdedExpr { id: 0, expr: call(operators::OPT_INDEX, None, arguments) };
+            expression.expr = call("hasValue", Some(field), Vec::new());
+        }
         // The evaluator's own selection copies the field, and gives false for a field of anything but a map.
         Expr::Select(select) => {
             let arguments = vec![std::mem::take(&mut *select.operand), text(unescape(&select.field))];
@@ -52,6 +59,14 @@ fn rewrite_call(call: &mut CallExpr) -> Result<(), Unfit> {
         {
             *field = text(unescape(name));
         }
+    }
+
+    match (call.func_name.as_str(), call.args.as_mut_slice()) {
+        (operators::EQUALS, _) => call.func_name = corrections::EQUALS.into(),
+        (operators::NOT_EQUALS, _) => call.func_name = corrections::NOT_EQUALS.into(),
+        ("string", [argument]) => wrap(argument, corrections::BEFORE_STRING),
+        ("int", [argument]) => wrap(argument, corrections::BEFORE_INT),
+        _ => {}
     }
 
     let is_operator = !call.func_name.starts_with(char::is_alphabetic);
@@ -94,6 +109,11 @@ fn call(name: &str, target: Option<IdedExpr>, args: Vec<IdedExpr>) -> Expr {
     Expr::Call(CallExpr { func_name: name.into(), target: target.map(Box::new), args })
 }
 
+/// Passes an expression through a function.
+fn wrap(expression: &mut IdedExpr, function: &str) {
+    expression.expr = call(function, None, vec![std::mem::take(expression)]);
+}
+
 fn text(text: String) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::String(text.into())) }
 }
@@ -124,10 +144,6 @@ fn unescape(identifier: &str) -> String {
         rest = after;
     }
     field + rest
-}
-
-pub(super) fn mentions(expression: &IdedExpr, variable: &str) -> bool {
-    expression.references().has_variable(variable)
 }
 
 fn children_mut(expression: &mut Expr) -> Vec<&mut IdedExpr> {

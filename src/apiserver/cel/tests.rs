@@ -25,6 +25,16 @@ fn expressions_mean_what_they_mean_in_kubernetes() {
         "type(1) == int && type(1.5) == double && type('') == string && type([]) == list && type(dyn(true)) == bool",
         "quantity('1Gi').isGreaterThan(quantity('1G')) && sets.contains([1, 2], [2]) && isIP('::1')",
         "duration('90s') > duration('1m') && 1 < 1.5 && 'a' in ['a'] && bool('true')",
+        "self.?map.k == optional.of(2) && self.?missing == self.?other && self.?map != self.?missing",
+        "has(self.?map.k) && !has(self.?map.other) && !has(self.?missing.k)",
+        "!!true && --1 == 1 && 2 - -1 == 3 && '!!' != '' // it's so",
+        r#"size("a\'b") == 3 && size('a\"b') == 3 && """a"b""" == 'a"b' && r'\w' == '\\w' && size(b'a') == 1"#,
+        r"'a-b'.matches('^[\\w-.]+$') && 'a1b2'.findAll('[0-9]', 1) == ['1'] && 'éb'.split('') == ['é', 'b']",
+        "string(true) == 'true' && string(duration('90m')) == '5400s' && duration('90m').getHours() == 1",
+        "timestamp('1970-01-01T03:00:00+02:00').getHours() == 1",
+        "timestamp('1970-01-01T01:00:00Z').getHours('+02:00') == 3",
+        "int(timestamp('1970-01-01T00:01:00Z')) == 60 && string(ip('::1')) == '::1'",
+        "format.named('uuid').hasValue() && !format.named('none').hasValue() && 1 == 1.0",
     ] {
         assert_eq!(run(text), Ok(true), "{text}");
     }

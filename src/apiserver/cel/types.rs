@@ -9,7 +9,7 @@ use kube_cel::cel::{
 use serde_json::Value;
 
 use super::{
-    Program,
+    Program, corrections,
     functions::{self, TYPES},
     rewrite::{literal_text, qualified_name},
 };
@@ -88,11 +88,6 @@ impl<'a> Checker<'a> {
             Expr::Literal(LiteralValue::String(_)) => Ok(Type::Scalar("string")),
             Expr::Ident(name) => self.variable(name),
             Expr::Call(call) => self.infer_call(call),
-            // After the rewrite, the only selection left is that of `has`.
-            Expr::Select(select) => {
-                self.infer(&select.operand)?.field(&select.field)?;
-                Ok(Type::Scalar("bool"))
-            }
             Expr::List(list) => self.infer_each(&list.elements).map(|_| Type::Unknown),
             Expr::Comprehension(each) => {
                 let item = self.infer(&each.iter_range)?.item();
@@ -141,8 +136,12 @@ impl<'a> Checker<'a> {
             (operators::INDEX, [container, _]) => {
                 literal_text(&call.args[1]).map_or(Ok(Type::Unknown), |key| container.field(key))
             }
-            (operators::EQUALS | operators::NOT_EQUALS, [Type::Scalar(a), Type::Scalar(b)]) if a != b => {
-                Err(format!("found no matching overload for '{name}' applied to '({a}, {b})'"))
+            (operators::OPT_INDEX, [container, _]) => {
+                literal_text(&call.args[1]).map(|key| container.field(key)).transpose()?;
+                Ok(Type::Unknown)
+            }
+            (corrections::EQUALS | corrections::NOT_EQUALS, [Type::Scalar(a), Type::Scalar(b)]) if a != b => {
+                Err(format!("found no matching overload for '_{}_' applied to '({a}, {b})'", &name[1..]))
             }
             _ => Ok(Type::Unknown),
         }

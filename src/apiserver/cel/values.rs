@@ -49,7 +49,8 @@ fn formatted(format: &str, text: &str) -> Option<Value> {
         "date-time" => DateTime::parse_from_rfc3339(text).ok().map(Value::Timestamp),
         "date" => formatted("date-time", &format!("{text}T00:00:00Z")),
         "duration" => {
-            let duration: jiff::SignedDuration = text.parse().ok()?;
+            let span: jiff::Span = text.parse().ok()?;
+            let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
             Some(Value::Duration(TimeDelta::nanoseconds(duration.as_nanos().try_into().ok()?)))
         }
         _ => None,

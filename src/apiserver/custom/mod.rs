@@ -1,7 +1,6 @@
 //! Custom resources: the types that a CustomResourceDefinition describes, and pruning and validating their objects.
 //!
-//! This module only computes. It changes neither the registry nor the store, and its one lock guards a type's cache of
-//! compiled patterns.
+//! This module only computes. It changes neither the registry nor the store.
 
 mod correlate;
 mod prune;
@@ -12,7 +11,6 @@ mod vet;
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use kube::core::Version;
-use parking_lot::Mutex;
 pub(super) use prune::decode;
 use serde_json::{Value, json};
 pub(super) use vet::{skipped_checks, vet_rules};
@@ -95,7 +93,6 @@ fn resource_type(
         columns: version["additionalPrinterColumns"].clone(),
         source: source.clone(),
         has_rules: rules::has_rules(source),
-        patterns: Mutex::default(),
     };
 
     ResourceType {

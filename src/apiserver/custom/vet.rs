@@ -1,6 +1,5 @@
 //! Checks the CEL rules and the patterns in a definition's schema, before any object meets them.
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::{
@@ -10,6 +9,7 @@ use super::{
 use crate::apiserver::{
     cel::{self, Unfit},
     json::{Lenient, Path},
+    re2,
     status::Faults,
 };
 
@@ -113,7 +113,7 @@ pub(in crate::apiserver) fn skipped_checks(schema: &Value) -> Vec<String> {
         }
 
         if let Some(pattern) = schema["pattern"].as_str()
-            && Regex::new(pattern).is_err()
+            && re2::compile(pattern).is_none()
         {
             skipped.push(format!("the pattern {pattern}, which it cannot compile"));
         }

@@ -1,10 +1,8 @@
 //! Validation of a custom resource against its OpenAPI schema.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use parking_lot::Mutex;
-use regex::Regex;
 use serde_json::Value;
 
 use super::{
@@ -13,6 +11,7 @@ use super::{
 };
 use crate::apiserver::{
     json::{Lenient, Path},
+    re2,
     registry::{Custom, ScalePaths},
     status::Faults,
 };
@@ -20,8 +19,7 @@ use crate::apiserver::{
 impl Custom {
     /// Adds to `faults` whatever breaks the schema. `old` is the stored object, on an update.
     pub fn validate(&self, object: &Value, old: Option<&Value>, scale: Option<&ScalePaths>, faults: &mut Faults) {
-        let validator = Validator { patterns: &self.patterns };
-        validator.check(&self.source, object, old, Path::Root(""), faults);
+        check(&self.source, object, old, Path::Root(""), faults);
 
         if let Some(scale) = scale {
             check_replicas(object, &scale.wanted, faults);
@@ -47,134 +45,125 @@ fn check_replicas(object: &Value, path: &str, faults: &mut Faults) {
     }
 }
 
-struct Validator<'a> {
-    /// The compiled form of each `pattern` met so far, or `None` for one that does not compile.
-    patterns: &'a Mutex<HashMap<String, Option<Regex>>>,
+fn check(schema: &Value, value: &Value, old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
+    // A value that an update leaves as it was passes ("ratcheting"), so that a stricter schema locks nobody out.
+    if old == Some(value) {
+        return;
+    }
+    if value.is_null() && (schema["nullable"] == true || schema["type"].is_null()) {
+        return;
+    }
+    if let Some(wanted) = wrong_type(schema, value) {
+        faults.wrong_type(path, wanted, type_name(value));
+        return;
+    }
+
+    if let Some(choices) = schema["enum"].as_array()
+        && !choices.contains(value)
+    {
+        faults.unsupported(path, value, choices);
+    }
+    for keyword in broken_keywords(schema, value) {
+        report(keyword, schema, value, path, faults);
+    }
+
+    match value {
+        Value::Object(_) => check_fields(schema, value, old, path, faults),
+        Value::Array(items) => check_items(schema, items, old, path, faults),
+        _ => {}
+    }
+    for part in schema["allOf"].items() {
+        check(part, value, None, path, faults);
+    }
 }
 
-impl Validator<'_> {
-    fn check(&self, schema: &Value, value: &Value, old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
-        // A value that an update leaves as it was passes ("ratcheting"), so that a stricter schema locks nobody out.
-        if old == Some(value) {
-            return;
-        }
-        if value.is_null() && (schema["nullable"] == true || schema["type"].is_null()) {
-            return;
-        }
-        if let Some(wanted) = wrong_type(schema, value) {
-            faults.wrong_type(path, wanted, type_name(value));
-            return;
-        }
-
-        if let Some(choices) = schema["enum"].as_array()
-            && !choices.contains(value)
-        {
-            faults.unsupported(path, value, choices);
-        }
-        for keyword in self.broken_keywords(schema, value) {
-            report(keyword, schema, value, path, faults);
-        }
-
-        match value {
-            Value::Object(_) => self.check_fields(schema, value, old, path, faults),
-            Value::Array(items) => self.check_items(schema, items, old, path, faults),
-            _ => {}
-        }
-        for part in schema["allOf"].items() {
-            self.check(part, value, None, path, faults);
+fn check_fields(schema: &Value, map: &Value, old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
+    for name in schema["required"].items() {
+        if map.get(name.text()).is_none() {
+            faults.required(path.field(name.text()));
         }
     }
 
-    fn check_fields(&self, schema: &Value, map: &Value, old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
-        for name in schema["required"].items() {
-            if map.get(name.text()).is_none() {
-                faults.required(path.field(name.text()));
-            }
-        }
+    for (key, entry) in map.entries() {
+        let Some(field) = field_schema(schema, key) else { continue };
+        let old_entry = old.and_then(|old| old.get(key));
+        check(field, entry, old_entry, path.field(key), faults);
+    }
+}
 
-        for (key, entry) in map.entries() {
-            let Some(field) = field_schema(schema, key) else { continue };
-            let old_entry = old.and_then(|old| old.get(key));
-            self.check(field, entry, old_entry, path.field(key), faults);
+fn check_items(schema: &Value, items: &[Value], old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
+    let old_items = old_items(schema, items, old);
+
+    let mut seen = HashSet::new();
+    for (index, item) in items.iter().enumerate() {
+        check(&schema["items"], item, old_items[index], path.index(index), faults);
+
+        let Some(identity) = item_identity(schema, item) else { continue };
+        let is_new = seen.insert(identity);
+        if !is_new {
+            faults.duplicate(path.index(index), item);
+        }
+    }
+}
+
+/// The keywords of `schema` that `value` breaks, in the order in which they are reported.
+fn broken_keywords(schema: &Value, value: &Value) -> Vec<&'static str> {
+    let mut broken = Vec::new();
+
+    if let Some(size) = Size::of(value) {
+        if size.is_too_small(schema) {
+            broken.push(size.lower_keyword);
+        }
+        if size.is_too_large(schema) {
+            broken.push(size.upper_keyword);
         }
     }
 
-    fn check_items(&self, schema: &Value, items: &[Value], old: Option<&Value>, path: Path<'_>, faults: &mut Faults) {
-        let old_items = old_items(schema, items, old);
-
-        let mut seen = HashSet::new();
-        for (index, item) in items.iter().enumerate() {
-            self.check(&schema["items"], item, old_items[index], path.index(index), faults);
-
-            let Some(identity) = item_identity(schema, item) else { continue };
-            let is_new = seen.insert(identity);
-            if !is_new {
-                faults.duplicate(path.index(index), item);
-            }
-        }
+    if !is_multiple(schema, value) {
+        broken.push("multipleOf");
+    }
+    if !matches_pattern(schema, value) {
+        broken.push("pattern");
+    }
+    if !has_format(schema["format"].text(), value) {
+        broken.push("format");
     }
 
-    /// The keywords of `schema` that `value` breaks, in the order in which they are reported.
-    fn broken_keywords(&self, schema: &Value, value: &Value) -> Vec<&'static str> {
-        let mut broken = Vec::new();
-
-        if let Some(size) = Size::of(value) {
-            if size.is_too_small(schema) {
-                broken.push(size.lower_keyword);
-            }
-            if size.is_too_large(schema) {
-                broken.push(size.upper_keyword);
-            }
-        }
-
-        if !is_multiple(schema, value) {
-            broken.push("multipleOf");
-        }
-        if !self.matches_pattern(schema, value) {
-            broken.push("pattern");
-        }
-        if !has_format(schema["format"].text(), value) {
-            broken.push("format");
-        }
-
-        let passing = |keyword: &str| schema.get(keyword).map(|parts| self.count_passing(parts, value));
-        if passing("anyOf") == Some(0) {
-            broken.push("anyOf");
-        }
-        if passing("oneOf").is_some_and(|count| count != 1) {
-            broken.push("oneOf");
-        }
-        if passing("not") == Some(1) {
-            broken.push("not");
-        }
-
-        broken
+    let passing = |keyword: &str| schema.get(keyword).map(|parts| count_passing(parts, value));
+    if passing("anyOf") == Some(0) {
+        broken.push("anyOf");
+    }
+    if passing("oneOf").is_some_and(|count| count != 1) {
+        broken.push("oneOf");
+    }
+    if passing("not") == Some(1) {
+        broken.push("not");
     }
 
-    /// How many of `schemas`, which is a list or a single schema, `value` satisfies.
-    fn count_passing(&self, schemas: &Value, value: &Value) -> usize {
-        let schemas = match schemas {
-            Value::Array(several) => several.as_slice(),
-            single => std::slice::from_ref(single),
-        };
-        schemas.iter().filter(|schema| self.passes(schema, value)).count()
-    }
+    broken
+}
 
-    fn passes(&self, schema: &Value, value: &Value) -> bool {
-        let mut faults = Faults::default();
-        self.check(schema, value, None, Path::Root(""), &mut faults);
-        faults.verdict("", "", "").is_ok()
-    }
+/// How many of `schemas`, which is a list or a single schema, `value` satisfies.
+fn count_passing(schemas: &Value, value: &Value) -> usize {
+    let schemas = match schemas {
+        Value::Array(several) => several.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    schemas.iter().filter(|schema| passes(schema, value)).count()
+}
 
-    /// A pattern that does not compile matches everything.
-    fn matches_pattern(&self, schema: &Value, value: &Value) -> bool {
-        let Some(text) = value.as_str() else { return true };
-        let Some(pattern) = schema["pattern"].as_str() else { return true };
+fn passes(schema: &Value, value: &Value) -> bool {
+    let mut faults = Faults::default();
+    check(schema, value, None, Path::Root(""), &mut faults);
+    faults.verdict("", "", "").is_ok()
+}
 
-        let mut patterns = self.patterns.lock();
-        let compiled = patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
-        compiled.as_ref().is_none_or(|regex| regex.is_match(text))
-    }
+/// A pattern that does not compile matches everything. Its definition drew a warning.
+fn matches_pattern(schema: &Value, value: &Value) -> bool {
+    let Some(text) = value.as_str() else { return true };
+    let Some(pattern) = schema["pattern"].as_str() else { return true };
+
+    re2::compile(pattern).is_none_or(|regex| regex.is_match(text))
 }
 
 /// A number, or the length of another value, with the keywords that bound it.

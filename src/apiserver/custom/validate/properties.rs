@@ -30,10 +30,6 @@ fn schema() -> impl Strategy<Value = Value> {
     })
 }
 
-fn passes(schema: &Value, value: &Value) -> bool {
-    Validator { patterns: &Mutex::default() }.passes(schema, value)
-}
-
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()

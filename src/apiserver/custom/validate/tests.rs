@@ -13,8 +13,7 @@ fn listed(find: impl FnOnce(&mut Faults)) -> Vec<String> {
 }
 
 fn faults_of(schema: &Value, value: &Value, old: Option<&Value>) -> Vec<String> {
-    let validator = Validator { patterns: &Mutex::default() };
-    listed(|faults| validator.check(schema, value, old, Path::Root("spec"), faults))
+    listed(|faults| check(schema, value, old, Path::Root("spec"), faults))
 }
 
 #[test]
