@@ -179,7 +179,8 @@ fn shorten_grace_period(metadata: &mut Value, mut seconds: i64) {
     }
 
     let now = Timestamp::now();
-    let mut deadline = old_deadline - SignedDuration::from_secs(old_seconds - seconds);
+    let taken_off = SignedDuration::from_secs(old_seconds - seconds);
+    let mut deadline = old_deadline.checked_sub(taken_off).unwrap_or(Timestamp::MIN);
     if deadline < now {
         deadline = now;
         seconds = seconds.min(1);

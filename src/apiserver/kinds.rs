@@ -173,6 +173,12 @@ pub(super) fn rules_of(resource: &ResourceType) -> &'static Rules {
 
 /// Decodes and defaults an object of the resource that a webhook has changed. Unknown fields are dropped.
 pub(super) fn normalize(resource: &ResourceType, object: &mut Value) -> Result<(), String> {
+    for (field, expected) in [("apiVersion", &resource.api_version), ("kind", &resource.kind)] {
+        if object.get(field).is_some_and(|found| found != expected) {
+            return Err(format!("a webhook may not change the {field}"));
+        }
+    }
+
     let decode = if resource.custom.is_some() { custom::decode } else { schema::decode };
     decode(&resource.schema, object, Path::Root(""), &mut Decoding::default())?;
 

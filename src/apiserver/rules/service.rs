@@ -1,6 +1,14 @@
 //! The rules of Services.
 
-use std::{collections::HashSet, net::Ipv4Addr, ops::Range, sync::Arc};
+use std::{
+    collections::HashSet,
+    net::Ipv4Addr,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use serde_json::{Value, json};
 
@@ -10,7 +18,7 @@ use crate::{
         json::{Lenient, is_zero},
         registry::Registry,
         status::{Faults, Outcome, Status},
-        store::Object,
+        store::{Object, key_of},
     },
     names,
 };
@@ -109,11 +117,18 @@ fn default_ingress_modes(service: &mut Value) {
 
 /// Gives a Service the address and the node ports that it has not chosen itself.
 fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
+    let metadata = &service["metadata"];
+    let name = metadata["name"].text().to_owned();
+    let key = key_of(metadata["namespace"].text(), &name);
+
     let spec = service.child("spec");
     if is_external_name(spec) {
         return Ok(());
     }
-    let others = registry.builtin("v1", "services").collection.select("", |_| true).objects;
+
+    let others = registry.builtin("v1", "services").collection.select("", |other| *other.key != key).objects;
+    let taken_ports = if has_node_ports(spec) { node_ports_of(&others) } else { HashSet::new() };
+    check_choices(spec, &others, &taken_ports).verdict("", "Service", &name)?;
 
     if spec["clusterIP"].is_null() {
         spec.set("clusterIP", free_address(&others)?);
@@ -131,9 +146,36 @@ fn allocate(service: &mut Value, registry: &Registry) -> Outcome<()> {
     spec.set_default("ipFamilyPolicy", "SingleStack");
 
     if has_node_ports(spec) {
-        allocate_node_ports(spec, &others)?;
+        allocate_node_ports(spec, taken_ports)?;
     }
     Ok(())
+}
+
+/// Checks the address and the node ports that a Service has chosen itself.
+fn check_choices(spec: &Value, others: &[Arc<Object>], taken_ports: &HashSet<u64>) -> Faults {
+    let mut faults = Faults::default();
+
+    match spec["clusterIP"].text() {
+        "" if spec["clusterIPs"].is_array() => {
+            faults.invalid(
+                "spec.clusterIPs",
+                spec["clusterIPs"].clone(),
+                "must be empty when `clusterIP` is not specified",
+            );
+        }
+        "" | "None" => {}
+        address if others.iter().any(|other| other.field("spec.clusterIP") == address) => {
+            faults.invalid("spec.clusterIPs", address, "provided IP is already allocated");
+        }
+        _ => {}
+    }
+
+    for (index, port) in spec["ports"].items().iter().enumerate() {
+        if let Some(number) = port["nodePort"].as_u64().filter(|number| taken_ports.contains(number)) {
+            faults.invalid(format_args!("spec.ports[{index}].nodePort"), number, "provided port is already allocated");
+        }
+    }
+    faults
 }
 
 fn free_address(services: &[Arc<Object>]) -> Outcome<String> {
@@ -150,13 +192,24 @@ fn free_address(services: &[Arc<Object>]) -> Outcome<String> {
     Err(range_is_full())
 }
 
-fn allocate_node_ports(spec: &mut Value, others: &[Arc<Object>]) -> Outcome<()> {
-    let mut taken: HashSet<u64> = node_ports(spec).collect();
-    for other in others {
-        taken.extend(node_ports(&other.value()["spec"]));
+fn node_ports_of(services: &[Arc<Object>]) -> HashSet<u64> {
+    let mut taken = HashSet::new();
+    for service in services.iter().filter(|service| service.field("spec.type") != "ClusterIP") {
+        taken.extend(node_ports(&service.value()["spec"]));
     }
+    taken
+}
 
-    let mut free = NODE_PORTS.filter(|port| !taken.contains(port));
+/// Goes round the range, so that Services which are not stored yet do not all get the same free port.
+fn next_node_port() -> u64 {
+    static HANDED_OUT: AtomicU64 = AtomicU64::new(0);
+    NODE_PORTS.start + HANDED_OUT.fetch_add(1, Ordering::Relaxed) % (NODE_PORTS.end - NODE_PORTS.start)
+}
+
+fn allocate_node_ports(spec: &mut Value, mut taken: HashSet<u64>) -> Outcome<()> {
+    taken.extend(node_ports(spec));
+
+    let mut free = NODE_PORTS.map(|_| next_node_port()).filter(|port| !taken.contains(port));
     let is_declined = is_load_balancer(spec) && spec["allocateLoadBalancerNodePorts"] == false;
     for port in spec.items_mut("ports") {
         if port["nodePort"].is_null() && !is_declined {
@@ -181,6 +234,10 @@ fn range_is_full() -> Status {
 
 /// An update keeps what was allocated even if it leaves that out, and loses what its new type has no use for.
 fn on_update(service: &mut Value, old: &Value, registry: &Registry) -> Outcome<()> {
+    if is_load_balancer(&old["spec"]) && !is_load_balancer(&service["spec"]) {
+        service.child("status").set("loadBalancer", json!({}));
+    }
+
     let spec = service.child("spec");
     let old = &old["spec"];
 
@@ -249,7 +306,9 @@ fn validate_ports(spec: &Value, faults: &mut Faults) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::apiserver::rules::fixtures::{assert_creates, assert_updates, created, defaulted, updated};
+    use crate::apiserver::rules::fixtures::{
+        assert_creates, assert_updates, created, defaulted, faulty_fields, updated,
+    };
 
     fn service() -> Value {
         json!({"spec": {"type": "ClusterIP", "ports": [{"port": 80}]}})
@@ -279,10 +338,19 @@ mod tests {
     }
 
     #[test]
-    fn allocation_skips_the_node_ports_that_the_service_chose() {
-        let ports = json!([{"port": 1}, {"port": 2, "nodePort": 30_000}]);
-        let service = created(&SERVICE, json!({"spec": {"type": "NodePort", "ports": ports}}));
-        assert_eq!(node_ports(&service["spec"]).collect::<Vec<_>>(), [30_001, 30_000]);
+    fn services_that_are_not_stored_yet_get_different_node_ports() {
+        let service = json!({"spec": {"type": "NodePort", "ports": [{"port": 1}, {"port": 2}]}});
+        let both = [created(&SERVICE, service.clone()), created(&SERVICE, service)];
+
+        let ports: HashSet<u64> = both.iter().flat_map(|service| node_ports(&service["spec"])).collect();
+        assert_eq!(ports.len(), 4);
+    }
+
+    #[test]
+    fn a_node_port_that_another_service_has_is_refused() {
+        let spec = json!({"ports": [{"nodePort": 30_001}, {"nodePort": 30_000}]});
+        let fields = faulty_fields(|faults| *faults = check_choices(&spec, &[], &HashSet::from([30_000])));
+        assert_eq!(fields, ["spec.ports[1].nodePort"]);
     }
 
     #[test]
@@ -297,7 +365,7 @@ mod tests {
         let inner = created(&SERVICE, of_type("ClusterIP"));
 
         let outer = updated(&SERVICE, &inner, of_type("NodePort"));
-        assert_eq!(outer["spec"]["ports"][0]["nodePort"], 30_000);
+        assert_eq!(node_ports(&outer["spec"]).count(), 1);
         assert_eq!(updated(&SERVICE, &outer, of_type("NodePort")), outer);
 
         let mut changed = outer.clone();

@@ -44,6 +44,8 @@ impl Write<'_> {
         let metadata = object.child("metadata");
         let has_generation = !self.rules.generation_fields.is_empty();
         metadata.set("uid", random_uid());
+        metadata.remove("deletionTimestamp");
+        metadata.remove("deletionGracePeriodSeconds");
         metadata.set("creationTimestamp", timestamp());
         metadata.set("generation", has_generation.then_some(1));
 
