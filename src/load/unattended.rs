@@ -30,7 +30,7 @@ pub(super) trait Sender: Sync {
 
 impl Sender for Api {
     async fn send(&self, call: &Call) -> Result<(), Failure> {
-        Self::send(self, call).await.map(drop)
+        self.send_with_retries(call).await.map(drop)
     }
 }
 
@@ -67,8 +67,10 @@ pub(super) async fn release(sender: &impl Sender, resource: &Resource, objects: 
         let patch = json!({"metadata": {"uid": &*uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}});
         match sender.send(&Call::patch(resource, &key, Patch::Strategic, &patch)).await {
             // The uid makes the server refuse the patch for another object that has taken the name.
-            Err(failure) if !failure.is_gone() && !failure.is(422) => Err(failure),
-            _ => Ok(()),
+            Err(failure) if failure.is_gone() || failure.to_string().contains("metadata.uid") => Ok(()),
+            // The object may not have the finalizer at all. If it does, the wait for it names the finalizer.
+            Err(failure) if failure.is(403) => Ok(()),
+            outcome => outcome,
         }
     };
     stream::iter(objects).map(Ok).try_for_each_concurrent(RELEASED_AT_ONCE, release_one).await

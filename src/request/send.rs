@@ -49,17 +49,19 @@ struct Unpacked {
     payload: Payload,
     /// How long the write had to wait for the cluster, such as for the create of the object that it deletes.
     waited: Duration,
+    /// The part of that wait which is no part of the write's latency.
+    untimed: Duration,
 }
 
 impl Unpacked {
     fn at_once(payload: Payload) -> Self {
-        Self { payload, waited: Duration::ZERO }
+        Self { payload, waited: Duration::ZERO, untimed: Duration::ZERO }
     }
 
     /// From here on the write's answer ends the claim.
-    fn claimed(Claimed { call, claim }: Claimed, waited: Duration) -> Self {
+    fn claimed(Claimed { call, claim, untimed }: Claimed, waited: Duration) -> Self {
         claim.use_up();
-        Self { payload: Payload::Fixed(call), waited }
+        Self { payload: Payload::Fixed(call), waited, untimed: untimed.min(waited) }
     }
 }
 
@@ -91,7 +93,7 @@ impl Sender<'_> {
             };
         }
 
-        let Unpacked { payload, waited } = match self.unpack(content).await {
+        let Unpacked { payload, waited, untimed } = match self.unpack(content).await {
             Ok(Some(unpacked)) => unpacked,
             Ok(None) => return Delivery { cause: None, result: Ok(()) },
             Err(error) => return Delivery { cause: None, result: Err(error) },
@@ -105,7 +107,7 @@ impl Sender<'_> {
         let id = tracker.next_request();
         let verb = route.verb;
         let mut cause = self.cause(permit, waited + preparation.waited + preparation.untimed);
-        cause.start += preparation.untimed;
+        cause.start += untimed + preparation.untimed;
         let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
         tracker.post(Event::Sent(Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely }));
 

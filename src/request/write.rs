@@ -1,6 +1,6 @@
 //! What a caller hands to the request layer.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 
@@ -31,6 +31,8 @@ pub(crate) struct Operation {
 pub(crate) struct Claimed {
     pub call: Call,
     pub claim: Claim,
+    /// How long a request took that had to come first, and that is neither the write's latency nor lag.
+    pub untimed: Duration,
 }
 
 pub(super) enum Content {
@@ -56,7 +58,7 @@ impl Write {
 
     pub fn claimed(route: &Arc<Route>, claim: Claim, call: Call) -> Self {
         let key = claim.key().clone();
-        Self::new(route, &key, Content::Claimed(Claimed { call, claim }))
+        Self::new(route, &key, Content::Claimed(Claimed { call, claim, untimed: Duration::ZERO }))
     }
 
     /// `claiming` runs off the thread that times requests, so it may use the state.

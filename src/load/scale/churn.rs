@@ -1,13 +1,19 @@
 //! The `churn` command, which replaces a group's members at a steady rate whatever the server does meanwhile.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
 
 use super::{Group, Parameters, Purpose, Scaler, Scaling, unlikely_states};
 use crate::{
     api::{Api, Call, Key, Resource},
     error::{Error, Result},
-    load::unattended::{self, Doomed},
-    load::{cache::Cache, target::Target, writer::Action},
+    load::{
+        cache::Cache,
+        target::Target,
+        unattended::{self, Doomed},
+        writer::Action,
+    },
     metrics::Verb,
     request::{Claimed, Write},
     schedule::{Pace, Speed},
@@ -103,15 +109,16 @@ impl LateClaims {
 
         let call = Call::delete(&target.resource, &key, &uid, false);
         let claim = Claim::new(tracker, target.table, key.clone());
-        if let Some(releaser) = releaser {
-            unattended::release(releaser, &target.resource, vec![Doomed { key, uid }]).await?;
-        }
-        Ok(Some(Claimed { call, claim }))
+        let Some(releaser) = releaser else { return Ok(Some(Claimed { call, claim, untimed: Duration::ZERO })) };
+
+        let since = Instant::now();
+        unattended::release(releaser, &target.resource, vec![Doomed { key, uid }]).await?;
+        Ok(Some(Claimed { call, claim, untimed: since.elapsed() }))
     }
 
     async fn create(self: Arc<Self>, key: Key, call: Call) -> Result<Option<Claimed>> {
         let Self { tracker, target, .. } = &*self;
         tracker.edit(|state| state.claim_create(target.table, &target.group, &key))?;
-        Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key) }))
+        Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key), untimed: Duration::ZERO }))
     }
 }
