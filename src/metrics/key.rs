@@ -38,11 +38,22 @@ pub(crate) enum MetricKey {
     Service { verb: Verb, resource: Arc<str> },
     /// From the due time of a request to the arrival of a state that follows from it.
     State { kind: Arc<str>, state: Arc<str> },
+    /// The clocks of another metric whose objects have one value of a label, such as `class=large`.
+    Split { whole: Arc<MetricKey>, selector: Arc<str> },
 }
 
 impl MetricKey {
     pub fn state(kind: &str, state: &str) -> Self {
         Self::State { kind: kind.into(), state: state.into() }
+    }
+
+    /// The metric that this is a split of, or else this one.
+    pub fn whole(&self) -> &Self {
+        if let Self::Split { whole, .. } = self { whole } else { self }
+    }
+
+    pub fn is_split(&self) -> bool {
+        matches!(self, Self::Split { .. })
     }
 
     /// Whether this times the state of that name, for any kind.
@@ -79,6 +90,7 @@ impl fmt::Display for MetricKey {
             Self::Api { verb, resource } => write!(f, "api.{}.{resource}", verb.name()),
             Self::Service { verb, resource } => write!(f, "service.{}.{resource}", verb.name()),
             Self::State { kind, state } => write!(f, "{kind}.{state}"),
+            Self::Split { whole, selector } => write!(f, "{whole}{{{selector}}}"),
         }
     }
 }
@@ -121,9 +133,32 @@ impl MetricName {
 
 impl From<String> for MetricName {
     fn from(text: String) -> Self {
-        match text.rsplit_once('/') {
-            Some((phase, bare)) => Self { phase: Some(phase.to_owned()), key: MetricKey::from_name(bare), text },
-            None => Self { phase: None, key: MetricKey::from_name(&text), text },
+        // The selector comes off first, since a label's name may have a `/` in it.
+        let Parted { whole, selector } = Parted::of(&text);
+        let (phase, bare) = match whole.rsplit_once('/') {
+            Some((phase, bare)) => (Some(phase.to_owned()), bare),
+            None => (None, whole),
+        };
+
+        let mut key = MetricKey::from_name(bare);
+        if let Some(selector) = selector {
+            key = MetricKey::Split { whole: Arc::new(key), selector: selector.into() };
+        }
+        Self { text, phase, key }
+    }
+}
+
+/// A name such as `pod.ready{class=large}`, parted at its braces.
+struct Parted<'a> {
+    whole: &'a str,
+    selector: Option<&'a str>,
+}
+
+impl<'a> Parted<'a> {
+    fn of(name: &'a str) -> Self {
+        match name.strip_suffix('}').and_then(|rest| rest.rsplit_once('{')) {
+            Some((whole, selector)) if selector.contains(['=', '*']) => Self { whole, selector: Some(selector) },
+            _ => Self { whole: name, selector: None },
         }
     }
 }
@@ -184,6 +219,18 @@ mod tests {
             let stored = MetricName::from(text.to_owned());
             assert_eq!(stored.phase(), phase, "{text}");
             assert_eq!(stored.key(), &key, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_split_metric_is_read_back_although_its_label_has_a_slash() {
+        let whole = Arc::new(MetricKey::state("pod", "ready"));
+        let key = MetricKey::Split { whole, selector: "example.com/queue=a.b".into() };
+
+        for phase in [None, Some("up")] {
+            let read = MetricName::from(MetricName::new(phase, key.clone()).to_string());
+            assert_eq!(read.key(), &key);
+            assert_eq!(read.phase(), phase);
         }
     }
 }

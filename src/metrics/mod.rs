@@ -14,6 +14,7 @@ mod recorder;
 mod scope;
 mod series;
 mod snapshot;
+mod split;
 mod statistic;
 mod stored;
 mod summary;
@@ -26,11 +27,13 @@ use std::time::Duration;
 pub(crate) use condition::Condition;
 pub(crate) use key::{MetricId, MetricKey, MetricName, Verb};
 pub(crate) use latencies::{Latencies, Percentile};
-pub(crate) use pattern::matching;
+pub(crate) use pattern::{Candidate, matching};
 pub(crate) use recorder::Metrics;
 pub(crate) use scope::{Scope, Scopes};
 pub(crate) use series::{Queue, Series};
 pub(crate) use snapshot::Snapshot;
+pub(crate) use split::SplitId;
+use split::Splits;
 pub(crate) use statistic::{Figure, Statistic};
 pub(crate) use stored::decode_histogram;
 pub(crate) use summary::{Summaries, Summary};
@@ -48,6 +51,8 @@ pub(crate) struct Cause {
     pub gap: Duration,
     /// The object's number among the per-object timings, if they are kept. [`Metrics::about`] sets it.
     pub object: Option<u32>,
+    /// The object's value of the label that metrics are split by, if it has one. [`Metrics::about`] sets it too.
+    pub split: Option<SplitId>,
 }
 
 /// How a clock stops, and when.

@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     fmt::Display,
+    sync::Arc,
     time::Duration,
 };
 
 use super::{
-    Cause, End, MetricId, MetricKey, MetricName, Queue, Scope, Scopes, Second, Series, Snapshot, Timing,
-    scope::StackId, timeline::Timeline, timings::Timings, window::Window,
+    Cause, End, MetricId, MetricKey, MetricName, Queue, Scope, Scopes, Second, Series, Snapshot, SplitId, Splits,
+    Timing, scope::StackId, timeline::Timeline, timings::Timings, window::Window,
 };
 
 /// All that is known of one metric.
@@ -19,6 +20,8 @@ struct Metric {
     /// The time that rates are taken over, which is kept for each scope.
     windows: BTreeMap<Scope, Window>,
     timeline: Timeline,
+    /// The metrics that this one is split into.
+    splits: BTreeMap<SplitId, MetricId>,
 }
 
 /// The recorder of all metrics of a run.
@@ -28,6 +31,7 @@ pub(crate) struct Metrics {
     metrics: Vec<Metric>,
     ids: HashMap<MetricKey, MetricId>,
     timings: Option<Timings>,
+    splits: Option<Splits>,
     running: u64,
 }
 
@@ -48,14 +52,16 @@ impl Metrics {
     pub fn begin(&mut self, id: MetricId, cause: Cause) {
         self.running += 1;
 
-        let series = self.series(id, cause.scope);
-        series.begun += 1;
-        series.unplanned += u64::from(cause.gap.is_zero());
+        for id in self.with_split(id, cause) {
+            let series = self.series(id, cause.scope);
+            series.begun += 1;
+            series.unplanned += u64::from(cause.gap.is_zero());
 
-        let metric = &mut self.metrics[id.0];
-        let window = Window::of(cause);
-        metric.windows.entry(cause.scope).and_modify(|known| known.cover(window)).or_insert(window);
-        metric.timeline.at(cause.start).started += 1;
+            let metric = &mut self.metrics[id.0];
+            let window = Window::of(cause);
+            metric.windows.entry(cause.scope).and_modify(|known| known.cover(window)).or_insert(window);
+            metric.timeline.at(cause.start).started += 1;
+        }
 
         if let Some(timings) = &mut self.timings {
             timings.set(id, cause, None);
@@ -66,6 +72,16 @@ impl Metrics {
     pub fn end(&mut self, id: MetricId, cause: Cause, end: End) {
         self.running -= 1;
 
+        for id in self.with_split(id, cause) {
+            self.end_in(id, cause, end);
+        }
+
+        if let Some(timings) = &mut self.timings {
+            timings.set(id, cause, Some(end));
+        }
+    }
+
+    fn end_in(&mut self, id: MetricId, cause: Cause, end: End) {
         if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
             window.stop_clock(end);
         }
@@ -82,24 +98,56 @@ impl Metrics {
             }
             End::Abandoned(_) => {}
         }
-
-        if let Some(timings) = &mut self.timings {
-            timings.set(id, cause, Some(end));
-        }
     }
 
     /// Extends the time over which a running clock's rate is taken, so that it includes `time`.
     pub fn widen(&mut self, id: MetricId, cause: Cause, time: Duration) {
-        if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
-            window.include(time);
+        for id in self.with_split(id, cause) {
+            if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
+                window.include(time);
+            }
         }
     }
 
     /// Notes how much of a clock's time passed in one of kwok-sim's own queues. Call it at most once for each clock.
     pub fn note_wait(&mut self, id: MetricId, cause: Cause, queue: Queue, wait: Duration) {
-        if !wait.is_zero() {
+        if wait.is_zero() {
+            return;
+        }
+        for id in self.with_split(id, cause) {
             self.series(id, cause.scope).record_wait(queue, wait);
         }
+    }
+
+    /// The metrics in which a clock counts: its own, and its object's split of that.
+    fn with_split(&mut self, id: MetricId, cause: Cause) -> impl Iterator<Item = MetricId> + use<> {
+        let split = cause.split.and_then(|split| self.split_of(id, split));
+        std::iter::once(id).chain(split)
+    }
+
+    fn split_of(&mut self, id: MetricId, split: SplitId) -> Option<MetricId> {
+        let whole = &self.metrics[id.0];
+        if let Some(known) = whole.splits.get(&split) {
+            return Some(*known);
+        }
+
+        let selector = self.splits.as_ref()?.selector(split);
+        let new = self.metric(MetricKey::Split { whole: Arc::new(whole.key.clone()), selector });
+        self.metrics[id.0].splits.insert(split, new);
+        Some(new)
+    }
+
+    /// From now on, each metric also exists for each value of this label.
+    pub fn split_by(&mut self, label: Arc<str>) {
+        self.splits = Some(Splits::new(label));
+    }
+
+    pub fn split_id(&mut self, value: &Arc<str>) -> Option<SplitId> {
+        self.splits.as_mut()?.id_of(value)
+    }
+
+    pub fn splits(&self) -> Option<&Splits> {
+        self.splits.as_ref()
     }
 
     fn series(&mut self, id: MetricId, scope: Scope) -> &mut Series {
@@ -136,10 +184,11 @@ impl Metrics {
         self.timings = Some(Timings::default());
     }
 
-    /// Names the object that a cause is about, if timings are kept.
-    pub fn about(&mut self, object: &dyn Display, cause: Cause) -> Cause {
+    /// Names the object that a cause is about, if timings are kept. `split` is its value of the label to split by.
+    pub fn about(&mut self, object: &dyn Display, split: Option<&Arc<str>>, cause: Cause) -> Cause {
         let object = self.timings.as_mut().map(|timings| timings.add_object(object));
-        Cause { object, ..cause }
+        let split = split.and_then(|value| self.split_id(value));
+        Cause { object, split, ..cause }
     }
 
     pub fn timings(&self) -> Option<Vec<Timing>> {
@@ -150,7 +199,13 @@ impl Metrics {
 
 impl Metric {
     fn new(key: MetricKey) -> Self {
-        Self { key, series: BTreeMap::new(), windows: BTreeMap::new(), timeline: Timeline::default() }
+        Self {
+            key,
+            series: BTreeMap::new(),
+            windows: BTreeMap::new(),
+            timeline: Timeline::default(),
+            splits: BTreeMap::new(),
+        }
     }
 
     fn snapshot(&self, scopes: &Scopes, now: Duration, is_wanted: impl Fn(Option<&str>) -> bool) -> Snapshot {

@@ -13,7 +13,7 @@ fn metric(metrics: &mut Metrics) -> MetricId {
 
 fn begin(metrics: &mut Metrics, scope: Scope, start: u64) -> Cause {
     let metric = metric(metrics);
-    let cause = Cause { scope, start: ms(start), gap: ms(10), object: None };
+    let cause = Cause { scope, start: ms(start), gap: ms(10), ..Cause::default() };
     metrics.begin(metric, cause);
     cause
 }

@@ -13,7 +13,7 @@ use crate::{
     api::Key,
     error::{Error, Result},
     input::{duration, suggest},
-    metrics::{Cause, End, MetricId, MetricKey, Queue},
+    metrics::{Cause, End, MetricId, MetricKey, Queue, SplitId},
     state::{State, States},
 };
 
@@ -39,6 +39,12 @@ impl NodeGroup {
         state.object(self.nodes.table, node).is_some()
     }
 
+    fn split(&self, state: &mut State) -> Option<SplitId> {
+        let table = state.table(&self.resource);
+        let value = state.object(table, &self.key)?.split.clone()?;
+        state.metrics.split_id(&value)
+    }
+
     /// Growth is timed as `<kind>.ready` and shrinking as `<kind>.gone`.
     fn start_clock(&self, state: &mut State, goal: &Goal, cause: Cause) -> MetricId {
         let ending = if matches!(goal, Goal::Grown(_)) { "ready" } else { "gone" };
@@ -53,6 +59,7 @@ impl NodeGroup {
         let answered = self.shared.context.clock.now();
 
         let was_followed = self.shared.tracker.change(|state| {
+            let cause = Cause { split: self.split(state), ..cause };
             let metric = self.start_clock(state, &goal, cause);
 
             let history = &mut *self.history.lock();

@@ -3,7 +3,7 @@
 use super::{schema::Check, text};
 use crate::{
     input::suggest,
-    metrics::{Condition, Figure, Summaries, Summary, matching},
+    metrics::{Candidate, Condition, Figure, Summaries, Summary, matching},
 };
 
 #[derive(Clone)]
@@ -16,12 +16,12 @@ pub(crate) struct Expectation {
 impl Expectation {
     /// Makes one check for each metric that the name matches. A check without data always fails.
     pub fn judge(&self, metrics: &Summaries) -> Vec<Check> {
-        let names = matching(&self.metric, metrics.keys());
+        let names = matching(&self.metric, metrics.keys().map(Candidate::from));
         if names.is_empty() {
             return vec![self.check(&self.metric, Err(self.explain_no_match(metrics)))];
         }
 
-        names.into_iter().map(|name| self.check(name.as_str(), self.figure(&metrics[name]))).collect()
+        names.into_iter().map(|name| self.check(name, self.figure(&metrics[name]))).collect()
     }
 
     /// The figure that the condition is about, or why there is none.

@@ -49,7 +49,7 @@ struct Timeline<'a> {
 /// The charts of one run, in the order of its page.
 pub(super) fn of_run(run: &Data) -> Vec<Figure<'_>> {
     let (requests, states): (Vec<_>, Vec<_>) =
-        timelines(run).into_iter().partition(|timeline| matches!(timeline.name.key(), MetricKey::Api { .. }));
+        timelines(run).into_iter().partition(|timeline| matches!(timeline.name.key().whole(), MetricKey::Api { .. }));
 
     vec![
         over_time(run, "Objects", "", object_counts(run)),

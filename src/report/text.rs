@@ -198,7 +198,7 @@ fn is_headline(name: &MetricName, summary: &Summary, all: &Summaries) -> bool {
         return false;
     }
 
-    let is_detail = matches!(name.key(), MetricKey::Service { .. }) || name.key().is_state("terminating");
+    let is_detail = matches!(name.key(), MetricKey::Service { .. }) || name.key().whole().is_state("terminating");
     !is_detail || summary.errors > 0
 }
 

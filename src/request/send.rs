@@ -84,7 +84,7 @@ struct Resolved {
 impl Sender<'_> {
     pub async fn send(&self, write: Write, permit: &Permit) -> Delivery {
         let Requests { context, tracker, limits, .. } = self.requests;
-        let Write { route, key, content, unlikely, leads_to_removal } = write;
+        let Write { route, key, content, unlikely, split, leads_to_removal } = write;
 
         // The clocks have not started yet, so this wait is the generator's lag and not the cluster's latency.
         if let Some(waiting) = self.requests.api.credential_wait() {
@@ -109,7 +109,8 @@ impl Sender<'_> {
         let mut cause = self.cause(permit, waited + preparation.waited + preparation.untimed);
         cause.start += untimed + preparation.untimed;
         let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
-        tracker.post(Event::Sent(Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely }));
+        let sent = Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely, split };
+        tracker.post(Event::Sent(sent));
 
         let last_answer = context.clock.now();
         let mut attempts = Attempts {
@@ -203,7 +204,7 @@ impl Sender<'_> {
 
         let lag = could_go.saturating_sub(plan.ready);
         context.audit.evidence().lag.record(lag);
-        Cause { scope, start: plan.place.due + lag, gap: plan.place.gap, object: None }
+        Cause { scope, start: plan.place.due + lag, gap: plan.place.gap, ..Cause::default() }
     }
 }
 

@@ -48,6 +48,7 @@ pub(crate) struct Write {
     pub(super) key: Key,
     pub(super) content: Content,
     pub(super) unlikely: States,
+    pub(super) split: Option<Arc<str>>,
     pub(super) leads_to_removal: bool,
 }
 
@@ -79,13 +80,25 @@ impl Write {
         Self { unlikely, ..self }
     }
 
+    /// Gives the new object's value of the label that metrics are split by.
+    pub fn in_split(self, split: Option<Arc<str>>) -> Self {
+        Self { split, ..self }
+    }
+
     /// Says that a controller removes the object because of this write, perhaps before a lost answer is retried.
     pub fn leading_to_removal(self) -> Self {
         Self { leads_to_removal: true, ..self }
     }
 
     fn new(route: &Arc<Route>, key: &Key, content: Content) -> Self {
-        Self { route: route.clone(), key: key.clone(), content, unlikely: States::NONE, leads_to_removal: false }
+        Self {
+            route: route.clone(),
+            key: key.clone(),
+            content,
+            unlikely: States::NONE,
+            split: None,
+            leads_to_removal: false,
+        }
     }
 
     pub(super) fn body_len(&self) -> usize {

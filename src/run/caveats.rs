@@ -103,7 +103,7 @@ pub(super) fn explain_errors(metrics: &Summaries, audit: &Audit) {
     for (name, summary) in metrics {
         // A service metric counts attempts, and one that failed may have been retried with success.
         let counts_attempts = matches!(name.key(), MetricKey::Service { .. });
-        if summary.errors > 0 && name.phase().is_none() && !counts_attempts {
+        if summary.errors > 0 && name.phase().is_none() && !name.key().is_split() && !counts_attempts {
             failures.push(format!("{} of {} in {name}", summary.errors, summary.total()));
         }
     }

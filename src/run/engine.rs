@@ -69,6 +69,9 @@ impl Engine {
         if settings.keeps_timings {
             connection.tracker.edit(|state| state.metrics.keep_timings());
         }
+        if let Some(label) = options.split_by.clone() {
+            connection.tracker.edit(|state| state.metrics.split_by(label));
+        }
 
         let behaviour = options.kubelet();
         let surroundings = Surroundings { has_kubelet: behaviour.is_some(), ..surroundings(cluster) };
@@ -102,6 +105,7 @@ impl Engine {
             self.context.clock.sleep_until(SHORTEST_RUN_WITH_EXEC).await;
         }
 
+        self.connection.tracker.read(State::check_splits)?;
         check_programs(&self.cluster, &self.execs.children, &self.context)
     }
 

@@ -1,6 +1,6 @@
 //! Takes a run's figures, and puts its report together.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     caveats,
@@ -53,6 +53,8 @@ struct Measured {
     timings: Option<Vec<Timing>>,
     snapshot: Snapshot,
     lost_members: u64,
+    /// The label to split by, if no object had it.
+    unused_label: Option<Arc<str>>,
 }
 
 impl<'a> Findings<'a> {
@@ -69,12 +71,18 @@ impl<'a> Findings<'a> {
         figures.samples = samples;
 
         // All is read under one lock, so that the series, the timings and the summaries agree.
-        let Measured { series, timings, snapshot, lost_members } = connection.tracker.read(|state| Measured {
-            series: state.metrics.timelines(),
-            timings: state.metrics.timings(),
-            snapshot: state.metrics.snapshot(figures.ended),
-            lost_members: state.lost_members(),
-        });
+        let Measured { series, timings, snapshot, lost_members, unused_label } =
+            connection.tracker.read(|state| Measured {
+                series: state.metrics.timelines(),
+                timings: state.metrics.timings(),
+                snapshot: state.metrics.snapshot(figures.ended),
+                lost_members: state.lost_members(),
+                unused_label: state
+                    .metrics
+                    .splits()
+                    .filter(|splits| splits.is_unused())
+                    .map(|splits| splits.label.clone()),
+            });
         figures.series = series;
         figures.timings = timings;
         figures.metrics = snapshot.summaries();
@@ -86,6 +94,9 @@ impl<'a> Findings<'a> {
                 "member of the run's groups was deleted by someone else",
                 "members of the run's groups were deleted by someone else",
             ));
+        }
+        if let Some(label) = unused_label {
+            audit.conclude(format!("split_by had no effect: no object that was timed has the label {label}"));
         }
         caveats::explain_errors(&figures.metrics, audit);
         caveats::explain_throughput(&figures.metrics, self.cluster.programs(), audit);
@@ -125,7 +136,7 @@ impl<'a> Findings<'a> {
             scenario: describe_scenario(settings, transcript),
             plan_sha256: transcript.plan.hex(),
             cluster,
-            limits: describe_limits(&settings.options.or(transcript.options), settings),
+            limits: describe_limits(&settings.options.or(&transcript.options), settings),
             host: host::facts(),
             health: health::judge(&context.audit),
             processes: samples.meter.processes,

@@ -10,7 +10,12 @@ use super::{
     contention::Contention,
     processes::{ExecPrograms, Meter, first_death},
 };
-use crate::{cluster::Cluster, context::Context, error::Result, state::Tracker};
+use crate::{
+    cluster::Cluster,
+    context::Context,
+    error::Result,
+    state::{State, Tracker},
+};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -78,6 +83,9 @@ impl Sampler {
             loop {
                 tokio::time::sleep(SAMPLE_EVERY).await;
                 self.sample();
+                if let Err(error) = self.tracker.read(State::check_splits) {
+                    self.context.halt.raise(error);
+                }
             }
         };
 

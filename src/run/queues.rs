@@ -47,7 +47,7 @@ pub(super) fn explain(snapshot: &Snapshot, audit: &Audit) {
             for level in LEVELS {
                 let Some(finding) = judge(name, series, queue, level) else { continue };
 
-                let subject = (name.key(), queue);
+                let subject = (name.key().whole(), queue);
                 let is_worst = worst.get(&subject).is_none_or(|known| known.weight <= finding.weight);
                 if is_worst {
                     worst.insert(subject, finding);
@@ -69,7 +69,7 @@ fn judge(name: &MetricName, series: &Series, queue: Queue, level: Level) -> Opti
         return None;
     }
 
-    let who = match (queue, name.key()) {
+    let who = match (queue, name.key().whole()) {
         (Queue::Slots, _) => "requests waited for the limit of concurrency",
         (Queue::MachineController, _) => "Machines waited for the run's machine controller",
         (Queue::Kubelet, MetricKey::State { kind, .. }) if &**kind == "node" => "nodes waited for the fake kubelet",
@@ -79,7 +79,10 @@ fn judge(name: &MetricName, series: &Series, queue: Queue, level: Level) -> Opti
         format!("{who} ({label} {}), which is a real part of {name} ({label} {})", latency(waited), latency(total));
 
     let is_dominant = waited > DOMINANT_MS.max(total * DOMINANT_SHARE);
-    Some(Finding { weight: Weight { is_dominant, is_of_whole_run: name.phase().is_none() }, warning })
+    Some(Finding {
+        weight: Weight { is_dominant, is_of_whole_run: name.phase().is_none() && !name.key().is_split() },
+        warning,
+    })
 }
 
 #[cfg(test)]

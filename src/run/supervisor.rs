@@ -76,7 +76,7 @@ impl Supervisor {
 
     async fn start_engine(self, from_script: Options) -> Result<Connected> {
         let Self { settings, cluster, context, run_id, .. } = &self;
-        let options = settings.options.or(from_script);
+        let options = settings.options.or(&from_script);
 
         let rate = options.limits().describe_rate();
         (settings.on_log)(&format!("running {} on {cluster}, {rate} (run {run_id})", settings.scenario.name));

@@ -194,7 +194,7 @@ impl Session {
     async fn connect(&self) -> Result<&Connected> {
         let start = async || {
             self.check_all_arguments_are_declared()?;
-            let options = self.transcript().options;
+            let options = self.transcript().options.clone();
             (self.setup.start)(options).await
         };
 

@@ -1,6 +1,6 @@
 //! `options { … }`, and the flags that win over it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use mlua::{Lua, Value};
 
@@ -12,17 +12,27 @@ use super::{
 use crate::{
     error::{Error, Result},
     kubelet::Behaviour,
+    names::is_qualified_name,
     request::Limits,
     schedule::Delay,
 };
 
-const NAMES: [&str; 8] =
-    ["qps", "concurrency", "catch_up", "request_timeout", "wait_timeout", "retry_for", "on_error", "kubelet"];
+const NAMES: [&str; 9] = [
+    "qps",
+    "concurrency",
+    "catch_up",
+    "request_timeout",
+    "wait_timeout",
+    "retry_for",
+    "on_error",
+    "kubelet",
+    "split_by",
+];
 
 const MAX_CONCURRENCY: usize = 1_000_000;
 
 /// The settings that a script or the flags gave. A field is `None` where they are silent.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     pub qps: Option<f64>,
     pub concurrency: Option<usize>,
@@ -35,11 +45,12 @@ pub(crate) struct Options {
     pub kubelet_start: Option<Delay>,
     pub kubelet_run: Option<Delay>,
     pub kubelet_failures: Option<f64>,
+    pub split_by: Option<Arc<str>>,
 }
 
 impl Options {
     /// Fills the fields that are unset here from `other`.
-    pub fn or(self, other: Self) -> Self {
+    pub fn or(&self, other: &Self) -> Self {
         Self {
             qps: self.qps.or(other.qps),
             concurrency: self.concurrency.or(other.concurrency),
@@ -52,6 +63,7 @@ impl Options {
             kubelet_start: self.kubelet_start.or(other.kubelet_start),
             kubelet_run: self.kubelet_run.or(other.kubelet_run),
             kubelet_failures: self.kubelet_failures.or(other.kubelet_failures),
+            split_by: self.split_by.clone().or_else(|| other.split_by.clone()),
         }
     }
 
@@ -91,6 +103,7 @@ impl Options {
             wait_timeout: fields.optional("wait_timeout", value::duration)?,
             retry_for: fields.optional("retry_for", value::duration)?,
             continue_on_error: fields.optional("on_error", continues_on_error)?,
+            split_by: fields.optional("split_by", label_name)?,
             ..fields.optional("kubelet", kubelet_options)?.unwrap_or_default()
         };
 
@@ -108,9 +121,17 @@ impl Session {
         }
 
         let mut transcript = self.transcript();
-        transcript.options = options.or(transcript.options);
+        transcript.options = options.or(&transcript.options);
         Ok(())
     }
+}
+
+fn label_name(what: &str, given: &Value) -> Result<Arc<str>> {
+    let name = value::text(what, given)?;
+    if !is_qualified_name(&name) {
+        return Err(value::wrong(what, "the name of one label", given));
+    }
+    Ok(name.into())
 }
 
 fn continues_on_error(what: &str, given: &Value) -> Result<bool> {

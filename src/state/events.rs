@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::{Creation, Lifecycle, States, TableId};
 use crate::{
-    api::Key,
+    api::{Key, Resource},
     metrics::{Cause, MetricId, Verb},
 };
 
@@ -25,6 +25,7 @@ pub(crate) struct RequestId(u64);
 /// The metrics and the table that the requests of one call, with one verb, report to.
 pub(crate) struct Route {
     pub verb: Verb,
+    pub(super) resource: Resource,
     pub(super) api: MetricId,
     pub(super) service: MetricId,
     /// `None` if no state of the objects is timed.
@@ -48,6 +49,8 @@ pub(crate) struct Sent {
     pub slot_wait: Duration,
     /// States that a new object is not expected to have. They are timed only if it turns out to have them.
     pub unlikely: States,
+    /// A new object's value of the label that metrics are split by. The state knows that of any other.
+    pub split: Option<Arc<str>>,
 }
 
 /// One attempt at a request has ended.

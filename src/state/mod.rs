@@ -185,7 +185,7 @@ impl State {
     pub fn route(&mut self, verb: Verb, resource: &Resource, objects: Option<Objects>) -> Arc<Route> {
         let api = self.metrics.metric(MetricKey::Api { verb, resource: resource.plural.clone() });
         let service = self.metrics.metric(MetricKey::Service { verb, resource: resource.plural.clone() });
-        Arc::new(Route { verb, api, service, objects })
+        Arc::new(Route { verb, resource: resource.clone(), api, service, objects })
     }
 
     /// How many clocks are running, or may start once the watch has shown an update.
@@ -208,10 +208,31 @@ impl State {
         }
     }
 
+    /// The value that the request's object has of the label that metrics are split by.
+    fn split_of(&self, sent: &Sent) -> Option<Arc<str>> {
+        self.metrics.splits()?;
+        if sent.route.verb == Verb::Create {
+            return sent.split.clone();
+        }
+
+        let table = self.tables().find(|table| *table.resource() == sent.route.resource)?;
+        table.object(&sent.key)?.split.clone()
+    }
+
+    pub fn split_label(&self) -> Option<Arc<str>> {
+        Some(self.metrics.splits()?.label.clone())
+    }
+
+    /// Fails if the objects have more values of the label to split by than the limit allows.
+    pub fn check_splits(&self) -> Result<()> {
+        self.metrics.splits().map_or(Ok(()), |splits| splits.check())
+    }
+
     fn fold(&mut self, event: Event) {
         match event {
             Event::Sent(mut sent) => {
-                sent.cause = self.metrics.about(&sent.key, sent.cause);
+                let split = self.split_of(&sent);
+                sent.cause = self.metrics.about(&sent.key, split.as_ref(), sent.cause);
                 if let Some(objects) = &sent.route.objects {
                     self.own_pods_of(objects.table, &sent.key, Some(sent.cause));
                 }

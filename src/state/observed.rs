@@ -131,6 +131,8 @@ pub(crate) struct Observed {
     pub group: Option<Arc<str>>,
     /// The value of its run label.
     pub run: Option<Arc<str>>,
+    /// The value of the label that metrics are split by.
+    pub split: Option<Arc<str>>,
     /// The states that the object is in.
     pub holds: States,
     /// States that the object can no longer reach, as a failed pod cannot become ready.

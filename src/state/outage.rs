@@ -39,7 +39,7 @@ impl State {
                     && let Some(node) = &record.seen
                     && !node.holds.has(States::READY)
                 {
-                    let cause = self.metrics.about(key, cause);
+                    let cause = self.metrics.about(key, node.split.as_ref(), cause);
                     let clocks = Clocks::start(lifecycle, States::READY, cause, &mut self.metrics);
                     record.updates.time(clocks, node, cause.start);
                 }

@@ -230,7 +230,8 @@ impl Owners {
         tables[self.pods].update(pod, |record| {
             let Some(seen) = record.seen.take() else { return };
 
-            let cause = metrics.about(pod, Cause { scope: root_cause.scope, start: sights.first, ..Cause::default() });
+            let cause = Cause { scope: root_cause.scope, start: sights.first, ..Cause::default() };
+            let cause = metrics.about(pod, seen.split.as_ref(), cause);
             record.arrival = Clocks::start(&self.pod_lifecycle, States::ARRIVAL.without(seen.lacks), cause, metrics);
             // The controller's time to make the pod is no part of its latency, but it is part of the rate.
             record.arrival.widen(States::ALL, root_cause.start, metrics);
@@ -273,7 +274,8 @@ impl Owners {
         let Some(root) = &record.root_owner else { return };
         let Some(root_cause) = cause_of(root, tables) else { return };
 
-        let cause = metrics.about(pod, Cause { scope: root_cause.scope, start: at, ..Cause::default() });
+        let split = record.seen.as_ref().and_then(|seen| seen.split.as_ref());
+        let cause = metrics.about(pod, split, Cause { scope: root_cause.scope, start: at, ..Cause::default() });
         let removal = Clocks::start(&self.pod_lifecycle, States::GONE, cause, metrics);
         removal.widen(States::ALL, root_cause.start, metrics);
 

@@ -35,10 +35,10 @@ impl OpenRequests {
         self.0.insert(sent.id, OpenRequest { route: sent.route, key: sent.key, cause: sent.cause });
     }
 
-    /// Records the service time of one attempt.
+    /// Records the service time of one attempt, which is never split.
     pub fn attempted(&self, attempted: &Attempted, metrics: &mut Metrics) {
         let Some(request) = self.0.get(&attempted.id) else { return };
-        let cause = Cause { start: attempted.sent, ..request.cause };
+        let cause = Cause { start: attempted.sent, split: None, ..request.cause };
 
         metrics.begin(request.route.service, cause);
         metrics.end(request.route.service, cause, End::of(attempted.succeeded, attempted.answered));

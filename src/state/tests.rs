@@ -16,6 +16,7 @@ fn pod(serial: u64, holds: States) -> Observed {
         owner: None,
         created: 0,
         group: Some("web".into()),
+        split: None,
         run: Some("run".into()),
         holds,
         missed: States::NONE,
@@ -86,7 +87,8 @@ impl Fixture {
         let cause = Cause { start: ms(at), ..Cause::default() };
 
         self.requests.insert(key.clone(), id);
-        let sent = Sent { id, route, key: key.clone(), cause, slot_wait: Duration::ZERO, unlikely: States::DONE };
+        let sent =
+            Sent { split: None, id, route, key: key.clone(), cause, slot_wait: Duration::ZERO, unlikely: States::DONE };
         self.state.fold(Event::Sent(sent));
     }
 

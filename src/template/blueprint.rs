@@ -20,6 +20,8 @@ pub(crate) struct Rendered {
     pub body: Bytes,
     /// Whether the member's containers restart whenever they end. It has a meaning only for a pod.
     pub restarts: bool,
+    /// Its value of the label [`Blueprint::split_by`].
+    pub split: Option<Arc<str>>,
 }
 
 /// Everything that the members of one group have in common.
@@ -30,6 +32,8 @@ pub(crate) struct Blueprint {
     pub object_kind: String,
     pub stamp: Stamp,
     pub addresses: Addresses,
+    /// The label that the run splits its metrics by.
+    pub split_by: Option<Arc<str>>,
     /// A warning that names the fields which the template sets and the group replaces, if there are any.
     pub warning: Option<String>,
     /// The `spec.selector` of the first member.
@@ -75,6 +79,7 @@ impl Blueprint {
             object_kind,
             stamp: Stamp::default(),
             addresses: Addresses::default(),
+            split_by: None,
             cached: None,
         })
     }
@@ -119,11 +124,13 @@ impl Blueprint {
 
         let restart_policy = object.get("spec").and_then(|spec| spec["restartPolicy"].as_str());
         let restarts = !matches!(restart_policy, Some("Never" | "OnFailure"));
+        let split = self.split_by.as_deref().and_then(|label| object["metadata"]["labels"][label].as_str());
+        let split = split.map(Arc::from);
 
         if !may_vary {
             self.cached = Some(CachedObject { parameters: parameters.clone(), object });
         }
-        Ok(Rendered { body: body.into(), restarts })
+        Ok(Rendered { body: body.into(), restarts, split })
     }
 
     fn render_fresh(&mut self, name: &str, index: u64, parameters: &Value) -> Result<Rendering<Object>> {

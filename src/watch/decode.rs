@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::RwLock;
 
 use super::{
-    fields::{self, AnyObject, Metadata, Node, Object, Pod},
+    fields::{self, AnyObject, Labelled, Metadata, Node, Object, Pod},
     salvage, workload,
 };
 use crate::{
@@ -40,6 +40,8 @@ pub(crate) struct Decoder {
     pub version: String,
     /// The run that hears of objects which cannot be understood, if there is one.
     context: Option<Context>,
+    /// The label that the run splits its metrics by.
+    pub(super) split_by: Option<Arc<str>>,
 }
 
 impl Decoder {
@@ -51,6 +53,7 @@ impl Decoder {
             specs: HashSet::new(),
             version: String::new(),
             context: None,
+            split_by: None,
         }
     }
 
@@ -71,7 +74,17 @@ impl Decoder {
         if let Err(fault) = self.read_as_whole(json, &mut object) {
             self.report_misread(&mut object, &fault);
         }
+        object.split = self.split_of(json);
         Ok(object)
+    }
+
+    /// This reads the object a second time, so that a run without a split pays nothing for it.
+    fn split_of(&mut self, json: &str) -> Option<Arc<str>> {
+        let label = self.split_by.as_deref()?;
+        let object: Labelled = serde_json::from_str(json).ok()?;
+
+        let value = object.metadata.labels?.remove(label)?;
+        Some(self.intern(&value))
     }
 
     fn by_shape(&mut self, json: &str) -> serde_json::Result<Observed> {
@@ -175,6 +188,7 @@ impl Decoder {
             created: metadata.created().unwrap_or(0),
             group: metadata.labels.group.as_ref().map(|group| self.intern(&group.0)),
             run: metadata.labels.run.as_ref().map(|run| self.intern(&run.0)),
+            split: None,
             holds: States::TERMINATING.when(is_terminating),
             missed: States::NONE,
             lacks: States::NONE,

@@ -2,7 +2,7 @@
 //!
 //! No field may be a plain `&str`: serde cannot borrow a text that has an escape, and would refuse the whole object.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashMap};
 
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -71,6 +71,17 @@ pub(super) struct Labels<'a> {
     pub group: Option<Text<'a>>,
     #[serde(rename = "kwok-sim/run", borrow)]
     pub run: Option<Text<'a>>,
+}
+
+/// An object of which every label is read, and nothing else.
+#[derive(Deserialize)]
+pub(super) struct Labelled {
+    pub metadata: AllLabels,
+}
+
+#[derive(Deserialize)]
+pub(super) struct AllLabels {
+    pub labels: Option<HashMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]

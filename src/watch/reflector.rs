@@ -97,7 +97,8 @@ pub(super) struct Reflector {
 impl Reflector {
     pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
         let table = tracker.edit(|state| state.table(&resource));
-        let decoder = Decoder::new(resource.clone(), predicates).in_run(context.clone());
+        let mut decoder = Decoder::new(resource.clone(), predicates).in_run(context.clone());
+        decoder.split_by = tracker.read(|state| state.split_label());
         let backoff = Backoff::new(api.patience.retry_for);
         Self { api, context, tracker, resource, table, decoder, backoff, last_contact: Duration::ZERO }
     }

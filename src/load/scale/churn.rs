@@ -63,7 +63,8 @@ impl Scaler {
 
             let unlikely = unlikely_states(&target, &rendered);
             let call = Call::create(&target.resource, &key, rendered.body);
-            Ok(Write::late(&creates, &key, claims.clone().create(key.clone(), call)).unlikely_to_be(unlikely))
+            let write = Write::late(&creates, &key, claims.clone().create(key.clone(), call));
+            Ok(write.unlikely_to_be(unlikely).in_split(rendered.split))
         });
 
         let action = Action { name: "churn", target: &target, pace: pace_of_requests(pace), scope };

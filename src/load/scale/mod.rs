@@ -154,7 +154,7 @@ impl Scaler {
             let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
             let unlikely = unlikely_states(target, &rendered);
             let call = Call::create(&target.resource, &key, rendered.body);
-            Ok(Write::claimed(&route, claim, call).unlikely_to_be(unlikely))
+            Ok(Write::claimed(&route, claim, call).unlikely_to_be(unlikely).in_split(rendered.split))
         });
         self.writer.perform(action, writes).await?;
 
@@ -231,6 +231,7 @@ impl Scaler {
         let namespace = if resource.namespaced { blueprint.group.namespace.take() } else { named_namespace };
         blueprint.group.namespace = self.namespaces.resolve(&resource, namespace)?;
         blueprint.stamp = self.stamp.clone();
+        blueprint.split_by = self.tracker.read(State::split_label);
 
         let group = GroupKey::new(blueprint.group.namespace.as_deref().unwrap_or_default(), &blueprint.group.name);
         let target = if self.is_in_run() {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use crate::{
     error::{Error, Result},
     input::suggest,
-    metrics::{Statistic, Summary, matching},
+    metrics::{Candidate, Statistic, Summary, matching},
     report::schema::Data,
 };
 
@@ -114,10 +114,10 @@ fn parse(text: &str, all: &[&Data]) -> Result<Vec<Gate>> {
     };
 
     let known: BTreeSet<_> = all.iter().flat_map(|run| run.metrics.keys()).collect();
-    let names = matching(pattern, known.into_iter());
+    let names = matching(pattern, known.into_iter().map(Candidate::from));
     if names.is_empty() {
         return Err(suggest::unknown("metric", pattern, all[0].metrics.keys().map(|name| name.as_str())));
     }
 
-    names.into_iter().map(|name| Gate::new(name.as_str(), statistic)).collect()
+    names.into_iter().map(|name| Gate::new(name, statistic)).collect()
 }
