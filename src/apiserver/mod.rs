@@ -59,6 +59,7 @@ use std::{
 
 use admission::Webhooks;
 pub(crate) use http::Listener;
+use json::Lenient;
 use notices::Notices;
 use registry::Registry;
 use serde_json::{Value, json};
@@ -121,7 +122,7 @@ impl ApiServer {
         });
     }
 
-    /// Creates the namespaces and priority classes that every cluster starts with.
+    /// Creates the namespaces, priority classes and Service that every cluster starts with.
     fn create_system_objects(&self) {
         for name in ["default", "kube-system", "kube-public", LEASE_NAMESPACE] {
             self.create("v1", "namespaces", json!({"metadata": {"name": name}}));
@@ -131,11 +132,17 @@ impl ApiServer {
             let class = json!({"metadata": {"name": name}, "value": value});
             self.create("scheduling.k8s.io/v1", "priorityclasses", class);
         }
+
+        let labels = json!({"component": "apiserver", "provider": "kubernetes"});
+        let metadata = json!({"namespace": "default", "name": "kubernetes", "labels": labels});
+        let ports = json!([{"name": "https", "port": 443, "targetPort": 6443}]);
+        self.create("v1", "services", json!({"metadata": metadata, "spec": {"ports": ports}}));
     }
 
     fn create(&self, api_version: &str, plural: &str, object: Value) {
         let resource = self.registry.builtin(api_version, plural);
-        let mut write = Write::new(&self.registry, &resource, "", "");
+        let namespace = object["metadata"]["namespace"].text().to_owned();
+        let mut write = Write::new(&self.registry, &resource, &namespace, "");
 
         let object = write.decode(object).expect("the server's own objects fit their schemas");
         write.create(object).expect("the server's own objects are valid");

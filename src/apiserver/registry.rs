@@ -52,6 +52,8 @@ pub(super) struct Custom {
     /// Whether the definition is being deleted.
     pub is_terminating: bool,
     pub list_kind: String,
+    /// The warning for each request, if this version is deprecated.
+    pub deprecation: Option<String>,
     pub versions: Arc<Versions>,
     /// The definition's `additionalPrinterColumns`.
     pub columns: Value,
@@ -116,6 +118,14 @@ impl ResourceType {
     /// Whether this is a custom resource whose definition has had its spec changed since.
     pub fn is_outdated(&self) -> bool {
         self.custom.as_ref().is_some_and(|custom| custom.definition_generation < self.collection.generation())
+    }
+
+    /// The warning that every request for this type gets, if there is one.
+    pub fn deprecation(&self) -> Option<&str> {
+        if self.is_core("endpoints") {
+            return Some("v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice");
+        }
+        self.custom.as_ref()?.deprecation.as_deref()
     }
 
     pub fn can_delete_collection(&self) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! Answers are joined from the stored bytes, so that the usual case never parses an object.
 
-use std::{iter, sync::Arc};
+use std::{collections::BTreeMap, iter, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::{Value, json, value::RawValue};
@@ -111,7 +111,11 @@ impl View {
                 if index > 0 {
                     chunk.push(b',');
                 }
-                chunk.extend_from_slice(&self.item(&resource, served));
+                if self == Self::Whole && resource.custom.is_none() {
+                    append_without_type(&mut chunk, &served);
+                } else {
+                    chunk.extend_from_slice(&self.item(&resource, served));
+                }
             }
             (!chunk.is_empty()).then(|| chunk.into())
         });
@@ -146,6 +150,14 @@ impl View {
             Self::Whole | Self::Metadata => format!(r#"{{{fields},"items":["#),
         }
     }
+}
+
+/// The items of a built-in list have no `apiVersion` and `kind`, which Go programs that read them must cope with.
+fn append_without_type(chunk: &mut Vec<u8>, served: &[u8]) {
+    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(served).expect("the server wrote this JSON");
+    fields.remove("apiVersion");
+    fields.remove("kind");
+    serde_json::to_writer(chunk, &fields).expect("writing to memory cannot fail");
 }
 
 fn partial_object_metadata(stored: &[u8]) -> String {

@@ -181,3 +181,64 @@ fn both_servers_give_every_kind_the_same_defaults() {
 
     assert!(differences.is_empty(), "the servers differ:\n{}", differences.join("\n\n"));
 }
+
+/// What kubectl says to requests at the edges of applying, listing and validating.
+fn answers_at_the_edges(kubectl: &Kubectl) -> Vec<String> {
+    let fields = json!({
+        "b": {"type": "string", "format": "byte"}, "e": {"type": "string", "format": "email"},
+        "i": {"type": "integer", "format": "int32"}, "d": {"type": "string", "default": "x"},
+    });
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}}});
+    kubectl.create(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "ws.x.io"},
+        "spec": {"group": "x.io", "scope": "Cluster", "names": {"plural": "ws", "kind": "W"}, "versions": [
+            {"name": "v1", "served": true, "storage": true, "schema": schema},
+            {"name": "v1beta1", "served": true, "storage": false, "deprecated": true, "schema": schema},
+        ]},
+    }));
+    kubectl.run("wait --for condition=Established crd/ws.x.io");
+
+    let custom = |spec: Value| json!({"apiVersion": "x.io/v1", "kind": "W", "metadata": {"name": "w"}, "spec": spec});
+    let policy = json!({
+        "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "p"},
+        "spec": {"ingress": [{"ports": [{"port": 80}]}]},
+    });
+    let binding = |role: &str| {
+        let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": role});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "b"}, "roleRef": role})
+    };
+    let try_apply = "apply --server-side --dry-run=server -f -";
+    let requests = [
+        ("apply --server-side --field-manager a -f -", policy.clone()),
+        ("apply --server-side --field-manager b -f -", policy),
+        (try_apply, custom(json!({"b": null}))),
+        (try_apply, custom(json!({"d": null}))),
+        (try_apply, custom(json!({"b": ""}))),
+        (try_apply, custom(json!({"e": "nobody"}))),
+        (try_apply, custom(json!({"i": 1u64 << 31}))),
+        ("get --raw /apis/x.io/v1beta1/ws/none", Value::Null),
+        ("get service kubernetes -o name", Value::Null),
+        ("create cronjob c --image x --schedule bad", Value::Null),
+        ("create -f -", binding("one")),
+        ("replace -f -", binding("two")),
+    ];
+
+    let mut answers = Vec::new();
+    for (line, object) in requests {
+        let output = kubectl.try_with_input(line, &object.to_string());
+        let said = String::from_utf8_lossy(&output.stderr);
+        let warning = said.lines().find(|line| line.starts_with("Warning"));
+        answers.push(format!("{line} {object}: {} {warning:?}", output.status));
+    }
+
+    let list: Value = serde_json::from_str(&kubectl.run("get --raw /api/v1/namespaces")).unwrap();
+    answers.push(format!("an item's kind: {}", list["items"][0]["kind"]));
+    answers
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn both_servers_agree_at_the_edges() {
+    let real = answers_at_the_edges(&real_server().kubectl);
+    assert_eq!(answers_at_the_edges(&Served::start(&["--bare"]).kubectl), real);
+}

@@ -45,6 +45,25 @@ fn shared_by_versions(spec: &Value) -> Versions {
     shared
 }
 
+/// The definition's own warning, or else one that names the best version that is newer.
+fn deprecation(spec: &Value, version: &Value) -> Option<String> {
+    if version["deprecated"] != true {
+        return None;
+    }
+    if let Some(warning) = version["deprecationWarning"].as_str() {
+        return Some(warning.to_owned());
+    }
+
+    let priority = |version: &Value| Version::parse(version["name"].text()).priority();
+    let current =
+        spec["versions"].items().iter().filter(|other| other["served"] == true && other["deprecated"] != true);
+    let better = current.max_by_key(|other| priority(other)).filter(|best| priority(best) > priority(version));
+
+    let kind = spec["names"]["kind"].text();
+    let advice = better.map(|better| format!("; use {} {kind}", api_version(spec, better)));
+    Some(format!("{} {kind} is deprecated{}", api_version(spec, version), advice.unwrap_or_default()))
+}
+
 /// A webhook that is not on loopback is skipped. Its definition drew a warning.
 fn conversion_webhook(spec: &Value) -> Option<ConversionWebhook> {
     let webhook = &spec["conversion"]["webhook"];
@@ -89,6 +108,7 @@ fn resource_type(
         definition_generation: definition["metadata"]["generation"].as_i64().unwrap_or(0),
         is_terminating: definition["metadata"]["deletionTimestamp"].is_string(),
         list_kind: names["listKind"].text().into(),
+        deprecation: deprecation(spec, version),
         versions,
         columns: version["additionalPrinterColumns"].clone(),
         source: source.clone(),

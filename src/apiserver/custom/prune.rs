@@ -42,7 +42,7 @@ fn prune(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: &mut Deco
 
 fn prune_map(schema: &Schema, map: &mut Map<String, Value>, path: Path<'_>, decoding: &mut Decoding) {
     map.retain(|key, entry| match field_schema(schema, key) {
-        Some(field) => !entry.is_null() || field.is_nullable,
+        Some(field) => !entry.is_null() || field.is_nullable || (decoding.keeps_nulls && field.default.is_none()),
         None if schema.keeps_unknown || is_embedded_header(schema, key) => true,
         None => {
             decoding.unknown.push(path.field(key).to_string());

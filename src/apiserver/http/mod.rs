@@ -59,11 +59,16 @@ impl ApiServer {
             return Err(Status::wrong_method());
         }
 
-        match *request.method() {
+        let resource = target.resource.clone();
+        let outcome = match *request.method() {
             Method::GET => read::answer(&self.registry, request, target),
             Method::POST | Method::PUT | Method::PATCH | Method::DELETE => write::answer(self, request, &target),
             _ => Err(Status::wrong_method()),
-        }
+        };
+
+        let mut response = outcome.unwrap_or_else(|status| refusal(&status));
+        add_warnings(&mut response, resource.deprecation());
+        Ok(response)
     }
 }
 

@@ -20,7 +20,7 @@ impl Manager<'_> {
     /// The object that applying `config` to `old` gives. `old` is null if there is no object yet.
     ///
     /// Changing a field that another manager owns is a conflict, unless `force` is set. `decode` checks and defaults
-    /// the merged object, so that it is compared with `old` in the form in which it would be stored.
+    /// the merged object.
     pub fn apply(
         &self,
         old: &Value,
@@ -38,10 +38,11 @@ impl Manager<'_> {
         let mut merged = old.clone();
         merge(self.schema, &mut merged, config);
         prune(self.schema, &mut merged, &applied_before.into(), &still_owned.into());
-        let mut new = decode(merged)?;
 
+        // kube-apiserver looks for conflicts before defaulting, so `0.5` contests a stored `500m`.
+        let contested = set::common(&self.ownable_difference(old, &merged).changed, &wanted);
+        let mut new = decode(merged)?;
         let Difference { changed, removed } = self.ownable_difference(old, &new);
-        let contested = set::common(&changed, &wanted);
         if !force {
             let mut refused = contested.clone();
             set::subtract(&mut refused, &self.unchanged_since_client_side_apply(old));

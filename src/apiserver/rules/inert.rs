@@ -7,10 +7,12 @@ use serde_json::Value;
 
 use super::{PLAIN, Rules, WITH_GENERATION, metadata::keep_metadata};
 use crate::apiserver::json::Lenient;
+use crate::apiserver::status::Faults;
 
 pub(in crate::apiserver) const RBAC: Rules = Rules {
     is_valid_name: |name| !name.contains(['/', '%']),
     default: default_subjects,
+    validate: validate_role_reference,
     is_created_by_put: true,
     ..PLAIN
 };
@@ -76,5 +78,11 @@ fn default_limits(range: &mut Value) {
                 limit.child(to).set_default(resource, quantity.clone());
             }
         }
+    }
+}
+
+fn validate_role_reference(binding: &Value, old: Option<&Value>, faults: &mut Faults) {
+    if old.is_some_and(|old| old["roleRef"] != binding["roleRef"]) {
+        faults.invalid("roleRef", binding["roleRef"].clone(), "cannot change roleRef");
     }
 }

@@ -305,8 +305,12 @@ fn validate_job(job: &Value, old: Option<&Value>, faults: &mut Faults) {
 }
 
 fn validate_cron_job(cron_job: &Value, _: Option<&Value>, faults: &mut Faults) {
-    if cron_job["spec"]["schedule"].text().is_empty() {
+    let schedule = cron_job["spec"]["schedule"].text();
+    let fields = schedule.split_whitespace().count();
+    if schedule.is_empty() {
         faults.required("spec.schedule");
+    } else if fields != 5 && !schedule.contains(['@', '=']) {
+        faults.invalid("spec.schedule", schedule, format!("expected exactly 5 fields, found {fields}: [{schedule}]"));
     }
 
     let path = "spec.jobTemplate.spec.template.spec";

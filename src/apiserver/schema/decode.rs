@@ -14,11 +14,17 @@ use crate::{
 pub(in crate::apiserver) struct Decoding {
     /// The paths of the fields that the schema does not have.
     pub unknown: Vec<String>,
+    pub keeps_nulls: bool,
     default_bytes: usize,
     skips_defaults: bool,
 }
 
 impl Decoding {
+    /// An apply keeps a custom resource's nulls, for validation to refuse. Any other write drops them.
+    pub fn keeping_nulls(keeps_nulls: bool) -> Self {
+        Self { keeps_nulls, ..Self::default() }
+    }
+
     pub fn without_defaults() -> Self {
         Self { skips_defaults: true, ..Self::default() }
     }

@@ -12,7 +12,7 @@ const NONE: &str = "<none>";
 pub(super) fn cells(resource: &ResourceType, object: &Value) -> Vec<Cell> {
     let mut cells = match resource.kind.as_str() {
         // Only this kind has no column for the name.
-        "Event" if resource.group.is_empty() => return event(object),
+        "Event" => return event(object),
         "Pod" => pod(object),
         "Node" => node(object),
         "Deployment" => deployment(object),
@@ -20,6 +20,7 @@ pub(super) fn cells(resource: &ResourceType, object: &Value) -> Vec<Cell> {
         "StatefulSet" => stateful_set(object),
         "DaemonSet" => daemon_set(object),
         "Job" => job(object),
+        "HorizontalPodAutoscaler" => autoscaler(object),
         "Service" => service(object),
         "ConfigMap" => config_map(object),
         "Secret" => secret(object),
@@ -33,13 +34,16 @@ pub(super) fn cells(resource: &ResourceType, object: &Value) -> Vec<Cell> {
 }
 
 fn event(event: &Value) -> Vec<Cell> {
-    let involved = &event["involvedObject"];
+    // The newer version of events has other names for two fields.
+    let involved = event.get("involvedObject").unwrap_or(&event["regarding"]);
+    let message = event.get("message").unwrap_or(&event["note"]);
+
     vec![
         Cell::new("Last Seen", age::since(&event["metadata"]["creationTimestamp"])),
         Cell::new("Type", text(event, "type")),
         Cell::new("Reason", text(event, "reason")),
         Cell::new("Object", format!("{}/{}", involved["kind"].text().to_lowercase(), involved["name"].text())),
-        Cell::new("Message", text(event, "message")),
+        Cell::new("Message", message.as_str().unwrap_or(NONE)),
     ]
 }
 
@@ -168,9 +172,23 @@ fn job(job: &Value) -> Vec<Cell> {
     ]
 }
 
+fn autoscaler(autoscaler: &Value) -> Vec<Cell> {
+    let target = &autoscaler["spec"]["scaleTargetRef"];
+    vec![
+        Cell::new("Reference", format!("{}/{}", target["kind"].text(), target["name"].text())),
+        Cell::new("MinPods", count(autoscaler, "spec.minReplicas")),
+        Cell::new("MaxPods", count(autoscaler, "spec.maxReplicas")),
+        Cell::new("Replicas", count(autoscaler, "status.currentReplicas")),
+        Cell::age(autoscaler),
+    ]
+}
+
 fn service(service: &Value) -> Vec<Cell> {
     let ports = service["spec"]["ports"].items().iter();
-    let ports = joined(ports.map(|port| format!("{}/{}", port["port"], port["protocol"].text())));
+    let ports = joined(ports.map(|port| match port["nodePort"].as_i64() {
+        Some(node_port) => format!("{}:{node_port}/{}", port["port"], port["protocol"].text()),
+        None => format!("{}/{}", port["port"], port["protocol"].text()),
+    }));
 
     vec![
         Cell::new("Type", text(service, "spec.type")),

@@ -52,7 +52,7 @@ impl Write<'_> {
     }
 
     fn store_new(&self, object: &mut Value) -> Outcome<Bytes> {
-        if object["metadata"]["resourceVersion"].is_string() {
+        if object["metadata"]["resourceVersion"].is_string() && !self.is_dry_run {
             return Err(Status::internal("resourceVersion should not be set on objects to be created"));
         }
 

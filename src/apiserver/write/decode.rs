@@ -36,7 +36,7 @@ impl Write<'_> {
         // A custom resource's Scale is a built-in kind.
         let is_custom = self.resource.custom.is_some() && kind == self.resource.kind;
         let decode = if is_custom { custom::decode } else { schema::decode };
-        let mut decoding = Decoding::default();
+        let mut decoding = Decoding::keeping_nulls(self.is_apply);
         decode(schema, &mut object, Path::Root(""), &mut decoding).map_err(refuse)?;
         if decoding.is_too_large() {
             return Err(Status::too_large(format!("the {kind} is too large once its defaults are filled in")));
@@ -48,7 +48,8 @@ impl Write<'_> {
                 return Err(refuse(format!("strict decoding error: {}", unknown.join(", "))));
             }
             OnUnknownField::Fail if !unknown.is_empty() => {
-                let message = format!("failed to create typed patch object: {}", unknown.join(", "));
+                let undeclared = decoding.unknown.iter().map(|path| format!(".{path}: field not declared in schema"));
+                let message = format!("failed to create typed patch object: {}", Vec::from_iter(undeclared).join(", "));
                 return Err(Status::new(500, "", message));
             }
             OnUnknownField::Warn => self.warnings.extend(unknown),

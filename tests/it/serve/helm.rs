@@ -31,11 +31,12 @@ fn a_chart_is_installed_upgraded_and_uninstalled() {
         "upgrade web ./web --set replicaCount=3,ingress.enabled=true,service.type=NodePort --wait --timeout 2m",
     );
     assert_eq!(kubectl.items("deployments")[0]["status"]["readyReplicas"], 3);
-    assert!(kubectl.items("services")[0]["spec"]["ports"][0]["nodePort"].is_number());
+    assert!(kubectl.items("services -l app.kubernetes.io/name=web")[0]["spec"]["ports"][0]["nodePort"].is_number());
     assert_eq!(kubectl.names("ingresses"), ["web"]);
     assert_contains(&helm(&served, "history web"), "Upgrade complete");
 
     helm(&served, "uninstall web --wait --timeout 2m");
-    kubectl.assert_none("deployments,services,ingresses,secrets");
+    kubectl.assert_none("deployments,ingresses,secrets");
+    assert_eq!(kubectl.names("services"), ["kubernetes"]);
     eventually("the pods are gone", || kubectl.names("pods").is_empty());
 }

@@ -1,8 +1,9 @@
 //! Validation of a custom resource against its OpenAPI schema.
 
+mod formats;
+
 use std::collections::HashSet;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{
@@ -125,7 +126,7 @@ fn broken_keywords(schema: &Value, value: &Value) -> Vec<&'static str> {
     if !matches_pattern(schema, value) {
         broken.push("pattern");
     }
-    if !has_format(schema["format"].text(), value) {
+    if value.as_str().is_some_and(|text| !formats::fits(schema["format"].text(), text)) {
         broken.push("format");
     }
 
@@ -215,8 +216,7 @@ fn report(keyword: &str, schema: &Value, value: &Value, path: Path<'_>, faults: 
     let demand = match keyword {
         "maxLength" => return faults.too_long(path, limit),
         "maxItems" | "maxProperties" => return faults.too_many(path, count, limit),
-        "format" if value.is_string() => return faults.wrong_type(path, limit.text(), value.text()),
-        "format" => format!("must be of type integer with format {}", limit.text()),
+        "format" => return faults.wrong_type(path, limit.text(), value.text()),
         "minimum" => format!("should be greater than{} {limit}", or_equal("exclusiveMinimum")),
         "maximum" => format!("should be less than{} {limit}", or_equal("exclusiveMaximum")),
         "minLength" => format!("should be at least {limit} chars long"),
@@ -261,24 +261,6 @@ fn wrong_type<'a>(schema: &'a Value, value: &Value) -> Option<&'a str> {
         _ => true,
     };
     (!fits).then_some(wanted)
-}
-
-/// A format that is not listed here accepts every value.
-fn has_format(format: &str, value: &Value) -> bool {
-    let Some(text) = value.as_str() else {
-        return format != "int32" || value.as_i64().is_none_or(|number| i32::try_from(number).is_ok());
-    };
-
-    match format {
-        "date-time" => text.parse::<jiff::Timestamp>().is_ok(),
-        "date" => text.parse::<jiff::civil::Date>().is_ok(),
-        "ipv4" => text.parse::<std::net::Ipv4Addr>().is_ok(),
-        "ipv6" => text.parse::<std::net::Ipv6Addr>().is_ok(),
-        "cidr" => text.parse::<ipnet::IpNet>().is_ok(),
-        "uuid" => text.parse::<uuid::Uuid>().is_ok(),
-        "byte" => BASE64_STANDARD.decode(text).is_ok(),
-        _ => true,
-    }
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ fn each_keyword_accepts_and_refuses() {
         {"schema": {"multipleOf": 0.1}, "good": 0.3, "bad": 0.35},
         {"schema": {"pattern": "^a+$"}, "good": "aa", "bad": "ab"},
         {"schema": {"format": "ipv4"}, "good": "10.0.0.1", "bad": "10.0.0"},
-        {"schema": {"format": "int32"}, "good": 1, "bad": 1u64 << 31},
+        {"schema": {"format": "email"}, "good": "a@b.io", "bad": "a"},
         {"schema": {"required": ["a"]}, "good": {"a": 1}, "bad": {}},
         {"schema": {"additionalProperties": {"type": "string"}}, "good": {"a": ""}, "bad": {"a": 1}},
         {"schema": {"allOf": [{"minimum": 1}, {"maximum": 2}]}, "good": 2, "bad": 3},
