@@ -27,13 +27,43 @@ pub(crate) struct Condition {
     text: String,
     pub statistic: Statistic,
     compare: Comparison,
-    /// A latency's limit is in milliseconds.
-    limit: f64,
+    limit: Limit,
+}
+
+#[derive(Clone, Copy)]
+enum Limit {
+    Plain(f64),
+    Milliseconds(f64),
 }
 
 impl Condition {
     pub fn holds_for(&self, value: f64) -> bool {
-        (self.compare)(&value, &self.limit)
+        let (Limit::Plain(limit) | Limit::Milliseconds(limit)) = self.limit;
+        (self.compare)(&value, &limit)
+    }
+
+    /// Fails unless the condition can be about a metric.
+    pub fn check_fits_metric(&self) -> Result<()> {
+        let error = match self.limit {
+            _ if !self.statistic.is_of_metrics() => {
+                Error::input(format!("only a recorded value has a {}", self.statistic))
+            }
+            Limit::Plain(limit) if self.statistic.is_latency() => {
+                Error::input("a latency needs its unit").hint(format!("write {limit}ms or {limit}s"))
+            }
+            _ => return Ok(()),
+        };
+        Err(error.at(format!("condition {:?}", self.text)))
+    }
+
+    /// Fails unless the condition can be about a recorded value.
+    pub fn check_fits_value(&self) -> Result<()> {
+        let error = match self.limit {
+            _ if !self.statistic.is_of_values() => Error::input(format!("a recorded value has no {}", self.statistic)),
+            Limit::Milliseconds(_) => Error::input("a recorded value has no unit").hint("write a plain number"),
+            Limit::Plain(_) => return Ok(()),
+        };
+        Err(error.at(format!("condition {:?}", self.text)))
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -50,18 +80,17 @@ impl Condition {
     }
 }
 
-/// Reads a duration as milliseconds for a latency, and a plain number for any other statistic.
-fn parse_limit(statistic: &Statistic, text: &str) -> Result<f64> {
-    let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
+/// Reads a plain number, or a duration where the statistic may be a latency.
+fn parse_limit(statistic: &Statistic, text: &str) -> Result<Limit> {
+    if let Some(number) = text.parse::<f64>().ok().filter(|number| number.is_finite()) {
+        return Ok(Limit::Plain(number));
+    }
     if !statistic.is_latency() {
-        return number.ok_or_else(|| Error::input(format!("{statistic} is a plain number, not {text:?}")));
+        return Err(Error::input(format!("{statistic} is a plain number, not {text:?}")));
     }
 
-    if number.is_some() {
-        return Err(Error::input("a latency needs its unit").hint(format!("write {text}ms or {text}s")));
-    }
     let limit = duration::parse(text)?;
-    Ok(limit.as_nanos() as f64 / 1e6)
+    Ok(Limit::Milliseconds(limit.as_nanos() as f64 / 1e6))
 }
 
 impl FromStr for Condition {

@@ -148,6 +148,15 @@ impl From<String> for MetricName {
     }
 }
 
+/// Whether a name or a pattern, without its phase, has the form that metrics have. `is_state` knows kinds and states.
+pub(crate) fn has_form_of_metric(bare: &str, is_state: impl Fn(&str, &str) -> bool) -> bool {
+    let whole = Parted::of(bare).whole;
+    match MetricKey::from_name(whole) {
+        MetricKey::State { kind, state } => whole.starts_with("api.") || is_state(&kind, &state),
+        _ => true,
+    }
+}
+
 /// A name such as `pod.ready{class=large}`, parted at its braces.
 struct Parted<'a> {
     whole: &'a str,

@@ -20,12 +20,13 @@ mod stored;
 mod summary;
 mod timeline;
 mod timings;
+mod values;
 mod window;
 
 use std::time::Duration;
 
 pub(crate) use condition::Condition;
-pub(crate) use key::{MetricId, MetricKey, MetricName, Verb};
+pub(crate) use key::{MetricId, MetricKey, MetricName, Verb, has_form_of_metric};
 pub(crate) use latencies::{Latencies, Percentile};
 pub(crate) use pattern::{Candidate, matching};
 pub(crate) use recorder::Metrics;
@@ -39,6 +40,7 @@ pub(crate) use stored::decode_histogram;
 pub(crate) use summary::{Summaries, Summary};
 pub(crate) use timeline::Second;
 pub(crate) use timings::Timing;
+pub(crate) use values::{Recorded, Recordings, Sample, Values};
 
 /// The request from which a clock is timed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -16,10 +16,13 @@ pub(crate) enum Figure {
     Rate,
     Mean,
     Percentile(Percentile),
+    /// Only a recorded value has these two.
+    Last,
+    Sum,
 }
 
 /// The figures that have a name. Any other percentile is written as its number, such as `p95`.
-const NAMED: [(&str, Figure); 11] = [
+const NAMED: [(&str, Figure); 13] = [
     ("count", Figure::Count),
     ("errors", Figure::Errors),
     ("unfinished", Figure::Unfinished),
@@ -31,6 +34,8 @@ const NAMED: [(&str, Figure); 11] = [
     ("p99", Figure::Percentile(Percentile::P99)),
     ("p999", Figure::Percentile(Percentile::P999)),
     ("max", Figure::Percentile(Percentile::MAX)),
+    ("last", Figure::Last),
+    ("sum", Figure::Sum),
 ];
 
 /// A figure, which displays as the user wrote it.
@@ -41,6 +46,15 @@ pub(crate) struct Statistic {
 }
 
 impl Statistic {
+    pub fn is_of_metrics(&self) -> bool {
+        !matches!(self.figure, Figure::Last | Figure::Sum)
+    }
+
+    pub fn is_of_values(&self) -> bool {
+        !matches!(self.figure, Figure::Errors | Figure::Unfinished | Figure::Rate)
+    }
+
+    /// Whether a metric has this figure in milliseconds.
     pub fn is_latency(&self) -> bool {
         matches!(self.figure, Figure::Mean | Figure::Percentile(_))
     }
@@ -60,6 +74,7 @@ impl Statistic {
             Figure::Rate => summary.known_rate(),
             Figure::Mean => summary.mean_ms,
             Figure::Percentile(percentile) => summary.percentile_ms(percentile),
+            Figure::Last | Figure::Sum => None,
         }
     }
 }

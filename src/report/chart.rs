@@ -2,7 +2,7 @@
 
 use plotters::{coord::types::RangedCoordf64, prelude::*};
 
-use crate::metrics::{Summary, decode_histogram};
+use crate::metrics::{Recorded, Summary, decode_histogram};
 
 const COLORS: [RGBColor; 8] = [
     RGBColor(0, 114, 178),
@@ -31,10 +31,18 @@ pub(super) struct Point {
     pub y: f64,
 }
 
+/// What a chart shows. Its left edge is at 0.
+#[derive(Clone, Copy)]
+struct Frame {
+    right: f64,
+    bottom: f64,
+    top: f64,
+}
+
 impl Point {
     /// The nearest coordinates inside the chart. A stored report may hold any number, and plotters overflows far outside.
-    fn within(self, corner: Point) -> (f64, f64) {
-        (self.x.clamp(0.0, corner.x), self.y.clamp(0.0, corner.y))
+    fn within(self, frame: Frame) -> (f64, f64) {
+        (self.x.clamp(0.0, frame.right), self.y.clamp(frame.bottom, frame.top))
     }
 }
 
@@ -94,7 +102,7 @@ pub(super) fn css_color(index: usize) -> String {
 ///
 /// Returns `None` if there is no point to draw.
 pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[Band]) -> Option<String> {
-    let corner = top_right_corner(lines, bands)?;
+    let frame = frame_of(lines, bands)?;
 
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, (WIDTH, HEIGHT)).into_drawing_area();
@@ -102,13 +110,13 @@ pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[Band
         .margin(12)
         .x_label_area_size(22)
         .y_label_area_size(58)
-        .build_cartesian_2d(0.0..corner.x, 0.0..corner.y)
+        .build_cartesian_2d(0.0..frame.right, frame.bottom..frame.top)
         .ok()?;
 
     draw_axes(&mut chart, axis, unit)?;
-    draw_bands(&mut chart, bands, corner)?;
+    draw_bands(&mut chart, bands, frame)?;
     for line in lines {
-        draw_line(&mut chart, line, corner)?;
+        draw_line(&mut chart, line, frame)?;
     }
     area.present().ok()?;
 
@@ -118,15 +126,20 @@ pub(super) fn draw(lines: &[Line], axis: Axis, unit: &'static str, bands: &[Band
     Some(svg)
 }
 
-/// The corner that takes in all points and bands, with some room above the highest point.
-fn top_right_corner(lines: &[Line], bands: &[Band]) -> Option<Point> {
+/// The frame that takes in 0 and all points and bands, with some room above the highest point.
+fn frame_of(lines: &[Line], bands: &[Band]) -> Option<Frame> {
     let points = || lines.iter().flat_map(|line| &line.points);
     let highest = points().map(|point| point.y).reduce(f64::max)?;
+    let lowest = points().map(|point| point.y).fold(0.0, f64::min);
 
     let band_ends = bands.iter().map(|band| band.to);
     let rightmost = points().map(|point| point.x).chain(band_ends).fold(1.0, f64::max);
 
-    Some(Point { x: rightmost.min(1e9), y: (highest.max(1e-3) * 1.1).min(1e15) })
+    Some(Frame {
+        right: rightmost.min(1e9),
+        bottom: (lowest * 1.1).max(-1e15),
+        top: (highest.max(1e-3) * 1.1).min(1e15),
+    })
 }
 
 fn draw_axes(chart: &mut Chart<'_, '_>, axis: Axis, unit: &str) -> Option<()> {
@@ -143,28 +156,28 @@ fn draw_axes(chart: &mut Chart<'_, '_>, axis: Axis, unit: &str) -> Option<()> {
         .ok()
 }
 
-fn draw_bands(chart: &mut Chart<'_, '_>, bands: &[Band], corner: Point) -> Option<()> {
+fn draw_bands(chart: &mut Chart<'_, '_>, bands: &[Band], frame: Frame) -> Option<()> {
     for (number, band) in (1..).zip(bands) {
         let opacity = if number % 2 == 0 { 0.08 } else { 0.03 };
-        let bottom_left = Point { x: band.from, y: 0.0 }.within(corner);
-        let top_right = Point { x: band.to, y: corner.y }.within(corner);
+        let bottom_left = Point { x: band.from, y: frame.bottom }.within(frame);
+        let top_right = Point { x: band.to, y: frame.top }.within(frame);
         let shade = Rectangle::new([bottom_left, top_right], BLACK.mix(opacity).filled());
         chart.draw_series([shade]).ok()?;
 
-        let label = Text::new(format!(" {number}"), Point { x: band.from, y: corner.y }.within(corner), FONT);
+        let label = Text::new(format!(" {number}"), Point { x: band.from, y: frame.top }.within(frame), FONT);
         chart.draw_series([label]).ok()?;
     }
     Some(())
 }
 
-fn draw_line(chart: &mut Chart<'_, '_>, line: &Line, corner: Point) -> Option<()> {
+fn draw_line(chart: &mut Chart<'_, '_>, line: &Line, frame: Frame) -> Option<()> {
     let opacity = if line.is_faint { 0.35 } else { 1.0 };
     let width = if line.is_faint { 4 } else { 2 };
     let style = color(line.color).mix(opacity).filled().stroke_width(width);
 
     // A line of very few points is hard to see without a dot on each.
     let dot_size = if line.points.len() < 4 { 3 } else { 0 };
-    let points = line.points.iter().map(|point| point.within(corner));
+    let points = line.points.iter().map(|point| point.within(frame));
     chart.draw_series(LineSeries::new(points, style).point_size(dot_size)).ok()?;
     Some(())
 }
@@ -192,4 +205,21 @@ pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<Point>> {
         curve.push(Point { x: nines, y: micros.value_at_quantile(quantile_of_finished) as f64 / 1e3 });
     }
     Some(curve)
+}
+
+/// A recorded value by nines. The curve ends where the samples are too few.
+pub(super) fn value_curve(value: &Recorded) -> Vec<Point> {
+    let total = value.samples.len() as f64;
+
+    let mut curve = Vec::new();
+    for step in 0..=CURVE_STEPS {
+        let nines = f64::from(step) * MOST_NINES / f64::from(CURVE_STEPS);
+        if 10f64.powf(nines) > total {
+            break;
+        }
+
+        let rank = (total * (1.0 - 10f64.powf(-nines))).ceil() as usize;
+        curve.push(Point { x: nines, y: value.samples[rank.saturating_sub(1)] });
+    }
+    curve
 }

@@ -3,7 +3,7 @@
 use super::{schema::Check, text};
 use crate::{
     input::suggest,
-    metrics::{Candidate, Condition, Figure, Summaries, Summary, matching},
+    metrics::{Candidate, Condition, Figure, Recorded, Summaries, Summary, Values, matching},
 };
 
 #[derive(Clone)]
@@ -14,14 +14,42 @@ pub(crate) struct Expectation {
 }
 
 impl Expectation {
-    /// Makes one check for each metric that the name matches. A check without data always fails.
-    pub fn judge(&self, metrics: &Summaries) -> Vec<Check> {
-        let names = matching(&self.metric, metrics.keys().map(Candidate::from));
-        if names.is_empty() {
-            return vec![self.check(&self.metric, Err(self.explain_no_match(metrics)))];
+    /// Makes one check for each metric and value that the name matches. A check without data always fails.
+    pub fn judge(&self, metrics: &Summaries, values: &Values) -> Vec<Check> {
+        let mut metric_names = matching(&self.metric, metrics.keys().map(Candidate::from));
+        let mut value_names = matching(&self.metric, Recorded::candidates(values));
+
+        // A wildcard stands only for what the condition can be about.
+        let mut misfit = None;
+        for (names, fit) in [
+            (&mut metric_names, self.condition.check_fits_metric()),
+            (&mut value_names, self.condition.check_fits_value()),
+        ] {
+            if let Err(error) = fit
+                && !names.is_empty()
+            {
+                misfit = Some(error);
+                names.clear();
+            }
         }
 
-        names.into_iter().map(|name| self.check(name, self.figure(&metrics[name]))).collect()
+        let of_metrics = metric_names.into_iter().map(|name| self.check(name, self.figure(&metrics[name])));
+        let of_values = value_names.into_iter().map(|name| self.check_value(name, &values[name]));
+        let checks: Vec<Check> = of_metrics.chain(of_values).collect();
+        if !checks.is_empty() {
+            return checks;
+        }
+
+        let why_not = misfit.map_or_else(|| self.explain_no_match(metrics, values), |error| error.to_string());
+        // A check's result is one line, so a hint joins the message.
+        vec![self.check(&self.metric, Err(why_not.replace("\n  hint:", ";")))]
+    }
+
+    fn check_value(&self, name: &str, value: &Recorded) -> Check {
+        match value.figure(&self.condition.statistic) {
+            Some(figure) => Check { found: figure.to_string(), ..self.check(name, Ok(figure)) },
+            None => self.check(name, Err("no samples".to_owned())),
+        }
     }
 
     /// The figure that the condition is about, or why there is none.
@@ -40,14 +68,13 @@ impl Expectation {
         }
     }
 
-    fn explain_no_match(&self, metrics: &Summaries) -> String {
-        if metrics.is_empty() {
+    fn explain_no_match(&self, metrics: &Summaries, values: &Values) -> String {
+        if metrics.is_empty() && values.is_empty() {
             return "no samples: the run measured nothing".to_owned();
         }
-        let unknown = suggest::unknown("metric", &self.metric, metrics.keys().map(|name| name.as_str()));
 
-        // A check's result is one line, so the hint joins the message.
-        format!("no samples: {unknown}").replace("\n  hint:", ";")
+        let known = metrics.keys().map(|name| name.as_str()).chain(values.keys().map(String::as_str));
+        format!("no samples: {}", suggest::unknown("metric", &self.metric, known))
     }
 
     fn check(&self, metric: &str, figure: Result<f64, String>) -> Check {
@@ -76,7 +103,7 @@ mod tests {
             ("job.single", Summary { count: 1, ..Summary::default() }),
         ];
         let metrics = metrics.map(|(name, summary)| (name.to_owned().into(), summary)).into();
-        Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics)
+        Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics, &Values::new())
     }
 
     fn passes(metric: &str, condition: &str) -> bool {

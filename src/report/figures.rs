@@ -4,7 +4,7 @@ use super::{
     chart::{self, Axis, Band, Point},
     schema::{Data, Phase, Process},
 };
-use crate::metrics::{MetricKey, MetricName, Second, Summary};
+use crate::metrics::{MetricKey, MetricName, Recorded, Second, Summary};
 
 /// With more shaded phases than this, a chart would only look grey.
 const MOST_SHADED_PHASES: usize = 24;
@@ -51,7 +51,7 @@ pub(super) fn of_run(run: &Data) -> Vec<Figure<'_>> {
     let (requests, states): (Vec<_>, Vec<_>) =
         timelines(run).into_iter().partition(|timeline| matches!(timeline.name.key().whole(), MetricKey::Api { .. }));
 
-    vec![
+    let mut figures = vec![
         over_time(run, "Objects", "", object_counts(run)),
         over_time(run, "Requests: achieved, and offered (faint)", "/s", requests.iter().map(rates)),
         over_time(run, "Request latency: p99, and p50 (faint)", " ms", requests.iter().map(latencies)),
@@ -60,16 +60,33 @@ pub(super) fn of_run(run: &Data) -> Vec<Figure<'_>> {
         by_percentile("State latency by percentile", states.iter().map(percentiles)),
         over_time(run, "CPU, in cores", "", for_each_process(run, cores_used)),
         over_time(run, "Memory", " MiB", for_each_process(run, resident_memory)),
-    ]
+    ];
+
+    // Values have no common unit, so each has a chart of its own.
+    let values = run.values.iter().filter(|(_, value)| value.phase.is_none());
+    figures.extend(values.map(|(name, value)| of_value(run, name, value)));
+    figures
+}
+
+fn of_value<'a>(run: &Data, name: &str, value: &Recorded) -> Figure<'a> {
+    let means = value.series.iter().map(|second| Point { x: second.seconds, y: second.mean }).collect();
+    let highest = value.series.iter().map(|second| Point { x: second.seconds, y: second.max }).collect();
+    over_time(run, name, "", [Series::with_faint("each second's mean, and max (faint)", means, highest)].into_iter())
 }
 
 /// One metric's percentile curve in each run, with a colour for each side.
 pub(super) fn of_comparison(metric: &str, base: &[Data], new: &[Data]) -> Figure<'static> {
+    let is_value = base.iter().chain(new).any(|run| run.values.contains_key(metric));
     let curves = |runs: &[Data]| {
+        if is_value {
+            return runs.iter().filter_map(|run| run.values.get(metric)).map(chart::value_curve).collect();
+        }
         let summaries = runs.iter().filter_map(|run| run.metrics.get(metric));
         summaries.filter_map(chart::percentile_curve).collect()
     };
-    by_percentile(metric, [Series::new("base", curves(base)), Series::new("new", curves(new))])
+
+    let figure = by_percentile(metric, [Series::new("base", curves(base)), Series::new("new", curves(new))]);
+    if is_value { Figure { unit: "", ..figure } } else { figure }
 }
 
 /// The phases that the charts over time shade and number.

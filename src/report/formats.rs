@@ -4,7 +4,7 @@ use super::{
     compare::{self, Comparison},
     escape::{csv, markdown_cell, markdown_line, markup},
     schema::{Check, Data, Status},
-    text,
+    text, values,
 };
 use crate::metrics::Timing;
 
@@ -21,7 +21,8 @@ impl Data {
     pub(super) fn to_markdown(&self) -> String {
         let checks = markdown_table(&text::CHECK_COLUMNS, self.check_rows());
         let metrics = markdown_table(&text::COLUMNS, self.headline_rows());
-        markdown_page(&self.verdict(), &self.error_and_caveats(), &[checks, metrics])
+        let values = markdown_table(&values::COLUMNS, self.headline_value_rows());
+        markdown_page(&self.verdict(), &self.error_and_caveats(), &[checks, metrics, values])
     }
 
     /// Each expectation is a test case. An error is one too, so that CI shows it even if no expectation was reached.

@@ -8,7 +8,7 @@ use super::{
     escape::markup,
     figures::{self, Figure},
     schema::{Data, Status},
-    text,
+    text, values,
 };
 
 /// The empty icon keeps a browser from asking for one.
@@ -29,6 +29,7 @@ impl Data {
             table("Expectations", &text::CHECK_COLUMNS, self.check_rows()),
             self.charts(),
             table("Metrics", &text::COLUMNS, metric_rows),
+            table("Recorded values", &values::COLUMNS, self.value_rows()),
             table("To repeat this run", &["", ""], self.facts()),
         ];
         let title_class = match self.status {
@@ -59,7 +60,7 @@ impl Comparison {
         let figures = metrics.into_iter().map(|metric| figures::of_comparison(metric, base, new));
         let charts: String = figures.filter_map(figure).collect();
 
-        let body = format!("{gates}<h2>Latency by percentile, a line a run</h2><div>{charts}</div>");
+        let body = format!("{gates}<h2>By percentile, a line a run</h2><div>{charts}</div>");
         let title_class = match self.verdict {
             Verdict::Passed => "good",
             Verdict::Inconclusive => "doubt",

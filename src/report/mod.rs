@@ -14,6 +14,7 @@ mod html;
 pub(crate) mod schema;
 mod stored;
 pub(crate) mod text;
+mod values;
 
 use std::{fmt, path::Path};
 
@@ -60,12 +61,11 @@ impl Report {
     }
 
     /// One figure, named as in `expect`: `report.figure("ramp/pod.ready", "p99")`. Latencies are in milliseconds.
+    /// A value that the script recorded is read in the same way, and has no unit.
     ///
     /// `None` if there is no such figure, or if it falls among errors and unfinished objects.
     pub fn figure(&self, metric: &str, statistic: &str) -> Option<f64> {
-        let statistic: Statistic = statistic.parse().ok()?;
-        let summary = self.data.metrics.get(metric)?;
-        statistic.of(summary)
+        self.data.figure(metric, &statistic.parse().ok()?)
     }
 
     /// The content of `report.json`.
@@ -91,6 +91,16 @@ impl Report {
             write_atomically(folder, files::TIMINGS, &timings)?;
         }
         Ok(())
+    }
+}
+
+impl Data {
+    /// One figure of a metric, or of a recorded value.
+    fn figure(&self, name: &str, statistic: &Statistic) -> Option<f64> {
+        match self.values.get(name) {
+            Some(value) => value.figure(statistic),
+            None => statistic.of(self.metrics.get(name)?),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::metrics::{Second, Summaries, Timing};
+use crate::metrics::{Second, Summaries, Timing, Values};
 
 pub(crate) const SCHEMA: u32 = 1;
 /// This version rises whenever a figure gets a new meaning, so that `compare` can tell which figures are comparable.
@@ -39,6 +39,9 @@ pub(crate) struct Data {
     pub phases: Vec<Phase>,
     #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::metrics::Summary>"))]
     pub metrics: Summaries,
+    /// The figures that the script recorded itself.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
     pub checks: Vec<Check>,
     /// Each metric second by second, under its bare name.
     pub series: BTreeMap<String, Vec<Second>>,

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::schema::{Check, Data, Status};
+use super::{
+    schema::{Check, Data, Status},
+    values,
+};
 use crate::{
     input::{
         controls::{escape_line, escape_message},
@@ -97,6 +100,9 @@ impl Data {
         let mut blocks = Vec::new();
         if has_metrics {
             blocks.push(table(&COLUMNS, self.headline_rows()));
+        }
+        if !self.values.is_empty() {
+            blocks.push(table(&values::COLUMNS, self.headline_value_rows()));
         }
         if has_metrics || self.status == Status::Passed {
             blocks.push(self.caveats().iter().map(|caveat| escape_message(caveat) + "\n").collect());

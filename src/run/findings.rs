@@ -15,7 +15,7 @@ use crate::{
     cluster::{Cluster, Programs},
     context::Context,
     error::{Error, ErrorKind},
-    metrics::{Second, Snapshot, Summaries, Timing},
+    metrics::{Second, Snapshot, Summaries, Timing, Values},
     report::{
         Report,
         schema::{self, Data, Status},
@@ -112,15 +112,17 @@ impl<'a> Findings<'a> {
         let cluster = self.describe_cluster();
         let Figures { ended, metrics, series, timings, samples, .. } = self.figures;
 
+        let values = transcript.recordings.values();
+        let error = error.or_else(|| refuse_namesakes(&metrics, &values));
         let checks: Vec<_> =
-            transcript.expectations.iter().flat_map(|expectation| expectation.judge(&metrics)).collect();
+            transcript.expectations.iter().flat_map(|expectation| expectation.judge(&metrics, &values)).collect();
         let status = match error.as_ref().map(Error::kind) {
             Some(ErrorKind::Interrupted) => Status::Interrupted,
             Some(_) => Status::Error,
             None if checks.iter().all(|check| check.passed) => Status::Passed,
             None => Status::Failed,
         };
-        if metrics.is_empty() && error.is_none() {
+        if metrics.is_empty() && values.is_empty() && error.is_none() {
             context.audit.conclude("the scenario measured nothing: it sent no load");
         }
 
@@ -145,6 +147,7 @@ impl<'a> Findings<'a> {
             objects: samples.objects,
             phases: describe_phases(transcript, ended),
             metrics,
+            values,
             checks,
         };
         Report { data, error }
@@ -178,6 +181,12 @@ impl<'a> Findings<'a> {
         }
         programs
     }
+}
+
+/// `record` cannot foresee the metrics of kinds that only the cluster knows, or that are defined later.
+fn refuse_namesakes(metrics: &Summaries, values: &Values) -> Option<Error> {
+    let name = values.keys().find(|name| metrics.contains_key(name.as_str()))?;
+    Some(Error::input(format!("{name} names both a metric and a recorded value")).hint("give the value another name"))
 }
 
 fn seconds(duration: Duration) -> f64 {

@@ -24,6 +24,8 @@ impl Session {
         globals.set("expect", self.immediate(lua, Self::expect)?)?;
         globals.set("define", self.immediate(lua, Self::define)?)?;
         globals.set("needs", self.immediate(lua, Self::needs)?)?;
+        globals.set("record", self.immediate(lua, Self::record)?)?;
+        globals.set("now", self.immediate(lua, Self::now)?)?;
 
         globals.set("scale", self.waiting(lua, Self::scale)?)?;
         globals.set("phase", self.waiting(lua, Self::phase)?)?;

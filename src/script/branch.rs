@@ -52,6 +52,8 @@ pub(super) struct Branch {
     pub container: Option<Scope>,
     /// The scope of calls that are in no container. A phase ends one stretch, and the next begins after it.
     pub stretch: Rc<Cell<Scope>>,
+    /// The names of the phases around this line, each once.
+    pub phases: Rc<[String]>,
     /// Whether `every` called this code.
     pub is_repeated: bool,
     pub tickers: Rc<Tickers>,
@@ -66,6 +68,7 @@ impl Branch {
             depth: 0,
             container: None,
             stretch: Rc::default(),
+            phases: Rc::default(),
             is_repeated: false,
             tickers: Rc::default(),
             is_in_plan: true,
@@ -100,8 +103,10 @@ impl Branch {
     }
 
     /// The branch of a phase's body.
-    pub fn inside(&self, phase: Scope) -> Self {
-        Self { container: Some(phase), ..self.clone() }
+    pub fn inside(&self, phase: Scope, name: &str) -> Self {
+        let others = self.phases.iter().filter(|outer| *outer != name).cloned();
+        let phases = others.chain([name.to_owned()]).collect();
+        Self { container: Some(phase), phases, ..self.clone() }
     }
 
     /// The branch of what `every` calls.

@@ -25,12 +25,23 @@ impl Session {
             return Err(Error::input(format!("{name:?} cannot name a phase: a / parts a phase from its metric")));
         }
 
+        if let Some(value) = self.transcript().recordings.name_within(&name) {
+            return Err(Error::input(format!(
+                "{name:?} cannot name a phase: the value {value} would seem to be of it"
+            )));
+        }
+
         self.declared.spend_on_text(&name)?;
         let snapshot = self.run_phase(&name, &body).await?;
 
         let summaries = snapshot.summaries().into_iter();
         let by_bare_name: Summaries = summaries.map(|(name, summary)| (name.bare(), summary)).collect();
-        Ok(json::to_lua(&lua, &serde_json::json!(by_bare_name))?)
+        let mut result = serde_json::json!(by_bare_name);
+        for (name, mut value) in self.transcript().recordings.of_phase(&name) {
+            value.samples.clear();
+            result[name] = serde_json::json!(value);
+        }
+        Ok(json::to_lua(&lua, &result)?)
     }
 
     /// Runs `body` in a scope of its own, and returns the metrics of all phases called `name` so far.
@@ -56,7 +67,7 @@ impl Session {
         }
         self.transcript().phases.push(PhaseSpan { name: name.to_owned(), start, end: None });
 
-        let outcome = outer.inside(scope).run_with_tickers(self.call(body, ())).await;
+        let outcome = outer.inside(scope, name).run_with_tickers(self.call(body, ())).await;
 
         let end = clock.now();
         self.transcript().phases[position].end = Some(end);
@@ -127,6 +138,9 @@ impl Session {
             self.declared.spend_on_text(&condition)?;
 
             let condition: Condition = condition.parse()?;
+            if self.has_form_of_metric(&metric) {
+                condition.check_fits_metric()?;
+            }
             if self.transcript().expectations.len() == MAX_EXPECTATIONS {
                 return Err(Error::input(format!("a run may have at most {MAX_EXPECTATIONS} expectations")));
             }

@@ -23,6 +23,7 @@ mod options;
 mod pace;
 mod params;
 mod random;
+mod record;
 mod runaway;
 mod sandbox;
 mod scale;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::options::Options;
-use crate::{input::hex, report::Expectation};
+use crate::{input::hex, metrics::Recordings, report::Expectation};
 
 /// A hash of parts whose order does not matter, since branches interleave differently in each run.
 ///
@@ -43,6 +43,7 @@ pub(crate) struct Transcript {
     pub arguments: BTreeMap<String, Value>,
     pub options: Options,
     pub expectations: Vec<Expectation>,
+    pub recordings: Recordings,
     pub phases: Vec<PhaseSpan>,
     /// The hash of each module and file that the script loaded, by the name that the script used.
     loaded: BTreeMap<String, String>,

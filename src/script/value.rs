@@ -22,10 +22,14 @@ pub(super) fn describe(value: &Value) -> String {
         Value::Boolean(flag) => flag.to_string(),
         Value::Integer(number) => number.to_string(),
         Value::Number(number) => format!("{number:?}"),
-        Value::String(text) => format!("{:?}", excerpt(&text.to_string_lossy(), MAX_SHOWN_STRING_LENGTH)),
+        Value::String(text) => quoted(&text.to_string_lossy()),
         Value::UserData(_) => "a group".into(),
         other => format!("a {}", other.type_name()),
     }
+}
+
+pub(super) fn quoted(text: &str) -> String {
+    format!("{:?}", excerpt(text, MAX_SHOWN_STRING_LENGTH))
 }
 
 /// The error for a value of the wrong type or range.
@@ -55,6 +59,10 @@ pub(super) fn text(what: &str, value: &Value) -> Result<String> {
         return Ok(text.to_owned());
     }
     Err(wrong(what, "a string of UTF-8", value))
+}
+
+pub(super) fn flag(what: &str, value: &Value) -> Result<bool> {
+    value.as_boolean().ok_or_else(|| wrong(what, "true or false", value))
 }
 
 pub(super) fn function(what: &str, value: &Value) -> Result<Function> {

@@ -31,6 +31,10 @@ impl States {
         1u64.checked_shl(position).map(Self)
     }
 
+    pub fn is_built_in(name: &str) -> bool {
+        BUILT_IN_STATES.iter().any(|state| state.name == name)
+    }
+
     /// Whether the two sets have a state in common.
     pub fn has(self, state: Self) -> bool {
         self.0 & state.0 != 0

@@ -145,6 +145,10 @@ impl Catalog {
         }
     }
 
+    pub fn get(&self, name: &str) -> Option<&Arc<Kind>> {
+        self.kinds.get(name)
+    }
+
     pub fn kind(&self, name: &str) -> Result<Arc<Kind>> {
         self.kinds.get(name).cloned().ok_or_else(|| suggest::unknown("kind", name, self.kinds.keys()))
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use crate::{
     error::{Error, Result},
     input::suggest,
-    metrics::{Candidate, Statistic, Summary, matching},
+    metrics::{Candidate, Figure, Recorded, Statistic, Summary, matching},
     report::schema::Data,
 };
 
@@ -16,15 +16,41 @@ const SAMPLES_FOR_RATE: u64 = 100;
 /// The statistics that count the clocks which never finished.
 pub(super) const FAULTS: [&str; 2] = ["errors", "unfinished"];
 
-/// One statistic of one metric. It displays as `NAME:STAT`.
+/// What a gate is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Subject {
+    Metric,
+    Value { higher_is_better: bool },
+}
+
+/// One statistic of one metric or recorded value. It displays as `NAME:STAT`.
 pub(super) struct Gate {
     pub metric: String,
     pub statistic: Statistic,
+    pub subject: Subject,
 }
 
 impl Gate {
     fn new(metric: &str, statistic: &str) -> Result<Self> {
-        Ok(Self { metric: metric.to_owned(), statistic: statistic.parse()? })
+        Ok(Self { metric: metric.to_owned(), statistic: statistic.parse()?, subject: Subject::Metric })
+    }
+
+    fn on_value(name: &str, statistic: &str, all: &[&Data]) -> Result<Self> {
+        let higher_is_better = all.iter().filter_map(|run| run.values.get(name)).any(|value| value.higher_is_better);
+        Ok(Self { subject: Subject::Value { higher_is_better }, ..Self::new(name, statistic)? })
+    }
+
+    pub fn is_latency(&self) -> bool {
+        self.subject == Subject::Metric && self.statistic.is_latency()
+    }
+
+    /// Whether a lower figure is the worse one, as for a rate. For a latency or a count of faults, a higher one is.
+    pub fn is_less_worse(&self) -> bool {
+        match (self.subject, self.statistic.figure) {
+            (_, Figure::Rate | Figure::Count) => true,
+            (Subject::Value { higher_is_better }, _) => higher_is_better,
+            (Subject::Metric, _) => false,
+        }
     }
 
     fn has_same_figure(&self, other: &Self) -> bool {
@@ -47,6 +73,9 @@ pub(super) fn choose(asked: &[String], all: &[&Data]) -> Result<Vec<Gate>> {
     if asked.is_empty() {
         for metric in usual_metrics(all) {
             gates.extend(usual_gates(&metric, all)?);
+        }
+        for value in usual_values(all) {
+            gates.push(Gate::on_value(value, "mean", all)?);
         }
     }
 
@@ -73,7 +102,11 @@ fn add_gates_on_faults(gates: &mut Vec<Gate>, all: &[&Data]) -> Result<()> {
 
 /// Whether every run has enough samples of the metric for its p99 to be judged.
 pub(super) fn has_samples_for_p99(all: &[&Data], metric: &str) -> bool {
-    all.iter().all(|run| run.metrics.get(metric).is_some_and(|summary| summary.total() >= SAMPLES_FOR_P99))
+    let samples_in = |run: &Data| match run.values.get(metric) {
+        Some(value) => value.count,
+        None => run.metrics.get(metric).map_or(0, Summary::total),
+    };
+    all.iter().all(|run| samples_in(run) >= SAMPLES_FOR_P99)
 }
 
 fn summaries<'a>(all: &'a [&Data], metric: &'a str) -> impl Iterator<Item = &'a Summary> {
@@ -91,6 +124,20 @@ fn usual_metrics(all: &[&Data]) -> BTreeSet<String> {
         }
     }
     metrics
+}
+
+/// The recorded values of the whole run, and those of a phase that an expectation names.
+fn usual_values<'a>(all: &[&'a Data]) -> BTreeSet<&'a str> {
+    let mut names = BTreeSet::new();
+    for run in all {
+        for (name, value) in &run.values {
+            let is_expected = all[0].checks.iter().any(|check| check.metric == *name);
+            if value.phase.is_none() || (is_expected && !run.repeats_whole_run(name, value)) {
+                names.insert(name.as_str());
+            }
+        }
+    }
+    names
 }
 
 fn usual_gates(metric: &str, all: &[&Data]) -> Result<Vec<Gate>> {
@@ -113,11 +160,26 @@ fn parse(text: &str, all: &[&Data]) -> Result<Vec<Gate>> {
         return Err(Error::input(format!("--metric {text:?} must be NAME:STAT, such as pod.ready:p50")));
     };
 
-    let known: BTreeSet<_> = all.iter().flat_map(|run| run.metrics.keys()).collect();
-    let names = matching(pattern, known.into_iter().map(Candidate::from));
-    if names.is_empty() {
-        return Err(suggest::unknown("metric", pattern, all[0].metrics.keys().map(|name| name.as_str())));
+    let metrics = || all.iter().flat_map(|run| run.metrics.keys()).map(Candidate::from);
+    let values = || all.iter().flat_map(|run| Recorded::candidates(&run.values));
+    let metric_names = BTreeSet::from_iter(matching(pattern, metrics()));
+    let value_names = BTreeSet::from_iter(matching(pattern, values()));
+    if metric_names.is_empty() && value_names.is_empty() {
+        let known: BTreeSet<&str> = metrics().chain(values()).map(|name| name.text).collect();
+        return Err(suggest::unknown("metric", pattern, known));
     }
 
-    names.into_iter().map(|name| Gate::new(name, statistic)).collect()
+    let parsed: Statistic = statistic.parse()?;
+    let mut gates = Vec::new();
+    for name in metric_names.into_iter().filter(|_| parsed.is_of_metrics()) {
+        gates.push(Gate::new(name, statistic)?);
+    }
+    for name in value_names.into_iter().filter(|_| parsed.is_of_values()) {
+        gates.push(Gate::on_value(name, statistic, all)?);
+    }
+
+    if gates.is_empty() {
+        return Err(Error::input(format!("--metric {text:?}: {pattern} has no {statistic}")));
+    }
+    Ok(gates)
 }

@@ -84,11 +84,14 @@ impl Runs<'_> {
 
     /// Tests one gate. Where the data cannot support the test's verdict, it overrules that and adds a note.
     fn judge(&self, gate: &Gate, alpha: f64, notes: &mut Vec<String>) -> Row {
-        let Gate { metric, statistic } = gate;
-        let base_values = self.base.iter().filter_map(|run| value_in_base(run, metric, statistic)).collect();
-        let new_values = self.new.iter().filter_map(|run| value_in_new(run, metric, statistic)).collect();
+        let Gate { metric, statistic, .. } = gate;
+        let base_values = self.base.iter().filter_map(|run| value_in_base(run, gate)).collect();
+        let new_values = self.new.iter().filter_map(|run| value_in_new(run, gate)).collect();
 
         let mut row = Row::judge(gate, base_values, new_values, alpha);
+        if row.has_negative_values() {
+            notes.push(format!("{gate} is negative in some runs, so its ratio counts from twice the lowest figure"));
+        }
         let faultier_runs = row.new_runs_with_more_faults();
 
         if row.value_count() < self.all.len() {

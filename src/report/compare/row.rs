@@ -3,13 +3,12 @@
 use serde::Serialize;
 
 use super::{
-    gates::{FAULTS, Gate},
+    gates::{FAULTS, Gate, Subject},
     statistics,
-    values::is_less_worse,
 };
-use crate::{
-    metrics::Statistic,
-    report::text::{self, NO_VALUE},
+use crate::report::{
+    text::{self, NO_VALUE},
+    values,
 };
 
 /// A change matters only if the figure is worse by more than this share.
@@ -40,6 +39,8 @@ pub(in crate::report) struct Row {
     statistic: String,
     #[serde(skip)]
     is_latency: bool,
+    #[serde(skip)]
+    subject: Subject,
     /// One value for each base run that has the figure.
     base: Vec<f64>,
     /// One value for each new run that has the figure.
@@ -60,7 +61,8 @@ impl Row {
         let mut row = Self {
             metric: gate.metric.clone(),
             statistic: statistic.to_string(),
-            is_latency: statistic.is_latency(),
+            is_latency: gate.is_latency(),
+            subject: gate.subject,
             base,
             new,
             ratio: None,
@@ -72,12 +74,12 @@ impl Row {
             return row;
         }
 
-        let p = if is_less_worse(statistic) {
+        let p = if gate.is_less_worse() {
             statistics::p_greater(&row.new, &row.base)
         } else {
             statistics::p_greater(&row.base, &row.new)
         };
-        let ratio = statistics::ratio(&row.base, &row.new, alpha);
+        let ratio = statistics::ratio(&row.above_zero(&row.base), &row.above_zero(&row.new), alpha);
         let has_enough_runs = row.base.len().min(row.new.len()) >= FEWEST_RUNS;
 
         row.p = Some(p);
@@ -85,13 +87,27 @@ impl Row {
         row.interval = ratio.interval.filter(|_| has_enough_runs);
 
         let base_median = statistics::median(&row.base);
-        let matters = |ratio: f64| is_much_worse(statistic, base_median, ratio);
+        let matters = |ratio: f64| is_much_worse(gate, base_median, ratio);
         row.verdict = match row.interval {
             Some(_) if p <= alpha && matters(ratio.estimate) => Verdict::Regressed,
             Some([low, high]) if !matters(low) && !matters(high) => Verdict::Passed,
             _ => Verdict::Inconclusive,
         };
         row
+    }
+
+    pub(super) fn has_negative_values(&self) -> bool {
+        self.lowest() < 0.0
+    }
+
+    fn lowest(&self) -> f64 {
+        self.base.iter().chain(&self.new).copied().fold(0.0, f64::min)
+    }
+
+    /// A ratio means nothing across 0, so if any figure is negative, all are raised by the same amount.
+    fn above_zero(&self, figures: &[f64]) -> Vec<f64> {
+        let raise = -2.0 * self.lowest();
+        figures.iter().map(|figure| figure + raise).collect()
     }
 
     /// How many runs of both sides have the figure.
@@ -132,24 +148,28 @@ impl Row {
         ]
     }
 
-    fn show_median(&self, values: &[f64]) -> String {
-        if values.is_empty() {
+    fn show_median(&self, figures: &[f64]) -> String {
+        if figures.is_empty() {
             return NO_VALUE.into();
         }
 
-        let median = statistics::median(values);
-        if self.is_latency { text::latency(median) } else { format!("{median:.1}") }
+        let median = statistics::median(figures);
+        match self.subject {
+            Subject::Value { .. } => values::show(median),
+            Subject::Metric if self.is_latency => text::latency(median),
+            Subject::Metric => format!("{median:.1}"),
+        }
     }
 }
 
 /// Whether a change of the base's median by `ratio` is bad enough to matter.
-fn is_much_worse(statistic: &Statistic, base_median: f64, ratio: f64) -> bool {
-    if is_less_worse(statistic) {
+fn is_much_worse(gate: &Gate, base_median: f64, ratio: f64) -> bool {
+    if gate.is_less_worse() {
         return ratio < 1.0 - WORSE_BY;
     }
 
     let is_worse_by_share = ratio > 1.0 + WORSE_BY;
-    if !statistic.is_latency() {
+    if !gate.is_latency() {
         return is_worse_by_share;
     }
 
@@ -182,7 +202,7 @@ mod tests {
 
     /// How many of 1,000 comparisons end in this verdict, if the new runs' mean is `change` times the base's.
     fn count_in_a_thousand(statistic: &str, base_mean: f64, change: f64, verdict: Verdict) -> usize {
-        let gate = Gate { metric: String::new(), statistic: statistic.parse().unwrap() };
+        let gate = Gate { metric: String::new(), statistic: statistic.parse().unwrap(), subject: Subject::Metric };
         let mut random = ChaCha8Rng::seed_from_u64(1);
 
         let mut count = 0;

@@ -1,42 +1,38 @@
 //! Takes from a run the one value that it contributes to a gate.
 
+use super::gates::Gate;
 use crate::{
-    metrics::{Figure, MetricKey, Statistic},
+    metrics::MetricKey,
     report::schema::{Data, Status},
 };
 
 /// A new run has a value only if it ran to its end.
-pub(super) fn value_in_new(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
+pub(super) fn value_in_new(run: &Data, gate: &Gate) -> Option<f64> {
     if !run.ran_to_its_end() {
         return None;
     }
 
-    let summary = run.metrics.get(metric)?;
-    statistic.of(summary)
+    run.figure(&gate.metric, &gate.statistic)
 }
 
 /// A figure that a base run lacks because its objects failed counts as the worst possible, so that a fix can pass.
-pub(super) fn value_in_base(run: &Data, metric: &str, statistic: &Statistic) -> Option<f64> {
+pub(super) fn value_in_base(run: &Data, gate: &Gate) -> Option<f64> {
     let was_stopped = run.was_stopped_by_its_objects();
     if !run.ran_to_its_end() && !was_stopped {
         return None;
     }
 
-    let worst = if is_less_worse(statistic) { 0.0 } else { f64::INFINITY };
-    let Some(summary) = run.metrics.get(metric) else {
-        return was_stopped.then_some(worst);
-    };
-    if let Some(value) = statistic.of(summary) {
+    if let Some(value) = run.figure(&gate.metric, &gate.statistic) {
         return Some(value);
     }
 
+    let worst = if gate.is_less_worse() { 0.0 } else { f64::INFINITY };
+    let Some(summary) = run.metrics.get(gate.metric.as_str()) else {
+        return was_stopped.then_some(worst);
+    };
+
     let has_faults = summary.count < summary.total();
     has_faults.then_some(worst)
-}
-
-/// Whether a lower value is the worse one, as for a rate. For a latency or a count of faults, a higher one is.
-pub(super) fn is_less_worse(statistic: &Statistic) -> bool {
-    matches!(statistic.figure, Figure::Rate | Figure::Count)
 }
 
 impl Data {
