@@ -73,7 +73,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     };
     let (load, tracker) = signals.attend_to(&stage, context.halt.guard(connect))?;
 
-    let scaling = Scaling { kind, group: name, replicas, pace: Pace::default(), scope: Scope::default() };
+    let scaling =
+        Scaling { kind, group: name, namespaces: None, replicas, pace: Pace::default(), scope: Scope::default() };
     if flags.dry_run {
         let preview = context.halt.guard(load.scaler.preview(scaling, &mut parameters));
         let changes = signals.attend_to(&stage, preview)?;

@@ -32,6 +32,12 @@ pub(crate) struct KnownKind {
     pub parameters: Arc<Value>,
 }
 
+/// A member, with the number by which a script's function knows it.
+pub(crate) struct Member {
+    pub index: u64,
+    pub key: Key,
+}
+
 pub(crate) struct Finder {
     tracker: Arc<Tracker>,
     discovery: Arc<Discovery>,
@@ -52,7 +58,9 @@ impl Finder {
     pub fn size(&self, target: &Target) -> usize {
         match &target.selection {
             Some(chosen) => chosen.len(),
-            None => self.tracker.read(|state| state[target.table].members(&target.group).len()),
+            None => {
+                self.tracker.read(|state| target.parts.iter().map(|part| state[target.table].members(part).len()).sum())
+            }
         }
     }
 
@@ -101,6 +109,32 @@ impl Finder {
         self.discovery.resource(&sample.api_version, &sample.object_kind).await
     }
 
+    /// Selects the members as they are now.
+    pub async fn snapshot(&self, target: &Target) -> Result<Target> {
+        Ok(Target { selection: Some(self.cache.members(target).await?), ..target.clone() })
+    }
+
+    /// The index of each member: the serial that `scale` gave it, or else its place by name, counted from `first`.
+    pub fn indexed(&self, target: &Target, first: u64) -> Vec<Member> {
+        let serial_of = |object: &Observed| {
+            let suffix = object.key.name().strip_prefix(object.group.as_deref()?)?;
+            suffix.strip_prefix('-')?.parse().ok()
+        };
+
+        self.tracker.read(|state| {
+            let mut by_name = Vec::from_iter(target.keys(state));
+            by_name.sort_by_key(|key| key.name());
+
+            let mut members = Vec::new();
+            for (place, key) in (first..).zip(by_name) {
+                let serial = state.object(target.table, key).and_then(serial_of);
+                members.push(Member { index: serial.unwrap_or(place), key: key.clone() });
+            }
+            members.sort_by(|a, b| a.key.cmp(&b.key));
+            members
+        })
+    }
+
     /// Selects some of the members. `choose` gets their number, and gives the positions of those that it wants.
     pub async fn pick(&self, target: &Target, choose: impl FnOnce(usize) -> Result<Vec<usize>>) -> Result<Target> {
         let members = self.cache.members(target).await?;
@@ -114,7 +148,7 @@ impl Finder {
     pub async fn pods(&self, target: &Target) -> Result<Target> {
         let shape = Shape::of(&target.resource);
         if shape == Shape::Pod {
-            return self.pick(target, |size| Ok((0..size).collect())).await;
+            return self.snapshot(target).await;
         }
 
         let pods = self.cache.track("pod", &[], Resource::pods(), target.group.clone()).await?;

@@ -49,23 +49,23 @@ impl Guard {
         Self { audit, control, tracker, borrowed, stamp }
     }
 
-    /// Gives each member its guarded write of `patch`, or `None` if a plain write will do.
-    pub(super) async fn fixed(
+    /// Gives each member its guarded write, or `None` if a plain write will do or it has no fixed patch.
+    ///
+    /// `patch_at` gives the patch for a position among the members.
+    pub(super) async fn fixed<'a>(
         &self,
         target: &Target,
         members: &[Chosen],
         part: Part,
-        patch: &Value,
+        patch_at: impl Fn(usize) -> Option<&'a Value>,
     ) -> Result<Vec<Guarded>> {
         self.prepare_loans(target, members).await?;
 
-        let patch = Arc::new(patch.clone());
-        let prepare = |position: usize| self.prepare(target, &members[position], part, patch.clone());
+        let prepare = |position: usize| self.prepare(target, &members[position], part, patch_at(position));
         Ok(stream::iter(0..members.len()).map(prepare).buffered(READS_AT_ONCE).try_collect().await?)
     }
 
-    /// This must come before [`Guard::computed`].
-    pub(super) async fn prepare_loans(&self, target: &Target, members: &[Chosen]) -> Result<()> {
+    async fn prepare_loans(&self, target: &Target, members: &[Chosen]) -> Result<()> {
         if members.iter().any(|member| self.is_foreign(target, member)) {
             self.borrowed.prepare_for(&target.resource).await?;
         }
@@ -74,7 +74,7 @@ impl Guard {
 
     /// Like [`Guard::fixed`], for one object.
     pub async fn fixed_for(&self, target: &Target, member: Chosen, patch: &Value) -> Result<Guarded> {
-        let mut guarded = self.fixed(target, &[member], Part::Object, patch).await?;
+        let mut guarded = self.fixed(target, &[member], Part::Object, |_| Some(patch)).await?;
         Ok(guarded.pop().flatten())
     }
 
@@ -83,18 +83,19 @@ impl Guard {
         target: &Target,
         member: &Chosen,
         part: Part,
-        patch: Arc<Value>,
+        patch: Option<&Value>,
     ) -> Result<Guarded, Failure> {
+        let Some(patch) = patch else { return Ok(None) };
         let is_foreign = self.is_foreign(target, member);
         let ignores_uid = part == Part::Scale && !checks_uid_of_scale(&target.resource);
-        let may_undo_stamp = !is_foreign && self.stamp.may_be_undone_by(&patch, target.resource.is_custom());
+        let may_undo_stamp = !is_foreign && self.stamp.may_be_undone_by(patch, target.resource.is_custom());
         if !is_foreign && !ignores_uid && !may_undo_stamp {
             return Ok(None);
         }
 
         let changes_size = patch["spec"].get("replicas").is_some();
         let stamp = may_undo_stamp.then(|| self.stamp.clone());
-        let revision = revision_of(&target.resource, member, part, patch, stamp);
+        let revision = revision_of(&target.resource, member, part, patch.clone(), stamp);
         let revision = match self.read_ahead(revision, target, &member.key, part).await {
             Ok(revision) => revision,
             // Someone's workload must never be left at a size that the run cannot take back.
@@ -115,6 +116,8 @@ impl Guard {
     }
 
     /// The write of a jq expression. It needs the object anyway, so its read is a part of it.
+    ///
+    /// [`Guard::fixed`] must come first, since it prepares the loans.
     pub(super) fn computed(&self, target: &Target, member: &Chosen, expression: &Jq) -> Revision {
         let expression = expression.clone();
         let uid = member.uid.clone();
@@ -173,7 +176,7 @@ fn checks_uid_of_scale(resource: &Resource) -> bool {
 }
 
 /// With a `stamp`, the patched object is kept apart from real nodes and pods.
-fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Arc<Value>, stamp: Option<Stamp>) -> Revision {
+fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Value, stamp: Option<Stamp>) -> Revision {
     let member = member.clone();
     let kind = resource.kind.clone();
     let revise = move |object: &Value| {

@@ -30,12 +30,13 @@ use apply::Applier;
 pub(crate) use borrowed::Part;
 pub(crate) use cleanup::{Places, Sweeper};
 use find::Finder;
-pub(crate) use find::{KnownKind, Search};
+pub(crate) use find::{KnownKind, Member, Search};
 pub(crate) use namespaces::Placement;
 use scale::Scaler;
 pub(crate) use scale::{Parameters, Scaling};
 pub(crate) use shared::{Setup, Shared, Surroundings};
 pub(crate) use target::{Chosen, Target};
+pub(crate) use update::PerMember;
 use update::Updater;
 use wait::Waiter;
 

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
 use super::creations::Creations;
@@ -10,6 +11,8 @@ use crate::{
     error::{Error, Result},
     names::is_dns_label,
 };
+
+const PREPARED_AT_ONCE: usize = 32;
 
 /// Where a group goes that does not name its namespace.
 #[derive(Clone)]
@@ -53,16 +56,24 @@ impl Namespaces {
 
     /// Creates the namespace and its `default` ServiceAccount if they are missing. Without the account, a pod gets 403.
     pub async fn prepare(&self, namespace: &str) -> Result<()> {
+        self.prepare_all(&[namespace]).await
+    }
+
+    pub(super) async fn prepare_all(&self, namespaces: &[&str]) -> Result<()> {
         let mut prepared = self.prepared.lock().await;
-        if namespace.is_empty() || prepared.contains(namespace) {
-            return Ok(());
-        }
+        let is_new = |namespace: &&&str| !namespace.is_empty() && !prepared.contains(**namespace);
+        let new: Vec<String> = namespaces.iter().filter(is_new).map(|namespace| (*namespace).to_owned()).collect();
 
-        self.create_if_missing(&Resource::namespaces(), &Key::new("", namespace)).await?;
-        self.create_if_missing(&Resource::service_accounts(), &Key::new(namespace, "default")).await?;
+        let creating = stream::iter(new.clone()).map(|namespace| self.create_with_account(namespace));
+        creating.buffer_unordered(PREPARED_AT_ONCE).try_collect::<()>().await?;
 
-        prepared.insert(namespace.to_owned());
+        prepared.extend(new);
         Ok(())
+    }
+
+    async fn create_with_account(&self, namespace: String) -> Result<()> {
+        self.create_if_missing(&Resource::namespaces(), &Key::new("", &namespace)).await?;
+        self.create_if_missing(&Resource::service_accounts(), &Key::new(&namespace, "default")).await
     }
 
     async fn create_if_missing(&self, resource: &Resource, key: &Key) -> Result<()> {
@@ -80,11 +91,16 @@ impl Namespaces {
         Ok(())
     }
 
-    /// Lets namespaces that the run has deleted finish terminating, and forgets that they were prepared.
-    pub(super) async fn release(&self, deleted: &[Key]) -> Result<()> {
-        let is_deleted = |name: &String| deleted.iter().any(|key| key.name() == name);
-        self.prepared.lock().await.retain(|name| !is_deleted(name));
+    /// Forgets that namespaces were prepared, since the run is deleting them.
+    pub(super) async fn forget(&self, doomed: &[Key]) {
+        let mut prepared = self.prepared.lock().await;
+        for namespace in doomed {
+            prepared.remove(namespace.name());
+        }
+    }
 
+    /// Lets namespaces that the run has deleted finish terminating.
+    pub(super) async fn release(&self, deleted: &[Key]) -> Result<()> {
         match self.creations.sweeper() {
             Some(sweeper) => sweeper.release_namespaces(deleted).await,
             None => Ok(()),

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     api::{Key, Resource},
-    state::{GroupKey, Lifecycle, Observed, Standing, State, States, TableId},
+    state::{GroupHistory, GroupKey, Lifecycle, Observed, Standing, State, States, TableId},
 };
 
 type Keys<'a> = Box<dyn DoubleEndedIterator<Item = &'a Key> + 'a>;
@@ -28,15 +28,25 @@ pub(crate) struct Target {
     pub resource: Resource,
     pub table: TableId,
     pub(super) lifecycle: Arc<Lifecycle>,
-    /// A selection uses this only as its name in messages.
+    /// The name in messages. It has no namespace if the members are in several.
     pub(super) group: GroupKey,
+    /// The group in each of its namespaces, sorted. A selection does not use this.
+    pub(super) parts: Arc<[GroupKey]>,
     /// A selection's objects, sorted by key. They never change, whereas a group's members are looked up each time.
     pub(super) selection: Option<Arc<[Chosen]>>,
 }
 
 impl Target {
     pub(super) fn of_group(resource: Resource, table: TableId, lifecycle: Arc<Lifecycle>, group: GroupKey) -> Self {
-        Self { resource, table, lifecycle, group, selection: None }
+        Self { resource, table, lifecycle, parts: [group.clone()].into(), group, selection: None }
+    }
+
+    /// The group of this name in each of the namespaces, as one.
+    pub(super) fn spread_over(self, namespaces: &[String]) -> Self {
+        let mut parts: Vec<GroupKey> =
+            namespaces.iter().map(|namespace| GroupKey::new(namespace, self.name())).collect();
+        parts.sort();
+        Self { group: GroupKey::new("", self.name()), parts: parts.into(), ..self }
     }
 
     /// A selection of objects of this target's kind.
@@ -68,13 +78,17 @@ impl Target {
     pub(super) fn keys<'a>(&'a self, state: &'a State) -> Keys<'a> {
         match &self.selection {
             Some(chosen) => Box::new(chosen.iter().map(|chosen| &chosen.key)),
-            None => Box::new(state[self.table].members(&self.group).iter()),
+            None => Box::new(self.parts.iter().flat_map(|part| state[self.table].members(part))),
         }
     }
 
     /// The keys of the group's former members that the run removed and that are not gone yet.
-    pub(super) fn removed<'a>(&self, state: &'a State) -> Keys<'a> {
-        Box::new(state[self.table].removed(&self.group).iter())
+    pub(super) fn removed<'a>(&'a self, state: &'a State) -> Keys<'a> {
+        Box::new(self.parts.iter().flat_map(|part| state[self.table].removed(part)))
+    }
+
+    pub(super) fn history(&self, state: &State) -> GroupHistory {
+        self.parts.iter().map(|part| state[self.table].history(part)).fold(GroupHistory::default(), GroupHistory::and)
     }
 
     /// The objects that a wait for `wanted` is about.
@@ -110,4 +124,11 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.lifecycle.kind, self.full_name())
     }
+}
+
+/// Takes the first item of each list, then the second of each, and so on.
+pub(super) fn in_turn<T>(lists: Vec<Vec<T>>) -> Vec<T> {
+    let mut numbered: Vec<(usize, T)> = lists.into_iter().flat_map(|list| list.into_iter().enumerate()).collect();
+    numbered.sort_by_key(|(turn, _)| *turn);
+    numbered.into_iter().map(|(_, item)| item).collect()
 }

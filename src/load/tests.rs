@@ -132,7 +132,8 @@ impl Bench {
         let mut parameters = kind.parameters(&[])?;
         let pace = Pace { speed, ..Pace::default() };
 
-        let scaling = Scaling { kind, group: GroupName::parse(name), replicas, pace, scope: Scope::default() };
+        let scaling =
+            Scaling { kind, group: GroupName::parse(name), namespaces: None, replicas, pace, scope: Scope::default() };
         self.load.scaler.scale(scaling, &mut parameters).await
     }
 
@@ -211,7 +212,7 @@ async fn many_small_calls_go_no_faster_than_one_large_one() {
     for (speed, most) in [(Speed::Rate(5.0), 5), (Speed::Unpaced, 100)] {
         let bench = Bench::new(Limits::default(), Faults::default());
         for size in 1..=150 {
-            bench.scale("a", size, speed).await.unwrap();
+            bench.scale("a", size, speed.clone()).await.unwrap();
         }
         assert_eq!((bench.most_in_a_second(), bench.metric("api.create.configmaps").rate), (most, most as f64));
     }

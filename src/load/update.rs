@@ -1,6 +1,9 @@
 //! The commands that change members: their replica counts, their content, and the health of nodes.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -28,6 +31,28 @@ use crate::{
 };
 
 const READS_AT_ONCE: usize = 32;
+
+/// What a call gives the members: one thing to all, or one to each member of a selection, in the order of their keys.
+pub(crate) enum PerMember<T> {
+    Same(T),
+    Each(Vec<T>),
+}
+
+impl<T> PerMember<T> {
+    fn at(&self, position: usize) -> &T {
+        match self {
+            Self::Same(same) => same,
+            Self::Each(each) => &each[position],
+        }
+    }
+
+    pub fn all(&self) -> &[T] {
+        match self {
+            Self::Same(same) => std::slice::from_ref(same),
+            Self::Each(each) => each,
+        }
+    }
+}
 
 pub(crate) struct Updater {
     audit: Arc<Audit>,
@@ -66,24 +91,33 @@ impl Updater {
         Ok(counts.try_fold(0, async |sum, count| Ok(sum + count)).await?)
     }
 
-    /// Gives each member `count` replicas.
-    pub async fn resize(&self, target: &Target, count: u64, pace: Pace, scope: Scope) -> Result<()> {
+    /// Gives each member its count of replicas.
+    pub async fn resize(&self, target: &Target, counts: &PerMember<usize>, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.scalable_members(target).await?;
         self.warn_if_empty("resize", target, &members);
 
-        let patch = json!({"spec": {"replicas": count}});
-        let guarded = self.guard.fixed(target, &members, Part::Scale, &patch).await?;
+        let mut patches = HashMap::new();
+        for count in counts.all() {
+            patches.entry(count).or_insert_with(|| json!({"spec": {"replicas": count}}));
+        }
+        let patch_at = |position| &patches[counts.at(position)];
+        let guarded = self.guard.fixed(target, &members, Part::Scale, |position| Some(patch_at(position))).await?;
 
         self.tracker.edit(|state| {
-            for member in members.iter() {
-                state.mark_emptied(target.table, &member.key, count == 0);
+            for (position, member) in members.iter().enumerate() {
+                state.mark_emptied(target.table, &member.key, *counts.at(position) == 0);
             }
         });
 
         let route = self.writer.route(Verb::Scale, target);
-        let writes = members.iter().zip(guarded).map(|(member, guarded)| match guarded {
-            Some(revision) => Ok(Write::revising(&route, &member.key, *revision)),
-            None => Ok(Write::fixed(&route, &member.key, plain(target, member, &patch).subresource("scale"))),
+        let writes = guarded.into_iter().enumerate().map(|(position, guarded)| {
+            let member = &members[position];
+            Ok(match guarded {
+                Some(revision) => Write::revising(&route, &member.key, *revision),
+                None => {
+                    Write::fixed(&route, &member.key, plain(target, member, patch_at(position)).subresource("scale"))
+                }
+            })
         });
         self.writer.perform(Action { name: "scale", target, pace, scope }, writes).await
     }
@@ -98,7 +132,7 @@ impl Updater {
         self.cache.members(target).await
     }
 
-    pub async fn patch(&self, target: &Target, edit: &Edit, pace: Pace, scope: Scope) -> Result<()> {
+    pub async fn patch(&self, target: &Target, edits: &PerMember<Edit>, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.cache.members(target).await?;
         self.warn_if_empty("patch", target, &members);
 
@@ -110,23 +144,19 @@ impl Updater {
             });
         }
 
-        let guarded = match edit {
-            Edit::Merge(patch) => self.guard.fixed(target, &members, Part::Object, patch).await?,
-            Edit::Jq(_) => {
-                self.guard.prepare_loans(target, &members).await?;
-                vec![None; members.len()]
-            }
-        };
+        let patch_at = |position| if let Edit::Merge(patch) = edits.at(position) { Some(patch) } else { None };
+        let guarded = self.guard.fixed(target, &members, Part::Object, patch_at).await?;
 
         // A taint can evict a node's pods.
-        if target.resource == Resource::nodes() && may_taint(edit) {
+        if target.resource == Resource::nodes() && edits.all().iter().any(may_taint) {
             self.writer.blame_pods_on(members.iter().map(|member| &member.key), scope);
         }
 
         let route = self.writer.route(Verb::Patch, target);
-        let writes = members.iter().zip(guarded).map(|(member, guarded)| {
+        let writes = guarded.into_iter().enumerate().map(|(position, guarded)| {
+            let member = &members[position];
             let key = &member.key;
-            Ok(match (edit, guarded) {
+            Ok(match (edits.at(position), guarded) {
                 (_, Some(revision)) => Write::revising(&route, key, *revision),
                 (Edit::Jq(expression), None) => {
                     Write::revising(&route, key, self.guard.computed(target, member, expression))

@@ -1,6 +1,6 @@
 //! The pace of one call, and the time at which it wants each of its requests.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,7 +15,7 @@ use crate::{
 const FASTEST: f64 = 1e18;
 
 /// How fast a call wants its requests. Rates are in requests a second.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) enum Speed {
     /// The call names no pace: it goes at `qps`.
     #[default]
@@ -30,6 +30,8 @@ pub(crate) enum Speed {
     Over(Duration),
     /// As fast as the server answers.
     Burst,
+    /// One request at each of these offsets from the call, which are in any order. The earliest goes first.
+    At(Arc<[Duration]>),
 }
 
 /// Whether the gaps between requests are even or random.
@@ -42,7 +44,7 @@ pub(crate) enum Arrivals {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) struct Pace {
     pub speed: Speed,
     pub arrivals: Arrivals,
@@ -60,13 +62,14 @@ impl Pace {
     /// Lays out `count` requests at this pace.
     ///
     /// An unpaced call goes at `default_rate`, in requests a second. Without a default rate it is a burst.
-    pub fn wanted(self, count: usize, default_rate: Option<f64>) -> Result<Wanted> {
+    pub fn wanted(&self, count: usize, default_rate: Option<f64>) -> Result<Wanted> {
         let rates = match self.speed {
             Speed::Unpaced => Rates::steady(default_rate.unwrap_or(f64::INFINITY)),
             Speed::Rate(rate) => Rates::steady(rate),
             Speed::Ramp { from, to } => Rates { from: from.min(FASTEST), to: to.min(FASTEST) },
             Speed::Over(length) => Rates::steady(count.max(1) as f64 / length.as_secs_f64()),
             Speed::Burst => Rates::steady(f64::INFINITY),
+            Speed::At(ref offsets) => return Ok(Wanted::Replay(Replay::of(offsets))),
         };
 
         let seconds = 2.0 * count as f64 / (rates.from + rates.to);
@@ -78,7 +81,7 @@ impl Pace {
             Arrivals::Even => None,
             Arrivals::Poisson { seed } => Some(ChaCha8Rng::seed_from_u64(seed)),
         };
-        Ok(Wanted { rates, seconds, count, yielded: 0, position: 0.0, random })
+        Ok(Wanted::Ramp(Box::new(Ramp { rates, seconds, count, yielded: 0, position: 0.0, random })))
     }
 }
 
@@ -106,7 +109,57 @@ pub(crate) struct Arrival {
 }
 
 /// Yields the [`Arrival`] of each request of a call, in order.
-pub(crate) struct Wanted {
+pub(crate) enum Wanted {
+    Ramp(Box<Ramp>),
+    Replay(Replay),
+}
+
+impl Wanted {
+    pub fn is_burst(&self) -> bool {
+        matches!(self, Self::Ramp(ramp) if ramp.is_burst())
+    }
+
+    /// How long this call leaves after the last request of an earlier call that it continues.
+    pub fn first_gap(&self) -> Duration {
+        match self {
+            Self::Ramp(ramp) => ramp.time_of(1.0),
+            Self::Replay(_) => Duration::ZERO,
+        }
+    }
+}
+
+impl Iterator for Wanted {
+    type Item = Arrival;
+
+    fn next(&mut self) -> Option<Arrival> {
+        match self {
+            Self::Ramp(ramp) => ramp.next(),
+            Self::Replay(Replay { offsets, gap }) => Some(Arrival { offset: offsets.next()?, gap: *gap }),
+        }
+    }
+}
+
+/// Requests at times that the script has listed.
+pub(crate) struct Replay {
+    offsets: std::vec::IntoIter<Duration>,
+    /// The mean gap. It is never zero, which would mean that there is no schedule.
+    gap: Duration,
+}
+
+impl Replay {
+    fn of(offsets: &[Duration]) -> Self {
+        let mut sorted = offsets.to_vec();
+        sorted.sort_unstable();
+
+        let span = sorted.last().zip(sorted.first()).map(|(last, first)| *last - *first).unwrap_or_default();
+        let gaps = sorted.len().saturating_sub(1).max(1);
+        let gap = (span / gaps as u32).max(Duration::from_nanos(1));
+        Self { offsets: sorted.into_iter(), gap }
+    }
+}
+
+/// Requests at a rate that is steady, or linear in time.
+pub(crate) struct Ramp {
     rates: Rates,
     /// The planned length of the whole call.
     seconds: f64,
@@ -117,13 +170,9 @@ pub(crate) struct Wanted {
     random: Option<ChaCha8Rng>,
 }
 
-impl Wanted {
-    pub fn is_burst(&self) -> bool {
+impl Ramp {
+    fn is_burst(&self) -> bool {
         self.rates.from.is_infinite()
-    }
-
-    pub fn first_gap(&self) -> Duration {
-        self.time_of(1.0)
     }
 
     /// The time at which the area under the rate reaches `position`.
@@ -156,7 +205,7 @@ impl Wanted {
     }
 }
 
-impl Iterator for Wanted {
+impl Iterator for Ramp {
     type Item = Arrival;
 
     fn next(&mut self) -> Option<Arrival> {
@@ -231,7 +280,7 @@ mod tests {
 
         for speed in ramps.chain(rates.map(Speed::Rate)) {
             for arrivals in [Arrivals::Even, Arrivals::Poisson { seed: 1 }] {
-                let pace = Pace { speed, arrivals };
+                let pace = Pace { speed: speed.clone(), arrivals };
                 let Ok(wanted) = pace.wanted(3, None) else { continue };
                 assert!(wanted.map(|arrival| arrival.offset).is_sorted(), "{speed:?}");
             }
@@ -244,5 +293,15 @@ mod tests {
         for rate in [0.0, -1.0, f64::NAN, 1e-300] {
             assert!(check_rate("rate", rate).is_err(), "{rate}");
         }
+    }
+
+    #[test]
+    fn listed_offsets_are_wanted_in_order_of_time_and_are_no_burst() {
+        let offsets = [3, 1, 1, 7].map(Duration::from_secs);
+        let wanted = Pace { speed: Speed::At(offsets.into()), ..Pace::default() }.wanted(4, Some(100.0)).unwrap();
+        assert!(!wanted.is_burst());
+
+        let arrivals: Vec<_> = wanted.map(|arrival| (arrival.offset.as_secs(), arrival.gap.as_secs())).collect();
+        assert_eq!(arrivals, [(1, 2), (1, 2), (3, 2), (7, 2)]);
     }
 }

@@ -56,6 +56,7 @@ impl Session {
         methods.set("resize", self.waiting(lua, Self::resize)?)?;
         methods.set("replicas", self.waiting(lua, Self::replicas)?)?;
         methods.set("patch", self.waiting(lua, Self::patch)?)?;
+        methods.set("delete", self.waiting(lua, Self::delete)?)?;
         methods.set("pick", self.waiting(lua, Self::pick)?)?;
         methods.set("pods", self.waiting(lua, Self::pods)?)?;
         methods.set("fail", self.waiting(lua, Self::fail)?)?;

@@ -1,4 +1,4 @@
-//! A group as a script holds it, and the methods that act on its members.
+//! A group as a script holds it, and the methods that wait for its members, select from them or fail them.
 
 use std::{fmt, rc::Rc, sync::Arc};
 
@@ -8,21 +8,13 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
-use super::{
-    Session,
-    binding::Values,
-    branch::Branch,
-    failure::Place,
-    json,
-    pace::{self, Resizing},
-    value,
-};
+use super::{Session, binding::Values, branch::Branch, failure::Place, value};
 use crate::{
     error::{Error, Result},
     input::suggest,
     load::{Load, Target},
     state::Outage,
-    template::{Edit, Kind},
+    template::Kind,
 };
 
 /// The key of the table of methods in Lua's registry.
@@ -42,6 +34,7 @@ pub(super) struct Group {
 pub(super) struct Recipe {
     pub kind: Arc<Kind>,
     pub name: String,
+    pub namespaces: Option<Arc<[String]>>,
     pub params: Value,
 }
 
@@ -49,6 +42,12 @@ impl Group {
     /// A group that cannot make more members.
     pub fn selection(load: &Arc<Load>, targets: Vec<Target>) -> Self {
         Self { targets, load: load.clone(), recipe: None }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.targets.iter().flat_map(|target| self.load.finder.names(target)).collect();
+        names.sort();
+        names
     }
 
     fn size(&self) -> usize {
@@ -112,23 +111,7 @@ impl Session {
 
     pub(super) fn names(&self, _: &Lua, given: Values) -> Result<Vec<String>> {
         let [this] = given.at_most("names")?;
-        let Group { targets, load, .. } = receiver(&this, "names")?;
-
-        let mut names: Vec<String> = targets.iter().flat_map(|target| load.finder.names(target)).collect();
-        names.sort();
-        Ok(names)
-    }
-
-    pub(super) async fn resize(self: Rc<Self>, _: Lua, given: Values) -> Result<Value> {
-        let [this, replicas] = given.at_most("resize")?;
-        let group: Group = receiver(&this, "resize")?;
-        let Resizing { replicas, pace } = pace::resizing(&replicas)?;
-
-        self.note_call(&json!(["resize", group.to_string(), replicas, pace]));
-        for target in &group.targets {
-            group.load.updater.resize(target, replicas as u64, pace, self.scope()).await?;
-        }
-        Ok(this)
+        Ok(receiver::<Group>(&this, "names")?.names())
     }
 
     pub(super) async fn replicas(self: Rc<Self>, _: Lua, given: Values) -> Result<u64> {
@@ -137,24 +120,6 @@ impl Session {
 
         let counts = try_join_all(targets.iter().map(|target| load.updater.replicas(target))).await?;
         Ok(counts.iter().sum())
-    }
-
-    pub(super) async fn patch(self: Rc<Self>, _: Lua, given: Values) -> Result<Value> {
-        let [this, change, pace] = given.at_most("patch")?;
-        let group: Group = receiver(&this, "patch")?;
-        let edit = self.edit("a patch", &change)?;
-        let pace = value::optional("a pace", &pace, pace::without_size)?.unwrap_or_default();
-
-        let described = match &edit {
-            Edit::Merge(patch) => patch.clone(),
-            Edit::Jq(_) => json::from_lua("a patch", &change)?,
-        };
-        self.note_call(&json!(["patch", group.to_string(), described, pace]));
-
-        for target in &group.targets {
-            group.load.updater.patch(target, &edit, pace, self.scope()).await?;
-        }
-        Ok(this)
     }
 
     pub(super) async fn pick(self: Rc<Self>, _: Lua, given: Values) -> Result<Group> {

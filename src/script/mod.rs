@@ -11,6 +11,7 @@ mod api;
 mod arguments;
 mod binding;
 mod branch;
+mod change;
 mod define;
 mod every;
 mod failure;

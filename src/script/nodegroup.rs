@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     Session,
     binding::Values,
-    group::{Group, find_method, receiver},
+    group::{Group, Recipe, find_method, receiver},
     json, options,
     params::ScriptParameters,
     value::{self, Fields},
@@ -80,9 +80,11 @@ impl Session {
         }
 
         let node = self.catalog.borrow().kind("node")?;
-        let mut source = fields.required("node", |_, params| ScriptParameters::new(self, &node, name, params))?;
+        let params = fields.get("node").clone();
+        let recipe = Recipe { kind: node.clone(), name: name.to_owned(), namespaces: None, params };
+        let mut source = ScriptParameters::new(self, &recipe)?;
         let distinct_nodes = if source.constant.is_some() { 1 } else { max.clamp(1, MAX_DISTINCT_NODES) };
-        let parameters = (0..distinct_nodes).map(|serial| source.of(serial)).collect::<Result<_>>()?;
+        let parameters = (0..distinct_nodes).map(|serial| source.of(serial, "")).collect::<Result<_>>()?;
 
         let boot = fields.optional("boot", options::delay)?.unwrap_or_default();
         Ok(NodeGroupSpec { min, max, replicas, boot, node: node.clone(), parameters })

@@ -1,11 +1,13 @@
 //! Reads paces: `{ to = 100, rate = 10 }` and its other forms.
 
+use std::{sync::Arc, time::Duration};
+
 use mlua::Value;
 use rand::RngExt;
 
 use super::{
     branch::Branch,
-    value::{self, Fields},
+    value::{self, Contents, Fields},
 };
 use crate::{
     error::{Error, Result},
@@ -13,22 +15,67 @@ use crate::{
     template::MAX_REPLICAS,
 };
 
-/// A size to reach, and how fast to get there.
-pub(super) struct Resizing {
+/// What `scale` is to do: a size to reach or offsets to replay, how fast, and where.
+pub(super) struct Growth {
+    /// This is 0 if the pace lists offsets.
     pub replicas: usize,
+    pub pace: Pace,
+    /// The field `per`, which is nil without one.
+    pub per: Value,
+}
+
+/// Reads a number of replicas, or a pace with `to` or `at`.
+pub(super) fn growth(given: &Value) -> Result<Growth> {
+    if !given.is_table() {
+        let replicas = replicas("replicas", given)?;
+        return Ok(Growth { replicas, pace: Pace::default(), per: Value::Nil });
+    }
+
+    let fields = Fields::of("a pace", given, &["to", "over", "rate", "arrivals", "per", "at"])?;
+    let per = fields.get("per").clone();
+    let Some(offsets) = fields.optional("at", offsets)? else {
+        let replicas = replicas("a pace's to", fields.get("to"))?;
+        return Ok(Growth { replicas, pace: pace(&fields)?, per });
+    };
+
+    if let Some(other) = ["to", "over", "rate", "arrivals"].into_iter().find(|name| !fields.get(name).is_nil()) {
+        return Err(Error::input(format!("a pace with at has no use for {other}: each offset makes one member")));
+    }
+    Ok(Growth { replicas: 0, pace: Pace { speed: Speed::At(offsets), ..Pace::default() }, per })
+}
+
+/// The size that `resize` is to give, which may be a function, and how fast to get there.
+pub(super) struct Resizing {
+    /// How errors name the size.
+    pub what: &'static str,
+    pub size: Value,
     pub pace: Pace,
 }
 
-/// Reads a number of replicas, or a pace whose `to` is that number.
+/// Reads a size, or a pace whose `to` is that size.
 pub(super) fn resizing(given: &Value) -> Result<Resizing> {
     if !given.is_table() {
-        let replicas = value::count("replicas", given, MAX_REPLICAS)?;
-        return Ok(Resizing { replicas, pace: Pace::default() });
+        return Ok(Resizing { what: "replicas", size: given.clone(), pace: Pace::default() });
     }
 
     let fields = Fields::of("a pace", given, &["to", "over", "rate", "arrivals"])?;
-    let replicas = fields.required("to", |_, to| value::count("a pace's to", to, MAX_REPLICAS))?;
-    Ok(Resizing { replicas, pace: pace(&fields)? })
+    Ok(Resizing { what: "a pace's to", size: fields.get("to").clone(), pace: pace(&fields)? })
+}
+
+pub(super) fn replicas(what: &str, given: &Value) -> Result<usize> {
+    value::count(what, given, MAX_REPLICAS)
+}
+
+fn offsets(what: &str, given: &Value) -> Result<Arc<[Duration]>> {
+    match value::contents(what, value::table(what, given)?)? {
+        Contents::List(items) => {
+            (1..).zip(&items).map(|(place, item)| value::duration(&format!("at[{place}]"), item)).collect()
+        }
+        Contents::Map(entries) if entries.is_empty() => {
+            Err(Error::input("at has no offsets, so there is nothing to replay"))
+        }
+        Contents::Map(_) => Err(Error::input("at must be a list of offsets, without names")),
+    }
 }
 
 /// Reads a pace that has no `to`.

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{
     Session,
     allowance::Allowance,
+    group::Recipe,
     json,
     value::{self, Contents},
 };
@@ -22,7 +23,7 @@ const ALL_PARAMS: &str = "the params of one object";
 /// One item of `params`.
 enum Source {
     Edit(Edit),
-    /// A function from a member's serial to its edits.
+    /// A function from a member's index to its edits.
     Function(Function),
 }
 
@@ -31,15 +32,20 @@ pub(super) struct ScriptParameters<'a> {
     session: &'a Session,
     kind: &'a Kind,
     group: &'a str,
+    /// The namespace of the first member, if the group is spread over several.
+    first_namespace: Option<&'a str>,
     sources: Vec<Source>,
     /// The parameters of all members, if no source is a function.
     pub constant: Option<Arc<serde_json::Value>>,
-    /// The sample, which is kept for serial 0 so that a function is called only once for each member.
+    /// The sample, which is kept for the first member so that a function is called only once for each member.
     sample: Option<Arc<serde_json::Value>>,
 }
 
 impl<'a> ScriptParameters<'a> {
-    pub fn new(session: &'a Session, kind: &'a Kind, group: &'a str, params: &Value) -> Result<Self> {
+    pub fn new(session: &'a Session, recipe: &'a Recipe) -> Result<Self> {
+        let Recipe { kind, name: group, params, namespaces } = recipe;
+        let first_namespace = namespaces.as_ref().and_then(|namespaces| namespaces.first()).map(String::as_str);
+
         let allowance = Allowance::new(ALL_PARAMS);
         let mut sources = Vec::new();
         for item in items(params)? {
@@ -54,28 +60,37 @@ impl<'a> ScriptParameters<'a> {
         }
 
         let is_constant = sources.iter().all(|source| matches!(source, Source::Edit(_)));
-        let mut parameters = Self { session, kind, group, sources, constant: None, sample: None };
+        let mut parameters = Self { session, kind, group, first_namespace, sources, constant: None, sample: None };
         if is_constant {
-            parameters.constant = Some(parameters.evaluate(0)?);
+            parameters.constant = Some(parameters.evaluate(0, None)?);
         }
         Ok(parameters)
     }
 
-    fn evaluate(&self, serial: u64) -> Result<Arc<serde_json::Value>> {
+    fn evaluate(&self, index: u64, namespace: Option<&str>) -> Result<Arc<serde_json::Value>> {
         let allowance = Allowance::new(ALL_PARAMS);
         let mut edits = Vec::new();
         for source in &self.sources {
             match source {
                 Source::Edit(edit) => edits.push(edit.clone()),
-                Source::Function(function) => edits.extend(self.edits_of(function, serial, &allowance)?),
+                Source::Function(function) => edits.extend(self.edits_of(function, index, namespace, &allowance)?),
             }
         }
         self.kind.parameters(&edits)
     }
 
-    fn edits_of(&self, function: &Function, serial: u64, allowance: &Allowance) -> Result<Vec<Edit>> {
-        let what = format!("the params for index {serial}");
-        let result: Value = self.session.without_waiting(|| function.call(serial))?;
+    fn edits_of(
+        &self,
+        function: &Function,
+        index: u64,
+        namespace: Option<&str>,
+        allowance: &Allowance,
+    ) -> Result<Vec<Edit>> {
+        let what = format!("the params for index {index}");
+        let result: Value = self.session.without_waiting(|| match namespace {
+            Some(namespace) => function.call((index, namespace)),
+            None => function.call(index),
+        })?;
         if result.is_nil() {
             let error = Error::input(format!("{what} are nil"));
             return Err(error.hint("the function must return a table or a jq string"));
@@ -92,25 +107,27 @@ impl<'a> ScriptParameters<'a> {
 }
 
 impl Parameters for ScriptParameters<'_> {
-    fn of(&mut self, serial: u64) -> Result<Arc<serde_json::Value>> {
+    fn of(&mut self, index: u64, namespace: &str) -> Result<Arc<serde_json::Value>> {
         if let Some(constant) = &self.constant {
             return Ok(constant.clone());
         }
 
-        let sampled = if serial == 0 { self.sample.take() } else { None };
+        let namespace = self.first_namespace.and(Some(namespace));
+        let sampled = if index == 0 && namespace == self.first_namespace { self.sample.take() } else { None };
         let parameters = match sampled {
             Some(parameters) => parameters,
-            None => self.evaluate(serial)?,
+            None => self.evaluate(index, namespace)?,
         };
 
-        self.session.note_plan(&json!([self.kind.name, self.group, serial, *parameters]));
+        let group = namespace.map_or(self.group.to_owned(), |namespace| format!("{namespace}/{}", self.group));
+        self.session.note_plan(&json!([self.kind.name, group, index, *parameters]));
         Ok(parameters)
     }
 
     fn sample(&mut self) -> Result<Arc<serde_json::Value>> {
         let sample = match &self.constant {
             Some(constant) => constant.clone(),
-            None => self.evaluate(0)?,
+            None => self.evaluate(0, self.first_namespace)?,
         };
 
         self.sample = Some(sample.clone());

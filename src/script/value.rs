@@ -184,7 +184,8 @@ impl Fields {
         read(name, self.get(name))
     }
 
-    fn get(&self, name: &str) -> &Value {
+    /// A missing field is nil.
+    pub fn get(&self, name: &str) -> &Value {
         self.0.get(name).unwrap_or(&Value::Nil)
     }
 }

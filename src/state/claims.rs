@@ -1,6 +1,9 @@
 //! Chooses who must come or go to give a group its size, and claims their keys until the requests are answered.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use super::{
     GroupKey, Table,
@@ -10,6 +13,13 @@ use crate::{
     api::{Key, Resource},
     error::{Error, Result},
 };
+
+/// The size that a group is to have.
+#[derive(Clone, Copy)]
+pub(crate) enum Size {
+    Exactly(usize),
+    LargerBy(usize),
+}
 
 /// The requests that a group needs.
 pub(crate) enum Change {
@@ -41,6 +51,8 @@ pub(super) struct Claims {
     calls: u32,
     /// The namespaces that the run has chosen to delete. What is in them goes at the run's own request.
     removed_namespaces: HashSet<String>,
+    /// The call that made each such namespace anew. What earlier calls put there is gone, whatever its watch shows.
+    remade_namespaces: HashMap<String, u32>,
 }
 
 impl Claims {
@@ -49,10 +61,21 @@ impl Claims {
         &mut self,
         table: &mut Table,
         group: &GroupKey,
-        size: usize,
+        size: Size,
         name_of: impl Fn(u64) -> String,
     ) -> Option<Result<Change>> {
+        let mut known = table.members(group).iter().chain(table.removed(group));
+        if self.remade_namespaces.contains_key(group.namespace())
+            && known.any(|key| self.is_of_former_namespace(table, key))
+        {
+            return None;
+        }
+
         let present = table.members(group).len();
+        let size = match size {
+            Size::Exactly(size) => size,
+            Size::LargerBy(count) => present + count,
+        };
         if size == present {
             return Some(Ok(Change::Create(Vec::new())));
         }
@@ -97,8 +120,8 @@ impl Claims {
         let is_namespaces = *table.resource() == Resource::namespaces();
 
         for key in keys {
-            if is_namespaces {
-                self.removed_namespaces.remove(key.name());
+            if is_namespaces && self.removed_namespaces.remove(key.name()) {
+                self.remade_namespaces.insert(key.name().to_owned(), self.calls);
             }
             table.update(key, |record| {
                 record.intent = Intent::Creating;
@@ -139,9 +162,14 @@ impl Claims {
         Some(DeleteClaim::Claimed { uid })
     }
 
+    fn is_of_former_namespace(&self, table: &Table, key: &Key) -> bool {
+        let Some(remade) = self.remade_namespaces.get(key.namespace()) else { return false };
+        table.record(key).is_some_and(|record| (1..*remade).contains(&record.call))
+    }
+
     /// Whose doing it would be if the object went now.
     pub fn deleter(&self, table: &Table, key: &Key) -> Deleter {
-        if self.removed_namespaces.contains(key.namespace()) {
+        if self.removed_namespaces.contains(key.namespace()) || self.is_of_former_namespace(table, key) {
             return Deleter::Run;
         }
 

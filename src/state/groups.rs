@@ -24,6 +24,17 @@ pub(crate) struct GroupHistory {
     pub lost_before: States,
 }
 
+impl GroupHistory {
+    /// The history of two groups that are taken as one.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            has_shrunk: self.has_shrunk || other.has_shrunk,
+            lost: self.lost + other.lost,
+            lost_before: self.lost_before | other.lost_before,
+        }
+    }
+}
+
 /// Where an object is listed in the index.
 #[derive(PartialEq)]
 pub(super) struct Membership {

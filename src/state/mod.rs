@@ -24,7 +24,7 @@ use std::{ops::Index, sync::Arc, time::Duration};
 
 pub(crate) use address::TableId;
 use claims::Claims;
-pub(crate) use claims::{Change, DeleteClaim, NewMember, OldMember, not_a_member};
+pub(crate) use claims::{Change, DeleteClaim, NewMember, OldMember, Size, not_a_member};
 pub(crate) use dirty::{Dirty, DirtyKey};
 pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId, Route, Sent, Stored};
 pub(crate) use facts::Fact;
@@ -261,7 +261,7 @@ impl State {
         &mut self,
         table: TableId,
         group: &GroupKey,
-        size: usize,
+        size: Size,
         name_of: impl Fn(u64) -> String,
     ) -> Option<Result<Change>> {
         let mut seen = self[table].members(group).iter().filter_map(|key| self.object(table, key));
@@ -303,6 +303,14 @@ impl State {
     /// Notes whether a workload was last resized to 0.
     pub fn mark_emptied(&mut self, table: TableId, key: &Key, is_emptied: bool) {
         self.tables[table].update_pods(key, |pods| pods.is_emptied = is_emptied);
+    }
+
+    /// Makes `cause` the cause of what happens from now on to the workloads of these pods.
+    pub fn blame_owners_of(&mut self, pods: TableId, keys: &[Key], cause: Cause) {
+        for key in keys {
+            let Some(root) = self[pods].root_owner(key).cloned() else { continue };
+            self.tables[root.table].update_pods(&root.key, |pods| pods.cause = Some(cause));
+        }
     }
 
     /// Makes `cause` the cause of what happens from now on to the workloads that have pods on the affected nodes.

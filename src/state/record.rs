@@ -114,7 +114,7 @@ impl Record {
         matches!(self.intent, Intent::Chosen | Intent::Removing | Intent::Removed)
     }
 
-    fn is_being_removed(&self) -> bool {
+    pub fn is_being_removed(&self) -> bool {
         self.is_chosen_to_go() && !self.is_gone()
     }
 

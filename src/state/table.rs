@@ -124,6 +124,11 @@ impl Table {
         self.groups.removed(group)
     }
 
+    /// Whether the run has chosen to delete the object, and it is not gone yet.
+    pub fn is_being_removed(&self, key: &Key) -> bool {
+        self.record(key).is_some_and(Record::is_being_removed)
+    }
+
     pub fn history(&self, group: &GroupKey) -> GroupHistory {
         self.groups.history(group)
     }

@@ -60,7 +60,7 @@ impl Fixture {
     }
 
     fn plan(&mut self, size: usize) -> Option<crate::error::Result<Change>> {
-        self.state.plan(self.table, &GroupKey::new("ns", "web"), size, |serial| format!("web-{serial}"))
+        self.state.plan(self.table, &GroupKey::new("ns", "web"), Size::Exactly(size), |serial| format!("web-{serial}"))
     }
 
     /// Plans and sends at `at`, and returns the names. The requests stay unanswered.

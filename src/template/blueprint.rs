@@ -102,6 +102,14 @@ impl Blueprint {
         Ok(())
     }
 
+    /// Puts the next members into this namespace, for a group that is in several.
+    pub fn move_to(&mut self, namespace: &str) {
+        if self.group.namespace.as_deref().is_some_and(|current| current != namespace) {
+            self.group.namespace = Some(namespace.to_owned());
+            self.cached = None;
+        }
+    }
+
     /// The JSON of one member.
     pub fn render(&mut self, serial: u64, parameters: &Arc<Value>) -> Result<Bytes> {
         Ok(self.render_member(serial, parameters)?.body)
@@ -175,7 +183,7 @@ impl Blueprint {
             "its namespace is {asked:?} and the first member's is {:?}, but a group is in one namespace",
             self.first_namespace
         ));
-        Err(error.hint(r#"scale one group for each, as in scale(kind, "team-" .. i .. "/name", n)"#))
+        Err(error.hint("spread the group, as in scale(kind, name, { to = n, per = namespaces })"))
     }
 }
 

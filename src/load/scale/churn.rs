@@ -6,38 +6,37 @@ use tokio::time::Instant;
 
 use super::{Group, Parameters, Purpose, Scaler, Scaling, unlikely_states};
 use crate::{
-    api::{Api, Call, Key, Resource},
+    api::{Api, Call, Key},
     error::{Error, Result},
     load::{
         cache::Cache,
-        target::Target,
+        target::{Target, in_turn},
         unattended::{self, Doomed},
         writer::Action,
     },
     metrics::Verb,
     request::{Claimed, Write},
     schedule::{Pace, Speed},
-    state::{Claim, DeleteClaim, Tracker},
+    state::{Claim, DeleteClaim, GroupKey, State, Tracker},
 };
 
 impl Scaler {
     /// Makes `scaling.replicas` replacements. Each deletes the oldest member, then creates one with a new serial.
     pub async fn churn(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<()> {
-        let Scaling { replicas: replacements, pace, scope, .. } = scaling;
+        let Scaling { replicas: replacements, scope, .. } = scaling;
         let sample = parameters.sample()?;
-        let Group { mut blueprint, target } = self.look_up(scaling, &sample, Purpose::Send).await?;
+        let Group { mut blueprint, target } = self.look_up(&scaling, &sample, Purpose::Send).await?;
 
-        let oldest_first = self.cache.caught_up(&target, |state| state[target.table].members_by_age(&target.group));
-        let mut members = VecDeque::from(oldest_first.await?);
+        let oldest_first =
+            |state: &mut State| target.parts.iter().map(|part| state[target.table].members_by_age(part)).collect();
+        let mut members = VecDeque::from(in_turn(self.cache.caught_up(&target, oldest_first).await?));
         if members.is_empty() {
             return Err(Error::input(format!("{target} has no members to replace")));
         }
         let mut serial = self.highest_serial(&target, &members);
 
-        self.collector.before_deletes(&target).await;
-        if target.resource == Resource::nodes() {
-            self.writer.blame_pods_on(members.iter().take(replacements), scope);
-        }
+        let doomed: Vec<Key> = members.iter().take(replacements).cloned().collect();
+        self.before_deletes(&target, &doomed, scope).await;
 
         let deletes = self.writer.route(Verb::Delete, &target);
         let creates = self.writer.route(Verb::Create, &target);
@@ -49,16 +48,20 @@ impl Scaler {
             releaser: needs_release.then(|| self.control.clone()),
         });
 
+        // A new member takes the place of the one that was deleted just before it.
+        let mut namespace = String::new();
         let writes = (0..2 * replacements).map(|step| {
             let is_delete = step % 2 == 0;
             let oldest = if is_delete { members.pop_front() } else { None };
             if let Some(oldest) = oldest {
+                namespace = oldest.namespace().to_owned();
                 return Ok(Write::late(&deletes, &oldest, claims.clone().delete(oldest.clone())));
             }
 
             serial += 1;
-            let key = Key::new(target.group.namespace(), &blueprint.group.member(serial));
-            let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
+            let key = Key::new(&namespace, &blueprint.group.member(serial));
+            blueprint.move_to(&namespace);
+            let rendered = blueprint.render_member(serial, &parameters.of(serial, &namespace)?)?;
             members.push_back(key.clone());
 
             let unlikely = unlikely_states(&target, &rendered);
@@ -67,8 +70,11 @@ impl Scaler {
             Ok(write.unlikely_to_be(unlikely).in_split(rendered.split))
         });
 
-        let action = Action { name: "churn", target: &target, pace: pace_of_requests(pace), scope };
-        self.writer.perform(action, writes).await
+        let action = Action { name: "churn", target: &target, pace: pace_of_requests(scaling.pace), scope };
+        self.writer.perform(action, writes).await?;
+
+        let removed = self.tracker.read(|state| target.removed(state).cloned().collect());
+        self.after_deletes(&target, removed).await
     }
 
     /// The highest serial of any member, including those that are still terminating.
@@ -119,7 +125,8 @@ impl LateClaims {
 
     async fn create(self: Arc<Self>, key: Key, call: Call) -> Result<Option<Claimed>> {
         let Self { tracker, target, .. } = &*self;
-        tracker.edit(|state| state.claim_create(target.table, &target.group, &key))?;
+        let group = GroupKey::new(key.namespace(), target.name());
+        tracker.edit(|state| state.claim_create(target.table, &group, &key))?;
         Ok(Some(Claimed { call, claim: Claim::new(tracker, target.table, key), untimed: Duration::ZERO }))
     }
 }

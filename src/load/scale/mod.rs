@@ -1,9 +1,13 @@
 //! The `scale` command, which makes a group have a number of members.
 
 mod churn;
+mod delete;
+mod plan;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+use plan::{Addition, Plan};
 use serde_json::Value;
 use tracing::info;
 
@@ -14,34 +18,35 @@ use super::{
     namespaces::Namespaces,
     shared::Shared,
     target::Target,
-    unattended::{self, Doomed},
     writer::{Action, Writer},
 };
 use crate::{
     api::{Api, Call, Discovery, Key, Resource},
     context::Audit,
-    error::Result,
+    error::{Error, Result},
     metrics::{Scope, Verb},
     names::GROUP_LABEL,
     request::Write,
     schedule::Pace,
-    state::{Change, Claim, Detail, GroupKey, NewMember, OldMember, Shape, State, States, Tracker},
+    state::{Detail, GroupKey, Shape, State, States, Tracker},
     template::{Addresses, Blueprint, GroupName, Kind, Rendered, Stamp},
 };
+
+const CHECKS_AT_ONCE: usize = 32;
 
 /// The parameters of each member.
 pub(crate) trait Parameters {
     /// Giving the same `Arc` each time lets one rendering serve all members.
-    fn of(&mut self, serial: u64) -> Result<Arc<Value>>;
+    fn of(&mut self, index: u64, namespace: &str) -> Result<Arc<Value>>;
 
     /// The parameters of the first member, which are rendered to learn what the template makes.
     fn sample(&mut self) -> Result<Arc<Value>> {
-        self.of(0)
+        self.of(0, "")
     }
 }
 
 impl Parameters for Arc<Value> {
-    fn of(&mut self, _: u64) -> Result<Arc<Value>> {
+    fn of(&mut self, _: u64, _: &str) -> Result<Arc<Value>> {
         Ok(self.clone())
     }
 }
@@ -49,9 +54,25 @@ impl Parameters for Arc<Value> {
 pub(crate) struct Scaling {
     pub kind: Arc<Kind>,
     pub group: GroupName,
+    /// The namespaces that the group is spread over, each once and at least one, in the order in which they are taken.
+    pub namespaces: Option<Arc<[String]>>,
+    /// How many members each namespace is to have. A pace with listed offsets adds one for each of those instead.
     pub replicas: usize,
     pub pace: Pace,
     pub scope: Scope,
+}
+
+impl Scaling {
+    /// The namespace that the caller has given the first member, if any.
+    fn named_namespace(&self) -> Result<Option<String>> {
+        match (&self.group.namespace, &self.namespaces) {
+            (Some(named), Some(_)) => {
+                Err(Error::input(format!("a group that has per cannot also have the namespace {named:?} in its name")))
+            }
+            (_, Some(namespaces)) => Ok(namespaces.first().cloned()),
+            (named, None) => Ok(named.clone()),
+        }
+    }
 }
 
 /// Whether the planned requests will be sent.
@@ -65,11 +86,6 @@ enum Purpose {
 struct Group {
     blueprint: Blueprint,
     target: Target,
-}
-
-struct Plan {
-    group: Group,
-    change: Change,
 }
 
 pub(crate) struct Scaler {
@@ -106,54 +122,51 @@ impl Scaler {
 
     /// Creates or deletes members, and returns once every request is answered.
     pub async fn scale(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Target> {
-        let Scaling { replicas, pace, scope, .. } = scaling;
-        let Plan { group: Group { mut blueprint, target }, change } =
-            self.plan(scaling, parameters, Purpose::Send).await?;
+        let (Group { mut blueprint, target }, plan) = self.prepare(&scaling, parameters, Purpose::Send).await?;
+        let Plan { additions, removals } = plan;
+        if additions.is_empty() && removals.is_empty() {
+            info!("{target} has {} members already", scaling.replicas);
+        }
 
-        let action = |name| Action { name, target: &target, pace, scope };
-        match change {
-            Change::Create(members) if members.is_empty() => info!("{target} has {replicas} members already"),
-            Change::Create(members) => self.create(action("create"), members, &mut blueprint, parameters).await?,
-            Change::Delete(members) => self.delete(action("delete"), members).await?,
+        let action = |name| Action { name, target: &target, pace: scaling.pace.clone(), scope: scaling.scope };
+        if !removals.is_empty() {
+            self.delete(action("delete"), removals).await?;
+        }
+        if !additions.is_empty() {
+            self.create(action("create"), additions, &mut blueprint, parameters).await?;
         }
         Ok(target)
     }
 
-    /// Says in words what `scale` would do. Its claims are never released, so nothing may be scaled afterwards.
+    /// Says in words what `scale` would do.
     pub async fn preview(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Vec<String>> {
-        let Plan { group, change } = self.plan(scaling, parameters, Purpose::Preview).await?;
+        let (group, plan) = self.prepare(&scaling, parameters, Purpose::Preview).await?;
 
         let kind = &group.target.resource.kind;
-        Ok(match change {
-            Change::Create(members) => members.iter().map(|member| format!("create {kind} {}", member.key)).collect(),
-            Change::Delete(members) => members.iter().map(|member| format!("delete {kind} {}", member.key)).collect(),
-        })
+        let deletes = plan.removals.iter().map(|removal| format!("delete {kind} {}", removal.claim.key()));
+        let creates = plan.additions.iter().map(|addition| format!("create {kind} {}", addition.claim.key()));
+        Ok(deletes.chain(creates).collect())
     }
 
     async fn create(
         &self,
         action: Action<'_>,
-        members: Vec<NewMember>,
+        additions: Vec<Addition>,
         blueprint: &mut Blueprint,
         parameters: &mut dyn Parameters,
     ) -> Result<()> {
         let target = action.target;
-        let claims = self.guard_claims(target, members.iter().map(|member| &member.key));
-
         let route = self.writer.route(Verb::Create, target);
-        self.namespaces.prepare(target.group.namespace()).await?;
-        self.creations.note_resource(&target.resource);
-
-        // A selector that has the member's name in it, as the built-in ones do, fits nobody else's pods.
-        if !blueprint.kind.is_builtin {
-            self.creations.refuse_adoption(&target.resource, &members[0].key, &blueprint.first_selector).await?;
-        }
+        self.make_room(target, &additions, blueprint).await?;
 
         // A member is rendered only shortly before it is due.
-        let writes = members.into_iter().zip(claims).map(|(NewMember { key, serial }, claim)| {
-            let rendered = blueprint.render_member(serial, &parameters.of(serial)?)?;
+        let writes = additions.into_iter().map(|Addition { claim, serial, index }| {
+            let namespace = claim.key().namespace();
+            blueprint.move_to(namespace);
+            let rendered = blueprint.render_member(serial, &parameters.of(index, namespace)?)?;
+
             let unlikely = unlikely_states(target, &rendered);
-            let call = Call::create(&target.resource, &key, rendered.body);
+            let call = Call::create(&target.resource, claim.key(), rendered.body);
             Ok(Write::claimed(&route, claim, call).unlikely_to_be(unlikely).in_split(rendered.split))
         });
         self.writer.perform(action, writes).await?;
@@ -162,65 +175,52 @@ impl Scaler {
         Ok(())
     }
 
-    async fn delete(&self, action: Action<'_>, members: Vec<OldMember>) -> Result<()> {
-        let target = action.target;
-        let claims = self.guard_claims(target, members.iter().map(|member| &member.key));
-
-        self.collector.before_deletes(target).await;
-        if target.resource == Resource::nodes() {
-            self.writer.blame_pods_on(members.iter().map(|member| &member.key), action.scope);
+    /// Prepares each namespace that gets members, and makes sure that they will harm nobody there.
+    async fn make_room(&self, target: &Target, additions: &[Addition], blueprint: &Blueprint) -> Result<()> {
+        let mut first_in: BTreeMap<&str, &Key> = BTreeMap::new();
+        for key in additions.iter().map(|addition| addition.claim.key()) {
+            first_in.entry(key.namespace()).or_insert(key);
         }
 
-        // This comes first, so that no deletion's time includes the wait for it.
-        if unattended::needs_release(&self.control, &target.resource).await? {
-            let doomed = members.iter().map(|member| Doomed { key: member.key.clone(), uid: member.uid.clone() });
-            unattended::release(&self.control, &target.resource, doomed.collect()).await?;
-        }
+        self.namespaces.prepare_all(&Vec::from_iter(first_in.keys().copied())).await?;
+        self.creations.note_resource(&target.resource);
 
-        let route = self.writer.route(Verb::Delete, target);
-        let writes = members.into_iter().zip(claims).map(|(OldMember { key, uid }, claim)| {
-            let call = Call::delete(&target.resource, &key, &uid, false);
-            Ok(Write::claimed(&route, claim, call))
-        });
-        self.writer.perform(action, writes).await?;
-
-        if target.resource == Resource::namespaces() {
-            let deleted: Vec<Key> = self.tracker.read(|state| target.removed(state).cloned().collect());
-            self.namespaces.release(&deleted).await?;
+        // A selector that has the member's name in it, as the built-in ones do, fits nobody else's pods.
+        if blueprint.kind.is_builtin {
+            return Ok(());
         }
-        Ok(())
+        let check = |key| self.creations.refuse_adoption(&target.resource, key, &blueprint.first_selector);
+        let checks: Vec<_> = first_in.into_values().map(check).collect();
+        stream::iter(checks).buffer_unordered(CHECKS_AT_ONCE).try_collect().await
     }
 
-    /// Gives each claimed key a guard that releases it if its request is never sent. No `await` may come first.
-    fn guard_claims<'a>(&self, target: &Target, keys: impl Iterator<Item = &'a Key>) -> Vec<Claim> {
-        keys.map(|key| Claim::new(&self.tracker, target.table, key.clone())).collect()
-    }
-
-    /// Claims the creates or deletes that the group needs.
-    async fn plan(&self, scaling: Scaling, parameters: &mut dyn Parameters, purpose: Purpose) -> Result<Plan> {
-        let replicas = scaling.replicas;
+    /// Looks the group up, and claims the creates or deletes that it needs.
+    async fn prepare(
+        &self,
+        scaling: &Scaling,
+        parameters: &mut dyn Parameters,
+        purpose: Purpose,
+    ) -> Result<(Group, Plan)> {
         let sample = parameters.sample()?;
-        scaling.group.check_size(replicas)?;
+        let parts = scaling.namespaces.as_ref().map_or(1, |namespaces| namespaces.len());
+        scaling.group.check_size(scaling.replicas * parts)?;
 
-        let Group { mut blueprint, target } = self.look_up(scaling, &sample, purpose).await?;
-        let name_of = |serial| blueprint.group.member(serial);
-        let claim = |state: &mut State| state.plan(target.table, &target.group, replicas, name_of);
-        let change = self.cache.caught_up(&target, claim).await??;
+        let mut group = self.look_up(scaling, &sample, purpose).await?;
+        let plan = self.plan(scaling, &group).await?;
 
         // Nothing cleans up after the `scale` command, so it renders every member before it creates the first.
         // In a run that would hold up other branches, and clean-up undoes a half-made group anyway.
-        if let Change::Create(members) = &change
-            && !self.is_in_run()
-        {
-            blueprint.rehearse(members.iter().map(|member| member.serial), &sample)?;
+        if !self.is_in_run() {
+            group.blueprint.rehearse(plan.additions.iter().map(|addition| addition.serial), &sample)?;
         }
-        Ok(Plan { group: Group { blueprint, target }, change })
+        Ok((group, plan))
     }
 
     /// Finds the group's resource and namespace, and brings the state up to date with that resource.
-    async fn look_up(&self, scaling: Scaling, sample: &Value, purpose: Purpose) -> Result<Group> {
-        let Scaling { kind, group: mut name, .. } = scaling;
-        let named_namespace = name.namespace.clone();
+    async fn look_up(&self, scaling: &Scaling, sample: &Value, purpose: Purpose) -> Result<Group> {
+        let kind = &scaling.kind;
+        let named_namespace = scaling.named_namespace()?;
+        let mut name = scaling.group.clone();
         name.namespace = named_namespace.clone().or_else(|| self.namespaces.forced());
 
         let mut blueprint = Blueprint::new(kind.clone(), name, sample)?;
@@ -234,12 +234,15 @@ impl Scaler {
         blueprint.split_by = self.tracker.read(State::split_label);
 
         let group = GroupKey::new(blueprint.group.namespace.as_deref().unwrap_or_default(), &blueprint.group.name);
-        let target = if self.is_in_run() {
+        let mut target = if self.is_in_run() {
             self.cache.track(&kind.name, &kind.states, resource, group).await?
         } else {
             let labels = labels_to_list(&resource, &group, purpose);
             self.cache.list_once(&kind.name, resource, group, &labels).await?
         };
+        if let Some(namespaces) = &scaling.namespaces {
+            target = target.spread_over(namespaces);
+        }
 
         blueprint.addresses = self.free_addresses(&target);
         Ok(Group { blueprint, target })

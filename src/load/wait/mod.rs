@@ -90,7 +90,7 @@ impl Waiter {
 
     /// A wait for nobody is over at once, which must not pass for a result. It gets a warning or an error.
     fn judge_empty_wait(&self, target: &Target, wanted: States, state_name: &str) -> Result<()> {
-        let history = self.tracker.read(|state| state[target.table].history(&target.group));
+        let history = self.tracker.read(|state| target.history(state));
         let is_removal = States::REMOVAL.has(wanted);
         let lost = history.lost;
 
