@@ -27,6 +27,8 @@ pub(crate) struct Query<'a> {
     pub namespace: &'a str,
     /// A label selector. An empty one selects everything.
     pub labels: &'a str,
+    /// A field selector, likewise.
+    pub fields: &'a str,
 }
 
 /// All pages of a list.
@@ -107,7 +109,7 @@ impl<'a> Page<'a> {
 
 impl<'a> Query<'a> {
     pub fn all(resource: &'a Resource) -> Self {
-        Self { resource, namespace: "", labels: "" }
+        Self { resource, namespace: "", labels: "", fields: "" }
     }
 
     /// A watch of the changes after `version`, which the server ends after `seconds`.
@@ -130,6 +132,7 @@ impl<'a> Query<'a> {
 
     fn call(&self, verb: &'static str, accept: &'static str, mut parameters: Parameters) -> Call {
         parameters.add("labelSelector", self.labels);
+        parameters.add("fieldSelector", self.fields);
         let path = format!("{}?{}", self.resource.collection_path(self.namespace), parameters.0.finish());
         Call::collection(verb, self.resource, path, accept)
     }
@@ -268,7 +271,7 @@ mod tests {
 
     #[test]
     fn a_page_escapes_its_token_and_selector() {
-        let query = Query { resource: &Resource::pods(), namespace: "ns", labels: "a/b=c" };
+        let query = Query { resource: &Resource::pods(), namespace: "ns", labels: "a/b=c", fields: "" };
         let expected = "/api/v1/namespaces/ns/pods?limit=500&continue=x%2By&labelSelector=a%2Fb%3Dc";
         assert_eq!(query.page(WHOLE, "x+y").path(), expected);
     }

@@ -28,7 +28,7 @@ impl Adopter<'_> {
         let Some(selector) = self.parsed_selector() else { return Ok(()) };
         let labels = format!("{selector},{RUN_LABEL}!={run_id}");
 
-        let query = Query { resource: &resource, namespace: self.key.namespace(), labels: &labels };
+        let query = Query { resource: &resource, namespace: self.key.namespace(), labels: &labels, fields: "" };
         let pick = |object: Metadata| self.would_adopt(&object).then(|| object.key());
         let adopted = match api.pick_from_metadata(query, pick).await {
             Ok(adopted) => adopted,

@@ -20,10 +20,13 @@ use crate::{
 
 /// What `find` looks for.
 pub(crate) struct Search {
+    /// `*` stands for all.
     pub namespace: Option<String>,
     pub name: Option<String>,
     /// A label selector.
     pub labels: String,
+    /// A field selector.
+    pub fields: String,
 }
 
 /// A kind that has a template. Rendering it with its default parameters shows which resource it makes.
@@ -71,13 +74,17 @@ impl Finder {
     /// Selects existing objects. Without a `known` kind of that name, the cluster is asked for a resource of it.
     pub async fn find(&self, kind_name: &str, known: Option<KnownKind>, search: Search) -> Result<Target> {
         let resource = self.resource_of(kind_name, known.as_ref()).await?;
-        let namespace = self.namespaces.resolve(&resource, search.namespace)?.unwrap_or_default();
+        let namespace = match search.namespace {
+            Some(all) if all == "*" => String::new(),
+            named => self.namespaces.resolve(&resource, named)?.unwrap_or_default(),
+        };
 
         let defined_states = known.as_ref().map_or(&[][..], |known| &known.kind.states);
         let title = GroupKey::new(&namespace, search.name.as_deref().unwrap_or("selection"));
         let target = self.cache.track(kind_name, defined_states, resource, title).await?;
 
-        let query = Query { resource: &target.resource, namespace: &namespace, labels: &search.labels };
+        let query =
+            Query { resource: &target.resource, namespace: &namespace, labels: &search.labels, fields: &search.fields };
         let mut keys = self.cache.list_and_catch_up(&target, query).await?;
         if let Some(name) = &search.name {
             keys.retain(|key| key.name() == name);
@@ -158,7 +165,7 @@ impl Finder {
         resources.push(Resource::pods());
         let namespace = if target.selection.is_some() { "" } else { target.group.namespace() };
         for resource in &resources {
-            self.cache.list_and_catch_up(target, Query { resource, namespace, labels: "" }).await?;
+            self.cache.list_and_catch_up(target, Query { resource, namespace, labels: "", fields: "" }).await?;
         }
 
         let chosen = self.tracker.read(|state| pods_of(target, pods.table, state));

@@ -15,6 +15,7 @@ mod edit;
 mod find;
 mod guard;
 mod namespaces;
+mod read;
 mod replicas;
 mod scale;
 mod shared;
@@ -32,6 +33,7 @@ pub(crate) use cleanup::{Places, Sweeper};
 use find::Finder;
 pub(crate) use find::{KnownKind, Member, Search};
 pub(crate) use namespaces::Placement;
+use read::Reader;
 use scale::Scaler;
 pub(crate) use scale::{Parameters, Scaling};
 pub(crate) use shared::{Setup, Shared, Surroundings};
@@ -47,6 +49,7 @@ pub(crate) struct Load {
     pub updater: Updater,
     pub applier: Applier,
     pub finder: Finder,
+    pub reader: Reader,
     pub waiter: Waiter,
     pub shared: Arc<Shared>,
 }
@@ -59,6 +62,7 @@ impl Load {
             updater: Updater::new(&shared, setup.surroundings),
             applier: Applier::new(&shared, setup.is_embedded),
             finder: Finder::new(&shared),
+            reader: Reader::new(&shared),
             waiter: Waiter::new(&shared, setup.surroundings),
             shared,
         })

@@ -139,7 +139,8 @@ impl NodeGroup {
         let object = self.read().await?;
         let ownership = self.ownership(&object)?;
 
-        let query = Query { resource: &self.machines.resource, namespace: self.key.namespace(), labels: "" };
+        let query =
+            Query { resource: &self.machines.resource, namespace: self.key.namespace(), labels: "", fields: "" };
         self.shared.cache.list_and_catch_up(&self.machines, query).await?;
 
         let machines = self.shared.tracker.edit(|state| self.end_clocks(state, &ownership));

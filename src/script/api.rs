@@ -52,6 +52,7 @@ impl Session {
         let methods = lua.create_table()?;
         methods.set("names", self.immediate(lua, Self::names)?)?;
         methods.set("wait", self.waiting(lua, Self::wait)?)?;
+        methods.set("get", self.waiting(lua, Self::get)?)?;
         methods.set("churn", self.waiting(lua, Self::churn)?)?;
         methods.set("resize", self.waiting(lua, Self::resize)?)?;
         methods.set("replicas", self.waiting(lua, Self::replicas)?)?;

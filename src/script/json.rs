@@ -107,6 +107,20 @@ impl Converter {
 
 /// Converts JSON to a Lua value. Null becomes nil.
 pub(super) fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
+    convert(lua, value, to_lua)
+}
+
+/// Like [`to_lua`], but null here or in any list becomes `null`, since `ipairs` and `#` would stop at a nil.
+pub(super) fn to_list_item(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
+    if value.is_null() { Ok(LuaValue::NULL) } else { convert(lua, value, to_list_item) }
+}
+
+/// `convert_item` converts the items of lists.
+fn convert(
+    lua: &Lua,
+    value: &Value,
+    convert_item: fn(&Lua, &Value) -> mlua::Result<LuaValue>,
+) -> mlua::Result<LuaValue> {
     match value {
         Value::Null => Ok(LuaValue::Nil),
         Value::Bool(flag) => Ok(LuaValue::Boolean(*flag)),
@@ -116,13 +130,16 @@ pub(super) fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<LuaValue> {
         },
         Value::String(text) => lua.create_string(text).map(LuaValue::String),
         Value::Array(items) => {
-            let items: Vec<LuaValue> = items.iter().map(|item| to_lua(lua, item)).collect::<mlua::Result<_>>()?;
-            lua.create_sequence_from(items).map(LuaValue::Table)
+            let list = lua.create_table_with_capacity(items.len(), 0)?;
+            for (index, item) in (1..).zip(items) {
+                list.raw_set(index, convert_item(lua, item)?)?;
+            }
+            Ok(LuaValue::Table(list))
         }
         Value::Object(entries) => {
             let table = lua.create_table_with_capacity(0, entries.len())?;
             for (key, entry) in entries {
-                table.raw_set(key.as_str(), to_lua(lua, entry)?)?;
+                table.raw_set(key.as_str(), convert(lua, entry, convert_item)?)?;
             }
             Ok(LuaValue::Table(table))
         }

@@ -16,6 +16,7 @@ mod define;
 mod every;
 mod failure;
 mod flow;
+mod get;
 mod group;
 mod json;
 mod nodegroup;

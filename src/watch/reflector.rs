@@ -106,7 +106,7 @@ impl Reflector {
     /// Fills the table from a list. An empty `namespace` or `labels` selects everything.
     pub async fn list(&mut self, namespace: &str, labels: &str) -> Result<(), Failure> {
         let since = self.context.clock.now();
-        let query = Query { resource: &self.resource, namespace, labels };
+        let query = Query { resource: &self.resource, namespace, labels, fields: "" };
         let listed = self.api.list(query, |json| self.decoder.object(json)).await?;
         self.decoder.version = listed.version;
         self.last_contact = self.context.clock.now();

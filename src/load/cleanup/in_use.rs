@@ -130,7 +130,7 @@ impl Sweeper {
     ) -> Result<Option<String>, Failure> {
         let pick = |object| Some(Content { holder: holder_of(&object)?, resource: resource.clone(), object });
 
-        match self.api.pick_from_metadata(Query { resource, namespace, labels: "" }, pick).await {
+        match self.api.pick_from_metadata(Query { resource, namespace, labels: "", fields: "" }, pick).await {
             Ok(contents) => survey.contents.extend(contents),
             Err(failure) if failure.is(404) => {}
             Err(failure) if failure.is(403) => {
@@ -208,7 +208,7 @@ impl Sweeper {
             (is_later && is_live && self.judge(&pods, &pod) != Verdict::Own).then_some(pod.name)
         };
 
-        let query = Query { resource: &pods, namespace: &account.namespace, labels: "" };
+        let query = Query { resource: &pods, namespace: &account.namespace, labels: "", fields: "" };
         match self.api.pick_from_metadata(query, pick).await {
             Ok(names) => Ok(names.into_iter().next()),
             // A run that makes no pods needs no right to them.

@@ -136,7 +136,7 @@ impl Sweeper {
     async fn find(&self, resource: &Resource, namespace: &str) -> Result<Vec<Own>, Failure> {
         let is_all_labelled = self.notes.lock().all_labelled.contains(resource);
         let labels = if is_all_labelled { format!("{RUN_LABEL}={}", self.run_id) } else { String::new() };
-        let Sorted { own, copies } = self.sort_out(Query { resource, namespace, labels: &labels }).await?;
+        let Sorted { own, copies } = self.sort_out(Query { resource, namespace, labels: &labels, fields: "" }).await?;
 
         // What holds for one namespace says nothing about the next.
         if namespace.is_empty() {

@@ -163,8 +163,12 @@ impl Controller {
     /// The serials to remove: marked Machines first, from the latest mark, and then the newest.
     async fn least_needed(&self, surplus: usize) -> Result<Vec<u64>> {
         // Marks are read afresh, since one is set just before its shrink and the watch may not show it yet.
-        let query =
-            Query { resource: &self.group.machines.resource, namespace: self.group.key.namespace(), labels: "" };
+        let query = Query {
+            resource: &self.group.machines.resource,
+            namespace: self.group.key.namespace(),
+            labels: "",
+            fields: "",
+        };
         let machines = self.group.shared.control.list_metadata(query).await?;
 
         let marked_at = |instance: &Instance| {

@@ -90,7 +90,9 @@ impl Session {
         }
 
         let load = self.load().await?;
-        self.note_call(&json!(["find", kind_name, search.namespace, search.name, search.labels]));
+        let selectors =
+            if search.fields.is_empty() { json!(search.labels) } else { json!([search.labels, search.fields]) };
+        self.note_call(&json!(["find", kind_name, search.namespace, search.name, selectors]));
         let found = load.finder.find(&kind_name, known, search).await?;
         Ok(Group::selection(load, vec![found]))
     }
@@ -121,13 +123,14 @@ fn search(which: &Value) -> Result<Search> {
     if !which.is_table() {
         let text = value::text("what to find", which)?;
         let GroupName { name, namespace, .. } = GroupName::parse(&text);
-        return Ok(Search { namespace, name: Some(name), labels: String::new() });
+        return Ok(Search { namespace, name: Some(name), labels: String::new(), fields: String::new() });
     }
 
-    let fields = Fields::of("a search", which, &["labels", "namespace"])?;
+    let fields = Fields::of("a search", which, &["labels", "fields", "namespace"])?;
     let namespace = fields.optional("namespace", value::text)?;
     let labels = fields.optional("labels", selector)?.unwrap_or_default();
-    Ok(Search { namespace, name: None, labels })
+    let fields = fields.optional("fields", field_selector)?.unwrap_or_default();
+    Ok(Search { namespace, name: None, labels, fields })
 }
 
 /// Reads a label selector, which is given as its text or as a table of labels.
@@ -144,6 +147,29 @@ fn selector(what: &str, given: &Value) -> Result<String> {
             Some(text) if is_qualified_name(key) && is_label_value(text) => requirements.push(format!("{key}={text}")),
             _ => return Err(Error::input(format!("{key} = {label} is not a label"))),
         }
+    }
+    Ok(requirements.join(","))
+}
+
+/// Reads a field selector, which is given as its text or as a table from paths to values.
+fn field_selector(what: &str, given: &Value) -> Result<String> {
+    let fields = match json::from_lua(what, given)? {
+        serde_json::Value::String(selector) => return Ok(selector),
+        serde_json::Value::Object(fields) => fields,
+        _ => return Err(value::wrong(what, "a table of fields or a selector", given)),
+    };
+
+    let mut requirements = Vec::new();
+    for (path, wanted) in &fields {
+        let text = match wanted {
+            serde_json::Value::String(text) => text.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="),
+            serde_json::Value::Bool(_) | serde_json::Value::Number(_) => wanted.to_string(),
+            _ => {
+                return Err(Error::input(format!("the field {path} needs one value"))
+                    .hint(r#"write { ["status.phase"] = "Pending" }"#));
+            }
+        };
+        requirements.push(format!("{path}={text}"));
     }
     Ok(requirements.join(","))
 }

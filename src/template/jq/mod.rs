@@ -85,6 +85,16 @@ impl Jq {
         Err(error.hint("an expression must give the whole parameters, as `.a = 1 | .b = 2` does"))
     }
 
+    /// The expression's one result, or null if it has none.
+    pub fn project(&self, input: &Value) -> Result<Value> {
+        let mut results = self.first_results(input, 2)?;
+        if results.len() > 1 {
+            let error = Error::input(format!("{} gave more than one result", describe(&self.code)));
+            return Err(error.hint("put it in brackets to get a list, as in `[.spec.containers[].name]`"));
+        }
+        Ok(results.pop().unwrap_or_default())
+    }
+
     /// Whether there is a first result, and it is neither false nor null.
     pub fn holds_for(&self, input: &Value) -> Result<bool> {
         if let Some(limit) = self.halts.given_up_at.get() {

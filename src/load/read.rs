@@ -1,0 +1,105 @@
+//! The `get` command, which reads members as the server has them now. Its requests count in no metric.
+
+use std::collections::HashMap;
+
+use futures_util::{StreamExt, stream};
+use serde::de::Error as _;
+use serde_json::Value;
+
+use super::{
+    shared::Shared,
+    target::{Chosen, Target},
+};
+use crate::{
+    api::{Api, Call, Key, Query},
+    error::Result,
+    names::GROUP_LABEL,
+};
+
+/// Up to this many members are read one by one, since a list may hold far more objects than are wanted.
+const MOST_READ_SINGLY: usize = 64;
+const READS_AT_ONCE: usize = 16;
+
+pub(crate) struct Reader {
+    control: Api,
+}
+
+impl Reader {
+    pub(super) fn new(shared: &Shared) -> Self {
+        Self { control: shared.control.clone() }
+    }
+
+    /// Gives `take` each of `members` that still exists, with its position among them.
+    ///
+    /// Objects come one at a time and are not kept, so memory does not grow with their size.
+    pub async fn read(
+        &self,
+        target: &Target,
+        members: &[Chosen],
+        mut take: impl FnMut(usize, &Value) -> Result<()>,
+    ) -> Result<()> {
+        let positions: HashMap<&str, usize> = members.iter().map(|member| &*member.uid).zip(0..).collect();
+        let mut take_if_member = |mut object: Value| {
+            let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
+            let Some(&position) = positions.get(uid) else { return Ok(()) };
+
+            // The items of a built-in list come without their type.
+            object["apiVersion"] = (*target.resource.api_version).into();
+            object["kind"] = (*target.resource.kind).into();
+            take(position, &object)
+        };
+
+        if members.len() <= MOST_READ_SINGLY {
+            self.read_each(target, members, &mut take_if_member).await
+        } else {
+            self.read_list(target, members, &mut take_if_member).await
+        }
+    }
+
+    async fn read_each(
+        &self,
+        target: &Target,
+        members: &[Chosen],
+        take: &mut impl FnMut(Value) -> Result<()>,
+    ) -> Result<()> {
+        let read = async |key: &Key| self.control.read::<Value>(&Call::read(&target.resource, key)).await;
+        let mut answers = stream::iter(members).map(|member| read(&member.key)).buffered(READS_AT_ONCE);
+
+        while let Some(answer) = answers.next().await {
+            match answer {
+                Ok(object) => take(object)?,
+                Err(failure) if failure.is(404) => {}
+                Err(failure) => return Err(failure.into()),
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_list(
+        &self,
+        target: &Target,
+        members: &[Chosen],
+        take: &mut impl FnMut(Value) -> Result<()>,
+    ) -> Result<()> {
+        let first = members[0].key.namespace();
+        let namespace = if members.iter().all(|member| member.key.namespace() == first) { first } else { "" };
+        let labels =
+            if target.selection.is_some() { String::new() } else { format!("{GROUP_LABEL}={}", target.name()) };
+        let query = Query { resource: &target.resource, namespace, labels: &labels, fields: "" };
+
+        // The list knows only errors of decoding, so that of `take` is kept here while it stops the list.
+        let mut refusal = None;
+        let decode = |json: &str| {
+            take(serde_json::from_str(json)?).map_err(|error| {
+                refusal = Some(error);
+                serde_json::Error::custom("stopped")
+            })
+        };
+
+        let listed = self.control.list(query, decode).await;
+        match refusal {
+            Some(error) => Err(error),
+            None => Ok(listed.map(drop)?),
+        }
+    }
+}
