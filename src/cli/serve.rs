@@ -83,7 +83,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         print_export(flags.write_kubeconfig.as_deref().unwrap_or(cluster.kubeconfig_path()), console);
 
         tokio::select! {
-            death = first_death(&cluster, &[], context) => Err(death),
+            death = first_death(&cluster, || &[], context) => Err(death),
             never = return_free_memory() => match never {},
         }
     };

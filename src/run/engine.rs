@@ -26,8 +26,8 @@ use crate::{
 const SETTLING_QUIET: Duration = Duration::from_millis(250);
 /// The most that this wait takes in all.
 const SETTLING_LIMIT: Duration = Duration::from_secs(2);
-/// A run with programs of the user's lasts at least this long. One that fails at once must not pass because the
-/// scenario was quicker still.
+/// A run lasts at least this long after it has started the user's programs. One that fails at once must not pass
+/// because the scenario was quicker still.
 const SHORTEST_RUN_WITH_EXEC: Duration = Duration::from_millis(250);
 /// How far the fake kubelet may be behind at the end before the run is not trusted.
 const TOLERATED_LAST_BACKLOG: Duration = Duration::from_millis(250);
@@ -77,7 +77,10 @@ impl Engine {
         let surroundings = Surroundings { has_kubelet: behaviour.is_some(), ..surroundings(cluster) };
         let load = connection.load(settings.namespace.clone(), surroundings).await?;
 
-        let execs = Arc::new(ExecPrograms::start(&settings.execs, cluster)?);
+        let execs = Arc::new(ExecPrograms::new(&settings.execs, cluster));
+        if !options.has_setup {
+            execs.start(context.clock.now())?;
+        }
         let kubelet = match behaviour {
             Some(behaviour) => Some(connection.kubelet(behaviour).await?),
             None => None,
@@ -97,16 +100,23 @@ impl Engine {
         })
     }
 
+    /// Starts the user's programs, which have waited for the script's `setup`.
+    pub fn start_programs(&self) -> Result<()> {
+        self.execs.start(self.context.clock.now())?;
+        self.monitor.sample();
+        Ok(())
+    }
+
     /// Lets states that are still arriving be timed, although the script did not wait for them.
     /// Fails if a program has died by then.
     pub async fn settle(&self) -> Result<()> {
         _ = tokio::time::timeout(SETTLING_LIMIT, self.until_states_stop_arriving()).await;
-        if !self.execs.children.is_empty() {
-            self.context.clock.sleep_until(SHORTEST_RUN_WITH_EXEC).await;
+        if let Some(since) = self.execs.running_since() {
+            self.context.clock.sleep_until(since + SHORTEST_RUN_WITH_EXEC).await;
         }
 
         self.connection.tracker.read(State::check_splits)?;
-        check_programs(&self.cluster, &self.execs.children, &self.context)
+        check_programs(&self.cluster, self.execs.children(), &self.context)
     }
 
     async fn until_states_stop_arriving(&self) {

@@ -54,6 +54,11 @@ impl Monitor {
         Self { sampler, tasks: tasks.map(AbortOnDropHandle::new).into() }
     }
 
+    /// Takes a sample out of turn. A program's CPU time counts from its first one.
+    pub fn sample(&self) {
+        self.sampler.sample();
+    }
+
     /// Stops the tasks, takes a last sample, and returns them all.
     pub async fn stop(&mut self) -> Samples {
         // The heartbeats need one more turn to note a pause that has only just ended.
@@ -90,7 +95,7 @@ impl Sampler {
         };
 
         tokio::select! {
-            death = first_death(&self.cluster, &self.execs.children, &self.context) => self.context.halt.raise(death),
+            death = first_death(&self.cluster, || self.execs.children(), &self.context) => self.context.halt.raise(death),
             () = sampling => {}
         }
     }
@@ -103,7 +108,7 @@ impl Sampler {
         });
 
         let Samples { meter, contention, objects } = &mut *self.samples.lock();
-        meter.sample(seconds, self.cluster.children().iter().chain(&self.execs.children));
+        meter.sample(seconds, self.cluster.children().iter().chain(self.execs.children()));
         contention.sample(meter.cpu_seconds());
         for (plural, size) in sizes {
             objects.entry(plural).or_default().push((seconds, size));

@@ -1,6 +1,6 @@
 //! The programs that a run depends on: starting the user's own, noticing a death, and metering CPU and memory.
 
-use std::{collections::BTreeMap, env, path::PathBuf, process::Command, time::Duration};
+use std::{collections::BTreeMap, env, path::PathBuf, process::Command, sync::OnceLock, time::Duration};
 
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -42,18 +42,39 @@ impl Exec {
     }
 }
 
-/// The user's programs, running. Dropping this stops each one's whole process group.
-#[derive(Default)]
+/// The user's programs, which start at most once. Dropping this stops each one's whole process group.
 pub(super) struct ExecPrograms {
-    pub children: Vec<Child>,
+    execs: Vec<Exec>,
+    cluster: Cluster,
+    running: OnceLock<Running>,
+}
+
+struct Running {
+    children: Vec<Child>,
+    /// When they were started, on the run's clock.
+    since: Duration,
     /// It holds their kubeconfig.
-    _folder: Option<TempDir>,
+    _folder: TempDir,
 }
 
 impl ExecPrograms {
-    pub fn start(execs: &[Exec], cluster: &Cluster) -> Result<Self> {
-        if execs.is_empty() {
-            return Ok(Self::default());
+    pub fn new(execs: &[Exec], cluster: &Cluster) -> Self {
+        Self { execs: execs.to_vec(), cluster: cluster.clone(), running: OnceLock::new() }
+    }
+
+    pub fn children(&self) -> &[Child] {
+        self.running.get().map_or(&[], |running| &running.children)
+    }
+
+    /// `None` if no program has been started.
+    pub fn running_since(&self) -> Option<Duration> {
+        Some(self.running.get()?.since)
+    }
+
+    pub fn start(&self, now: Duration) -> Result<()> {
+        let Self { execs, cluster, running } = self;
+        if execs.is_empty() || running.get().is_some() {
+            return Ok(());
         }
 
         let failed = |error| Error::cluster("cannot write a kubeconfig for --exec").because(error);
@@ -68,7 +89,8 @@ impl ExecPrograms {
             close_other_routes(&mut shell, cluster.access());
             children.push(Child::spawn(&format!("exec-{number}"), &mut shell, cluster.log_at(&exec.log))?);
         }
-        Ok(Self { children, _folder: Some(folder) })
+        running.get_or_init(|| Running { children, since: now, _folder: folder });
+        Ok(())
     }
 }
 
@@ -100,7 +122,7 @@ fn with_exception(exceptions: &str, host: &str) -> String {
 
 impl Drop for ExecPrograms {
     fn drop(&mut self) {
-        for child in &self.children {
+        for child in self.children() {
             child.terminate(STOP_GRACE);
         }
     }
@@ -112,10 +134,10 @@ pub(super) fn check_programs(cluster: &Cluster, others: &[Child], context: &Cont
     others.iter().try_for_each(Child::check)
 }
 
-/// Waits until a program of the cluster, or one of `others`, has died.
-pub(crate) async fn first_death(cluster: &Cluster, others: &[Child], context: &Context) -> Error {
+/// Waits until a program of the cluster, or one of those that `others` gives at the time, has died.
+pub(crate) async fn first_death<'a>(cluster: &Cluster, others: impl Fn() -> &'a [Child], context: &Context) -> Error {
     loop {
-        if let Err(death) = check_programs(cluster, others, context) {
+        if let Err(death) = check_programs(cluster, others(), context) {
             return death;
         }
         tokio::time::sleep(CHECK_EVERY).await;

@@ -82,7 +82,13 @@ impl Supervisor {
         (settings.on_log)(&format!("running {} on {cluster}, {rate} (run {run_id})", settings.scenario.name));
 
         let engine = Engine::start(settings, cluster, context, run_id, options).await?;
-        let connected = Connected { load: engine.load.clone(), node_groups: engine.node_groups.clone() };
+        let started = self.engine.clone();
+        let connected = Connected {
+            load: engine.load.clone(),
+            node_groups: engine.node_groups.clone(),
+            // Without an engine, the run is over already.
+            start_programs: Box::new(move || started.lock().as_ref().map_or(Ok(()), Engine::start_programs)),
+        };
         *self.engine.lock() = Some(engine);
         Ok(connected)
     }

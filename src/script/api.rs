@@ -27,6 +27,7 @@ impl Session {
         globals.set("record", self.immediate(lua, Self::record)?)?;
         globals.set("now", self.immediate(lua, Self::now)?)?;
 
+        globals.set("setup", self.waiting(lua, Self::set_up)?)?;
         globals.set("scale", self.waiting(lua, Self::scale)?)?;
         globals.set("phase", self.waiting(lua, Self::phase)?)?;
         globals.set("parallel", self.waiting(lua, Self::parallel)?)?;

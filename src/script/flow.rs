@@ -1,4 +1,4 @@
-//! `phase`, `parallel`, `sleep` and `expect`.
+//! `setup`, `phase`, `parallel`, `sleep` and `expect`.
 
 use std::rc::Rc;
 
@@ -17,6 +17,28 @@ const MAX_EXPECTATIONS: usize = 10_000;
 const MAX_PHASES: usize = 10_000;
 
 impl Session {
+    pub(super) async fn set_up(self: Rc<Self>, _: Lua, given: Values) -> Result<()> {
+        let [body] = given.at_most("setup")?;
+        let body = value::function("the body of setup", &body)?;
+        if self.transcript().options.has_setup {
+            return Err(Error::input("a script may call setup only once"));
+        }
+        if self.connected.initialized() {
+            let error = Error::input("setup must come before the first call that needs the cluster");
+            return Err(error.hint("that call has started the --exec programs already"));
+        }
+        self.transcript().options.has_setup = true;
+
+        let outcome = Branch::current().run_with_tickers(self.call(&body, ())).await;
+
+        // The script may catch the body's error and go on, and must not then pass without its programs.
+        let started = match outcome {
+            Ok(()) => (self.connect().await?.start_programs)(),
+            Err(error) => Err(self.final_error(error)),
+        };
+        started.inspect_err(|error| self.setup.context.halt.raise(error.clone()))
+    }
+
     pub(super) async fn phase(self: Rc<Self>, lua: Lua, given: Values) -> Result<Value> {
         let [name, body] = given.at_most("phase")?;
         let name = value::text("a phase's name", &name)?;

@@ -75,6 +75,8 @@ pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<
 pub(crate) struct Connected {
     pub load: Arc<Load>,
     pub node_groups: Arc<NodeGroups>,
+    /// Starts the user's programs, if they have waited for `setup`.
+    pub start_programs: Box<dyn Fn() -> Result<()>>,
 }
 
 /// A Rust function that a user of the library offers to the script.

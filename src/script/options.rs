@@ -46,6 +46,8 @@ pub(crate) struct Options {
     pub kubelet_run: Option<Delay>,
     pub kubelet_failures: Option<f64>,
     pub split_by: Option<Arc<str>>,
+    /// The script has called `setup`, for which the user's programs wait.
+    pub has_setup: bool,
 }
 
 impl Options {
@@ -64,6 +66,7 @@ impl Options {
             kubelet_run: self.kubelet_run.or(other.kubelet_run),
             kubelet_failures: self.kubelet_failures.or(other.kubelet_failures),
             split_by: self.split_by.clone().or_else(|| other.split_by.clone()),
+            has_setup: self.has_setup || other.has_setup,
         }
     }
 

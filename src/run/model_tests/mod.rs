@@ -82,7 +82,9 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome
         transcript: Arc::default(),
         start: Box::new(move |_| {
             let load = connected.clone();
-            Box::pin(async { Ok(Connected { node_groups: NodeGroups::new(load.clone()), load }) })
+            Box::pin(async {
+                Ok(Connected { start_programs: Box::new(|| Ok(())), node_groups: NodeGroups::new(load.clone()), load })
+            })
         }),
     };
     script::run(setup, |outcome| outcome.unwrap()).await;
