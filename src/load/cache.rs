@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
+
 use super::target::{Chosen, Target};
 use crate::{
     api::{Api, Key, Query, Resource},
@@ -18,11 +20,21 @@ pub(crate) struct Cache {
     control: Api,
     /// How long a watch may take to show a request that was already made.
     patience: Duration,
+    /// The states that the script has added to pods.
+    pod_states: Mutex<Vec<StateDefinition>>,
 }
 
 impl Cache {
     pub(super) fn new(watches: Arc<Watches>, tracker: Arc<Tracker>, control: Api, patience: Duration) -> Self {
-        Self { watches, tracker, control, patience }
+        Self { watches, tracker, control, patience, pod_states: Mutex::default() }
+    }
+
+    pub fn set_pod_states(&self, states: &[StateDefinition]) {
+        *self.pod_states.lock() = states.to_vec();
+    }
+
+    pub(super) fn pod_states(&self) -> Vec<StateDefinition> {
+        self.pod_states.lock().clone()
     }
 
     /// Starts the watch of a resource, unless it runs already.
@@ -41,10 +53,16 @@ impl Cache {
         group: GroupKey,
     ) -> Result<Target> {
         let table = self.follow(&resource).await?;
-        let bits = self.watches.define_states(&resource, defined).await?;
+        let lifecycle = self.lifecycle(kind, defined, &resource).await?;
+        self.follow_pods_of(&resource, table).await?;
+        Ok(Target::of_group(resource, table, lifecycle, group))
+    }
 
-        let mut states = Shape::states(&resource);
-        let mut of_a_generation = Shape::of(&resource).states_of_a_generation();
+    async fn lifecycle(&self, kind: &str, defined: &[StateDefinition], resource: &Resource) -> Result<Arc<Lifecycle>> {
+        let bits = self.watches.define_states(resource, defined).await?;
+
+        let mut states = Shape::states(resource);
+        let mut of_a_generation = Shape::of(resource).states_of_a_generation();
         for (StateDefinition { name, predicate }, bit) in defined.iter().zip(bits) {
             // A defined state replaces the built-in one of its name.
             states.retain(|state| state.name != name);
@@ -55,16 +73,17 @@ impl Cache {
             }
         }
 
-        self.follow_pods_of(&resource, table).await?;
-
-        let lifecycle = self.tracker.edit(|state| Lifecycle::new(kind, states, of_a_generation, &mut state.metrics));
-        Ok(Target::of_group(resource, table, lifecycle, group))
+        Ok(self.tracker.edit(|state| Lifecycle::new(kind, states, of_a_generation, &mut state.metrics)))
     }
 
     async fn follow_pods_of(&self, resource: &Resource, table: TableId) -> Result<()> {
         if Shape::of(resource) == Shape::Workload || resource.is_custom() {
             self.follow(&Resource::pods()).await?;
-            self.tracker.edit(|state| state.add_owner_table(table));
+            let of_pods = self.lifecycle("pod", &self.pod_states(), &Resource::pods()).await?;
+            self.tracker.edit(|state| {
+                state.add_owner_table(table);
+                state.time_owned_pods_by(of_pods);
+            });
         }
 
         for owner in resource.owners_of_its_pods() {

@@ -158,7 +158,7 @@ impl Finder {
             return self.snapshot(target).await;
         }
 
-        let pods = self.cache.track("pod", &[], Resource::pods(), target.group.clone()).await?;
+        let pods = self.cache.track("pod", &self.cache.pod_states(), Resource::pods(), target.group.clone()).await?;
 
         // A pod is known to be a workload's only once the watches have shown it and each owner between the two.
         let mut resources = if shape == Shape::Workload { target.resource.owners_of_its_pods() } else { Vec::new() };

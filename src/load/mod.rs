@@ -28,6 +28,7 @@ mod writer;
 use std::sync::Arc;
 
 use apply::Applier;
+pub(crate) use apply::export;
 pub(crate) use borrowed::Part;
 pub(crate) use cleanup::{Places, Sweeper};
 use find::Finder;

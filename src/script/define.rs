@@ -1,4 +1,4 @@
-//! `define`: a kind of the user's own.
+//! `define`: a kind of the user's own, or more states for one that exists.
 
 use mlua::{Lua, Value};
 
@@ -10,7 +10,11 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::suggest,
+    input::{
+        suggest,
+        yaml::{Manifest, Manifests},
+    },
+    load::export,
     template::{Kind, StateDefinition},
 };
 
@@ -22,20 +26,17 @@ impl Session {
             return Err(Error::input(format!("{name:?} cannot name a kind: it becomes part of a metric's name")));
         }
 
-        let fields = Fields::of("a definition", &definition, &["file", "template", "parameters", "states"])?;
-        let file = fields.optional("file", value::text)?;
-        let template = fields.optional("template", value::text)?;
-        let mut kind = match (file, template) {
-            (Some(file), None) => self.kind_from_file(&name, &file)?,
-            (None, Some(template)) => Kind::from_jinja(&name, "template", &template)?,
-            _ => return Err(Error::input("a definition needs either file or template")),
-        };
+        let fields = Fields::of("a definition", &definition, &["file", "template", "object", "parameters", "states"])?;
+        let mut kind = self.kind_to_start_from(&name, &fields)?;
 
         if let Some(edit) = fields.optional("parameters", |what, given| self.edit(what, given))? {
             let defaults = kind.parameters(&[edit])?;
             kind.defaults = serde_json::Value::clone(&defaults);
         }
-        kind.states = fields.optional("states", |what, given| self.states(what, given))?.unwrap_or_default();
+        for state in fields.optional("states", |what, given| self.states(what, given))?.unwrap_or_default() {
+            kind.states.retain(|earlier| earlier.name != state.name);
+            kind.states.push(state);
+        }
         kind.name = name;
 
         self.declared.spend_on_text(&kind.name)?;
@@ -43,6 +44,36 @@ impl Session {
         self.declared.spend_on_value(&kind.defaults)?;
         self.catalog.borrow_mut().add([kind]);
         Ok(())
+    }
+
+    fn kind_to_start_from(&self, name: &str, fields: &Fields) -> Result<Kind> {
+        let file = fields.optional("file", value::text)?;
+        let template = fields.optional("template", value::text)?;
+        let object = fields.optional("object", json::from_lua)?;
+
+        let needs_one = || Error::input("a definition needs either file or template or object");
+        match (file, template, object) {
+            (Some(file), None, None) => self.kind_from_file(name, &file),
+            (None, Some(template), None) => Kind::from_jinja(name, "template", &template),
+            (None, None, Some(object)) => {
+                let mut manifests = Manifests::default();
+                manifests.add_table(object)?;
+                self.kind_from_manifests(name, "object", manifests)
+            }
+            (None, None, None) => self.catalog.borrow().get(name).map(|known| Kind::clone(known)).ok_or_else(needs_one),
+            _ => Err(needs_one()),
+        }
+    }
+
+    fn kind_from_manifests(&self, name: &str, place: &str, manifests: Manifests) -> Result<Kind> {
+        let [Manifest { mut object, .. }] = manifests.into_vec().try_into().map_err(|all: Vec<Manifest>| {
+            Error::input(format!("{place} has {} objects, and a kind is made from one", all.len()))
+        })?;
+
+        if export::detach(&mut object) == export::Owners::Dropped {
+            self.setup.context.audit.warn(format!("{place} is an export, so its ownerReferences are left out"));
+        }
+        Ok(Kind::from_object(name, object))
     }
 
     fn states(&self, what: &str, given: &Value) -> Result<Vec<StateDefinition>> {
@@ -67,17 +98,23 @@ impl Session {
         Ok(definitions)
     }
 
-    /// Reads a minijinja template, or else the file's only KwokctlResource or its last one called `name`.
+    /// Reads a minijinja template, a plain manifest, or the file's only KwokctlResource or its last one called `name`.
     fn kind_from_file(&self, name: &str, file: &str) -> Result<Kind> {
         let text = self.read_file(file)?;
         if file.ends_with(".j2") {
             return Kind::from_jinja(name, file, &text);
         }
 
+        if !text.contains("KwokctlResource") {
+            let mut manifests = Manifests::default();
+            let hint = "a minijinja template's name must end in .j2";
+            manifests.add_file(file, &text).map_err(|error| error.hint(hint))?;
+            return self.kind_from_manifests(name, file, manifests);
+        }
+
         let mut kinds = Kind::from_resource_file(file, &text)?;
         if kinds.is_empty() {
-            let error = Error::input(format!("{file} has no KwokctlResource"));
-            return Err(error.hint("a minijinja template's name must end in .j2"));
+            return Err(Error::input(format!("{file} has no KwokctlResource")));
         }
 
         match kinds.iter().rposition(|kind| kind.name == name || kinds.len() == 1) {

@@ -192,7 +192,13 @@ impl Session {
     }
 
     async fn load(&self) -> Result<&Arc<Load>> {
-        Ok(&self.connect().await?.load)
+        let load = &self.connect().await?.load;
+
+        // The pods that controllers make have the states that the script has given to the built-in pod by now.
+        if let Some(pod) = self.catalog.borrow().get("pod").filter(|pod| pod.is_builtin) {
+            load.shared.cache.set_pod_states(&pod.states);
+        }
+        Ok(load)
     }
 
     /// The first call that needs the cluster connects to it. A failure halts the run, so `pcall` cannot hide it.

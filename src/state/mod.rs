@@ -293,6 +293,13 @@ impl State {
         owners.add_table(table, &self.tables);
     }
 
+    /// Sets the states that are timed for the pods which workloads get from now on.
+    pub fn time_owned_pods_by(&mut self, lifecycle: Arc<Lifecycle>) {
+        if let Some(owners) = &mut self.owners {
+            owners.pod_lifecycle = lifecycle;
+        }
+    }
+
     /// Counts the object's pods as the run's. With a cause, those that come and go from now on are timed in its scope.
     pub fn own_pods_of(&mut self, table: TableId, key: &Key, cause: Option<Cause>) {
         if let Some(owners) = &mut self.owners {

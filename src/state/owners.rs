@@ -28,7 +28,7 @@ struct Sights {
 
 pub(super) struct Owners {
     pods: TableId,
-    pod_lifecycle: Arc<Lifecycle>,
+    pub pod_lifecycle: Arc<Lifecycle>,
     /// The tables whose objects can be owners.
     owner_tables: Vec<TableId>,
     /// The objects of those tables.

@@ -60,13 +60,16 @@ struct Rendering<T = Value> {
     may_vary: bool,
 }
 
-/// A parsed template, in one of the two languages.
+/// A parsed template, in one of the two languages, or the lack of one.
 enum Engine {
+    /// The parameters are the object.
+    Plain,
     Jinja(Box<jinja::Template>),
     Go(go::Template),
 }
 
 /// A name that `scale` takes: a template with its default parameters.
+#[derive(Clone)]
 pub(crate) struct Kind {
     pub name: String,
     /// The template's text.
@@ -74,7 +77,7 @@ pub(crate) struct Kind {
     pub defaults: Value,
     pub is_builtin: bool,
     pub states: Vec<StateDefinition>,
-    template: Engine,
+    template: Arc<Engine>,
 }
 
 /// A state that a script has given to a kind with `define`.
@@ -93,7 +96,7 @@ impl Kind {
             defaults: json!({}),
             is_builtin: false,
             states: Vec::new(),
-            template,
+            template: Arc::new(template),
         }
     }
 
@@ -101,6 +104,14 @@ impl Kind {
     pub fn from_jinja(name: &str, place: &str, source: &str) -> Result<Self> {
         let template = jinja::Template::new(place, source)?;
         Ok(Self::new(name, source, Engine::Jinja(Box::new(template))))
+    }
+
+    /// A kind whose members are copies of one object. Their parameters edit that object.
+    pub fn from_object(name: &str, mut object: Value) -> Self {
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.retain(|field, _| !matches!(field.as_str(), "name" | "generateName"));
+        }
+        Self { defaults: object, ..Self::new(name, "", Engine::Plain) }
     }
 
     /// The defaults with `edits` applied in order. Only a built-in kind checks the result.
@@ -117,7 +128,8 @@ impl Kind {
     }
 
     fn render(&self, member: &Member<'_>) -> Result<Rendering> {
-        match &self.template {
+        match &*self.template {
+            Engine::Plain => Ok(Rendering { value: member.parameters.clone(), may_vary: false }),
             Engine::Jinja(template) => template.render(member),
             // The Go evaluator does not track what a template reads, so its result is never reused.
             Engine::Go(template) => Ok(Rendering { value: template.render(member)?, may_vary: true }),

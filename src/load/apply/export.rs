@@ -17,13 +17,13 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Whether an object has lost references to its owners.
 #[derive(Debug, PartialEq)]
-pub(super) enum Owners {
+pub(crate) enum Owners {
     Unchanged,
     Dropped,
 }
 
 /// Removes what ties an export to its original. An object that no server has stored is left as it is.
-pub(super) fn detach(object: &mut Value) -> Owners {
+pub(crate) fn detach(object: &mut Value) -> Owners {
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return Owners::Unchanged };
 
     let is_set = |field| metadata.get(field).is_some_and(|value| !value.is_null() && value != "");

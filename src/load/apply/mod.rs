@@ -1,6 +1,6 @@
 //! The `apply` command, for one-off objects such as a CRD or a PriorityClass. Its requests are in no metric.
 
-mod export;
+pub(crate) mod export;
 mod name;
 mod quota;
 mod usable;
