@@ -7,6 +7,8 @@ pub(crate) const RUN_LABEL: &str = "kwok-sim/run";
 /// With the value [`FAKE`], this key marks a node that no real kubelet drives.
 pub(crate) const FAKE_NODE_KEY: &str = "kwok.x-k8s.io/node";
 pub(crate) const FAKE: &str = "fake";
+/// The annotation that says how long a pod runs. kwok's own stages read it too.
+pub(crate) const RUN_TIME: &str = "pod-complete.stage.kwok.x-k8s.io/delay";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 // The finalizers that kube-apiserver gives to storage objects, and that only kube-controller-manager removes.
 pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";

@@ -274,6 +274,7 @@ impl Driver {
         // A StatefulSet makes a failed pod again under the same name, and must not fail for ever.
         let identity = if controller.is_some() { &pod.object.uid } else { pod.object.key.name() };
         let mut fate = self.setup.behaviour.fate(self.setup.seed, identity);
+        fate.run = pod.detail.run_time.or(fate.run);
 
         if spec.restarts {
             fate.run = None;

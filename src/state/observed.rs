@@ -1,6 +1,6 @@
 //! The little that a run keeps of each object that it sees.
 
-use std::{collections::BTreeMap, net::IpAddr, ops, sync::Arc};
+use std::{collections::BTreeMap, net::IpAddr, ops, sync::Arc, time::Duration};
 
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -199,6 +199,8 @@ pub(crate) struct PodDetail {
     pub address: Option<IpAddr>,
     /// The pod is deleted with no grace period left, so only finalizers hold it.
     pub is_released: bool,
+    /// How long the pod asks to run for.
+    pub run_time: Option<Duration>,
     pub spec: Arc<PodSpec>,
 }
 

@@ -1,6 +1,6 @@
 //! From an object's JSON to what the run keeps of it: its identity, the states that it is in, and why not others.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
 
@@ -11,8 +11,8 @@ use super::{
 use crate::{
     api::{Key, Resource},
     context::Context,
-    input::excerpt,
-    names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
+    input::{duration, excerpt},
+    names::{CLUSTER_API, FAKE, NOT_READY_TAINT, RUN_TIME},
     state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject},
     template::Jq,
 };
@@ -241,10 +241,20 @@ impl Decoder {
             phase,
             address: status.address.parse().ok(),
             is_released: metadata.deletion_grace_period_seconds == Some(0),
+            run_time: self.run_time(&metadata),
             spec: self.intern_spec(kept_spec(spec, metadata.owner_references)),
         };
         let lacks = States::DONE.when(detail.spec.restarts);
         Observed { holds: common.holds | reached, missed, lacks, detail: Detail::Pod(detail), ..common }
+    }
+
+    fn run_time(&self, pod: &Metadata<'_>) -> Option<Duration> {
+        let parsed = duration::parse(pod.annotations.run_time.as_ref()?);
+        if let (Err(error), Some(context)) = (&parsed, &self.context) {
+            let topic = format!("the annotation {RUN_TIME} is no duration on some pods, so it has no effect there");
+            context.audit.warn_once(&topic, || format!("{}: {error}", pod.name));
+        }
+        parsed.ok()
     }
 
     fn node(&mut self, node: &Node<'_>) -> Observed {

@@ -88,6 +88,8 @@ pub(super) struct AllLabels {
 pub(super) struct Annotations {
     #[serde(rename = "kwok.x-k8s.io/node")]
     pub node: Option<String>,
+    #[serde(rename = "pod-complete.stage.kwok.x-k8s.io/delay")]
+    pub run_time: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -12,14 +12,16 @@ use super::{Catalog, Kind, parameters::merge};
 /// Sets the variable `pod_spec`. It goes before each template that has pods.
 const POD_SPEC: &str = include_str!("pod-spec.j2");
 
-pub(super) fn kinds() -> [Kind; 10] {
+pub(super) fn kinds() -> [Kind; 12] {
     [
         node("10.0.0.0/24"),
         workload("deployment", "Deployment"),
         workload("replicaset", "ReplicaSet"),
         workload("statefulset", "StatefulSet"),
         workload("job", "Job"),
+        workload("daemonset", "DaemonSet"),
         pod(),
+        claim(),
         service(),
         builtin("secret", include_str!("secret.j2"), json!({"data": {}, "type": "Opaque"})),
         builtin("namespace", include_str!("namespace.j2"), json!({})),
@@ -73,7 +75,11 @@ fn pod_defaults() -> Value {
 
 fn pod() -> Kind {
     let source = [POD_SPEC, include_str!("pod.j2")].concat();
-    builtin("pod", &source, pod_defaults())
+
+    let mut defaults = pod_defaults();
+    defaults["kubelet"] = json!({});
+
+    builtin("pod", &source, defaults)
 }
 
 /// The workloads share one template, which reads `object_kind` from its variable `kind`.
@@ -82,7 +88,13 @@ fn workload(name: &str, object_kind: &str) -> Kind {
     let source = [&set_kind, POD_SPEC, include_str!("workload.j2")].concat();
 
     let mut defaults = pod_defaults();
-    defaults["replicas"] = 1.into();
+    if object_kind != "DaemonSet" {
+        defaults["replicas"] = 1.into();
+    }
+    // The pods of other workloads restart, so they have no time to run for.
+    if object_kind == "Job" {
+        defaults["kubelet"] = json!({});
+    }
 
     builtin(name, &source, defaults)
 }
@@ -90,4 +102,10 @@ fn workload(name: &str, object_kind: &str) -> Kind {
 fn service() -> Kind {
     let defaults = json!({"type": "ClusterIP", "ports": [{"port": 80}], "selector": {}, "spec": {}});
     builtin("service", include_str!("service.j2"), defaults)
+}
+
+fn claim() -> Kind {
+    let defaults =
+        json!({"requests": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "", "spec": {}});
+    builtin("persistentvolumeclaim", include_str!("persistentvolumeclaim.j2"), defaults)
 }
