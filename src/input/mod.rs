@@ -1,4 +1,4 @@
-//! Reading what users write: files, durations, quantities, YAML, and names with typos.
+//! Reading what users write: files, durations, quantities, tables, YAML, and names with typos.
 //!
 //! It imports only `error`. `text` reads files, and everything else is pure.
 
@@ -6,6 +6,7 @@ pub(crate) mod controls;
 pub(crate) mod duration;
 pub(crate) mod quantity;
 pub(crate) mod suggest;
+pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod yaml;
 

@@ -15,8 +15,12 @@ const MAX_STREAM_BYTES: u64 = 64 << 20;
 
 /// Reads UTF-8, or the UTF-16 that a byte-order mark announces. Every line of the result ends in `\n`, not `\r`.
 pub(crate) fn read(path: &Path) -> Result<String> {
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+pub(crate) fn read_up_to(path: &Path, most_bytes: u64) -> Result<String> {
     let unreadable = |error| Error::input(format!("cannot read {}", path.display())).because(error);
-    let bytes = read_bytes(path, MAX_FILE_BYTES).map_err(unreadable)?;
+    let bytes = read_bytes(path, most_bytes).map_err(unreadable)?;
 
     decode(&bytes).map_err(|error| error.at(path.display()))
 }

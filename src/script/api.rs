@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use mlua::{Lua, Value};
 
-use super::{HostFunction, Session, binding::Values, group, json, nodegroup};
+use super::{HostFunction, Session, binding::Values, group, json, nodegroup, yielding};
 use crate::error::{Error, Result};
 
 impl Session {
     pub(super) fn add_api(self: &Rc<Self>, lua: &Lua) -> mlua::Result<()> {
         self.add_globals(lua)?;
+        yielding::remember(lua)?;
         self.add_host_functions(lua)?;
         self.add_group_methods(lua)?;
         self.add_node_group_methods(lua)
@@ -24,6 +25,7 @@ impl Session {
         globals.set("expect", self.immediate(lua, Self::expect)?)?;
         globals.set("define", self.immediate(lua, Self::define)?)?;
         globals.set("needs", self.immediate(lua, Self::needs)?)?;
+        globals.set("data", self.immediate(lua, Self::data)?)?;
         globals.set("record", self.immediate(lua, Self::record)?)?;
         globals.set("now", self.immediate(lua, Self::now)?)?;
 

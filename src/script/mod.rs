@@ -12,6 +12,7 @@ mod arguments;
 mod binding;
 mod branch;
 mod change;
+mod data;
 mod define;
 mod every;
 mod failure;
@@ -35,6 +36,7 @@ mod tickers;
 mod traceback;
 mod transcript;
 mod value;
+mod yielding;
 
 use std::{
     cell::{Cell, RefCell},

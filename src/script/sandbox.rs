@@ -8,7 +8,7 @@ use super::{
     Session,
     binding::Values,
     failure::{MEMORY_LIMIT, Place, out_of_memory},
-    runaway, tail_call, value,
+    runaway, scenario, tail_call, value, yielding,
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -25,8 +25,15 @@ pub(super) fn compile(lua: &Lua, file_name: &str, source: &str) -> Result<Functi
     // The `lua` program skips a `#!` line. Making it a comment keeps the line numbers.
     let source = if source.starts_with("#!") { format!("--{source}") } else { source.to_owned() };
 
-    let chunk = lua.load(source).set_name(format!("@{file_name}")).set_mode(ChunkMode::Text);
-    Ok(chunk.into_function()?)
+    let chunk = lua.load(&source).set_name(format!("@{file_name}")).set_mode(ChunkMode::Text);
+    let function = chunk.into_function()?;
+
+    if scenario::is_shipped_module(file_name) {
+        yielding::keep_for(lua, &function)?;
+    } else {
+        yielding::give_way_to(lua, &source)?;
+    }
+    Ok(function)
 }
 
 impl Session {

@@ -10,9 +10,9 @@ use crate::{
     input::{suggest, text},
 };
 
-/// A Lua file that is built into the program.
+/// A file that is built into the program.
 struct Embedded {
-    /// Its path within its folder, without `.lua`.
+    /// Its path within its folder, without any `.lua`.
     name: &'static str,
     source: &'static str,
 }
@@ -29,6 +29,9 @@ const SHIPPED: &[Embedded] = embedded!("scenarios":
     "density", "deployment-churn", "job-burst", "zone-failure", "controller-knee", "node-group"
 );
 const MODULES: &[Embedded] = embedded!("lua": "kwok-sim/standard", "kwok-sim/search");
+
+const SAMPLE_TRACE: Embedded =
+    Embedded { name: "data/sample-trace.csv", source: include_str!("../../scenarios/data/sample-trace.csv") };
 
 /// Whether `file`, as Lua's messages name it, is one of the modules that are built in.
 pub(super) fn is_shipped_module(file: &str) -> bool {
@@ -50,6 +53,7 @@ pub struct Scenario {
     pub(super) file_name: String,
     pub(crate) source: String,
     folder: PathBuf,
+    is_shipped: bool,
 }
 
 impl Scenario {
@@ -63,6 +67,7 @@ impl Scenario {
             file_name: text_of(path.file_name()),
             source: text::read(path)?,
             folder: path.parent().unwrap_or(Path::new("")).to_owned(),
+            is_shipped: false,
         })
     }
 
@@ -73,19 +78,29 @@ impl Scenario {
             file_name: format!("{name}.lua"),
             source: source.to_owned(),
             folder: PathBuf::new(),
+            is_shipped: false,
         }
     }
 
     /// One of the scenarios that are built in, such as `ramp`.
     pub fn shipped(name: &str) -> Result<Self> {
         match SHIPPED.iter().find(|scenario| scenario.name == name) {
-            Some(scenario) => Ok(Self::from_source(name, scenario.source)),
+            Some(scenario) => Ok(Self::from_embedded(scenario)),
             None => Err(suggest::unknown("scenario", name, SHIPPED.iter().map(|scenario| scenario.name))),
         }
     }
 
     pub(crate) fn all_shipped() -> impl Iterator<Item = Self> {
-        SHIPPED.iter().map(|scenario| Self::from_source(scenario.name, scenario.source))
+        SHIPPED.iter().map(Self::from_embedded)
+    }
+
+    fn from_embedded(scenario: &Embedded) -> Self {
+        Self { is_shipped: true, ..Self::from_source(scenario.name, scenario.source) }
+    }
+
+    /// The text of a file that is built in beside a shipped scenario.
+    pub(super) fn shipped_file(&self, path: &str) -> Option<&'static str> {
+        (self.is_shipped && path == SAMPLE_TRACE.name).then_some(SAMPLE_TRACE.source)
     }
 
     /// Where a path that is relative to the scenario leads.

@@ -1,0 +1,142 @@
+//! Which cells of a table are numbers, and whether a comma in one marks decimals.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::Line;
+use crate::{error::Result, input::json_number};
+
+/// A number has no leading zero and no plus sign, so that a file mode or a phone number stays text.
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^-?((0|[1-9][0-9]*)([.,][0-9]+)?|\.[0-9]+)([eE][+-]?[0-9]+)?$").expect("the expression is valid")
+});
+/// A number whose one mark may as well set off thousands.
+static MAY_BE_GROUPED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$").expect("the expression is valid"));
+/// A number that surely has thousands set off, such as `1.234,5` or `1,234,567`.
+static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = r"((,[0-9]{3})+\.[0-9]+|([. \u{a0}\u{202f}][0-9]{3})+,[0-9]+|(,[0-9]{3}){2,})";
+    Regex::new(&format!(r"^-?[1-9][0-9]{{0,2}}{forms}$")).expect("the expression is valid")
+});
+
+pub(super) fn is_number(cell: &str) -> bool {
+    NUMBER.is_match(cell)
+}
+
+/// The first cell of some form.
+#[derive(Clone)]
+struct Example {
+    line: usize,
+    cell: String,
+}
+
+/// The numbers with one mark, a point or a comma, that a column has.
+#[derive(Clone, Default)]
+struct Usage {
+    /// The mark cannot be setting off thousands, as in `0,25`.
+    sure: Option<Example>,
+    doubtful: Option<Example>,
+}
+
+impl Usage {
+    fn any(&self) -> Option<&Example> {
+        self.sure.as_ref().or(self.doubtful.as_ref())
+    }
+}
+
+#[derive(Clone, Default)]
+struct Column {
+    points: Usage,
+    commas: Usage,
+}
+
+/// What a table's cells show about its decimal mark.
+#[derive(Default)]
+pub(super) struct Marks {
+    columns: Vec<Column>,
+    is_comma_separated: bool,
+    grouped: Option<Example>,
+    has_sure_points: bool,
+    has_sure_commas: bool,
+}
+
+impl Marks {
+    pub fn new(columns: usize, is_comma_separated: bool) -> Self {
+        Self { columns: vec![Column::default(); columns], is_comma_separated, ..Self::default() }
+    }
+
+    pub fn note(&mut self, line: &Line) {
+        for (column, cell) in self.columns.iter_mut().zip(&line.cells) {
+            let example = || Example { line: line.number, cell: cell.clone() };
+            if !cell.contains(['.', ',']) {
+                continue;
+            }
+            if GROUPED.is_match(cell) {
+                self.grouped.get_or_insert_with(example);
+            }
+            if !is_number(cell) {
+                continue;
+            }
+
+            let has_comma = cell.contains(',');
+            let usage = if has_comma { &mut column.commas } else { &mut column.points };
+            if MAY_BE_GROUPED.is_match(cell) {
+                usage.doubtful.get_or_insert_with(example);
+            } else {
+                usage.sure.get_or_insert_with(example);
+                self.has_sure_commas |= has_comma;
+                self.has_sure_points |= !has_comma;
+            }
+        }
+    }
+
+    /// Fails if some cell could be two different numbers.
+    pub fn check(&self) -> Result<()> {
+        if let Some(grouped) = &self.grouped {
+            return refuse(grouped, "has its thousands set off");
+        }
+
+        for Column { points, commas } in &self.columns {
+            if let (Some(point), Some(comma)) = (points.any(), commas.any()) {
+                return refuse(comma, &format!("has a comma, and {} on line {} has a point", point.cell, point.line));
+            }
+
+            let is_comma_known = commas.sure.is_some() || (self.has_sure_commas && !self.has_sure_points);
+            let is_point_known = points.sure.is_some() || !self.has_decimal_commas();
+            let unknown = commas.doubtful.iter().filter(|_| !is_comma_known);
+            if let Some(example) = unknown.chain(points.doubtful.iter().filter(|_| !is_point_known)).next() {
+                return refuse(example, "could have decimals or thousands after its mark");
+            }
+        }
+        Ok(())
+    }
+
+    /// Beside decimal points in a file that commas separate, `"0,1"` is a list.
+    fn has_decimal_commas(&self) -> bool {
+        self.has_sure_commas && !(self.is_comma_separated && self.has_sure_points)
+    }
+
+    pub fn value(&self, cell: String) -> Value {
+        if cell.is_empty() {
+            return Value::Null;
+        }
+        if !is_number(&cell) || (cell.contains(',') && !self.has_decimal_commas()) {
+            return cell.into();
+        }
+
+        // Digits that no integer can hold are an identifier, which a float would round.
+        if !cell.contains(['.', ',', 'e', 'E']) {
+            return cell.parse::<i64>().map_or_else(|_| cell.into(), Value::from);
+        }
+        let number = cell.replace(',', ".").parse().ok().and_then(json_number);
+        number.unwrap_or_else(|| cell.into())
+    }
+}
+
+fn refuse(example: &Example, why: &str) -> Result<()> {
+    let line = Line { number: example.line, cells: Vec::new() };
+    let error = line.error(format!("{} {why}", example.cell));
+    Err(error.hint("save numbers with a decimal point, and without a separator for thousands"))
+}
