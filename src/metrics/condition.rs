@@ -145,7 +145,8 @@ mod tests {
             ("p99 < fast", "not a duration"),
         ];
         for (text, fault) in cases {
-            let error = text.parse::<Condition>().err().unwrap().to_string();
+            let error =
+                text.parse::<Condition>().and_then(|parsed| parsed.check_fits_metric()).err().unwrap().to_string();
             assert!(error.contains(fault), "{text}: {error}");
         }
     }

@@ -10,10 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::{
-        suggest,
-        yaml::{Manifest, Manifests},
-    },
+    input::{suggest, yaml},
     load::export,
     template::{Kind, StateDefinition},
 };
@@ -55,20 +52,19 @@ impl Session {
         match (file, template, object) {
             (Some(file), None, None) => self.kind_from_file(name, &file),
             (None, Some(template), None) => Kind::from_jinja(name, "template", &template),
-            (None, None, Some(object)) => {
-                let mut manifests = Manifests::default();
-                manifests.add_table(object)?;
-                self.kind_from_manifests(name, "object", manifests)
-            }
+            (None, None, Some(object)) => self.kind_from_object(name, "object", object),
             (None, None, None) => self.catalog.borrow().get(name).map(|known| Kind::clone(known)).ok_or_else(needs_one),
             _ => Err(needs_one()),
         }
     }
 
-    fn kind_from_manifests(&self, name: &str, place: &str, manifests: Manifests) -> Result<Kind> {
-        let [Manifest { mut object, .. }] = manifests.into_vec().try_into().map_err(|all: Vec<Manifest>| {
-            Error::input(format!("{place} has {} objects, and a kind is made from one", all.len()))
-        })?;
+    fn kind_from_object(&self, name: &str, place: &str, mut object: serde_json::Value) -> Result<Kind> {
+        if !object["apiVersion"].is_string() || !object["kind"].is_string() {
+            return Err(Error::input(format!("{place} must be an object with an apiVersion and a kind")));
+        }
+        if object["items"].is_array() {
+            return Err(Error::input(format!("{place} is a list of objects, and a kind is made from one")));
+        }
 
         if export::detach(&mut object) == export::Owners::Dropped {
             self.setup.context.audit.warn(format!("{place} is an export, so its ownerReferences are left out"));
@@ -105,16 +101,21 @@ impl Session {
             return Kind::from_jinja(name, file, &text);
         }
 
-        if !text.contains("KwokctlResource") {
-            let mut manifests = Manifests::default();
-            let hint = "a minijinja template's name must end in .j2";
-            manifests.add_file(file, &text).map_err(|error| error.hint(hint))?;
-            return self.kind_from_manifests(name, file, manifests);
+        let documents = yaml::documents(&text).map_err(|error| {
+            let hint = "if it is a minijinja template, its name must end in .j2";
+            Error::input(&error.message).at(format!("{file}:{}", error.line)).hint(hint)
+        })?;
+        if let [only] = documents.as_slice()
+            && !only.value["apiVersion"].as_str().is_some_and(|version| version.starts_with("config.kwok.x-k8s.io/"))
+            && only.value["kind"] != "KwokctlResource"
+        {
+            return self.kind_from_object(name, file, only.value.clone());
         }
 
         let mut kinds = Kind::from_resource_file(file, &text)?;
         if kinds.is_empty() {
-            return Err(Error::input(format!("{file} has no KwokctlResource")));
+            let error = Error::input(format!("{file} has no KwokctlResource"));
+            return Err(error.hint("a plain manifest must hold exactly one object"));
         }
 
         match kinds.iter().rposition(|kind| kind.name == name || kinds.len() == 1) {
