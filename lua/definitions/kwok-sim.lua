@@ -9,13 +9,23 @@
 
 ---A table merged over the defaults, or a jq expression.
 ---@alias Edit table|string
----@alias Params Edit|(fun(index: integer): Edit)|(Edit|fun(index: integer): Edit)[]
+---@alias EditOf fun(index: integer, namespace: string?): Edit
+---@alias Params Edit|EditOf|(Edit|EditOf)[]
 
----@class Pace
----@field to number How many members the group is to have.
+---@class Speed
 ---@field over? Duration
 ---@field rate? number|number[] Requests a second, or the two ends of a linear ramp. `math.huge` is a burst.
 ---@field arrivals? "even"|"poisson"
+
+---@class Pace: Speed
+---@field to? number How many members the group is to have, in each of its namespaces.
+---@field at? Duration[] In place of `to` and a speed: one new member at each of these offsets from the call.
+---@field per? Group|string[] The namespaces to spread the group over.
+
+---@alias Replicas number|fun(index: integer, namespace: string?): number
+
+---@class Resizing: Speed
+---@field to Replicas
 
 ---@class KubeletOptions
 ---@field start? Delay
@@ -31,6 +41,7 @@
 ---@field retry_for? Duration
 ---@field on_error? "stop"|"continue"
 ---@field kubelet? KubeletOptions|boolean
+---@field split_by? string A label. Each metric also exists for each of its values.
 
 ---A latency is nil without samples, and where it falls among unfinished objects.
 ---@class Metric
@@ -47,6 +58,19 @@
 ---@field p999_ms? number
 ---@field max_ms? number
 
+---A figure that `record` has taken.
+---@class Recorded
+---@field count integer
+---@field min number
+---@field mean number
+---@field max number
+---@field last number
+---@field sum number
+---@field p50 number
+---@field p90 number
+---@field p99 number
+---@field p999 number
+
 ---@class Group
 ---@operator len: integer
 local Group = {}
@@ -61,13 +85,23 @@ function Group:wait(state, timeout) end
 ---@return string[]
 function Group:names() end
 
+---Each member as the server has it now, or the expression's result for it, in the order of `names`.
+---@param jq? string
+---@return any[]
+function Group:get(jq) end
+
+---Deletes the members.
+---@param pace? Speed
+---@return Group
+function Group:delete(pace) end
+
 ---Replaces `rate` members a second.
 ---@param how { rate: number, duration: Duration, arrivals: "even"|"poisson"? }
 ---@return Group
 function Group:churn(how) end
 
 ---Writes each member's /scale subresource.
----@param replicas number|Pace
+---@param replicas Replicas|Resizing
 ---@return Group
 function Group:resize(replicas) end
 
@@ -76,8 +110,8 @@ function Group:resize(replicas) end
 function Group:replicas() end
 
 ---Updates each member with a JSON merge patch or a jq expression.
----@param change Edit
----@param pace? { over: Duration?, rate: number|number[]?, arrivals: "even"|"poisson"? }
+---@param change Edit|EditOf
+---@param pace? Speed
 ---@return Group
 function Group:patch(change, pace) end
 
@@ -108,11 +142,35 @@ null = nil
 ---@return Group
 function apply(source) end
 
+---@class Search
+---@field labels? table<string, string>|string
+---@field fields? table<string, string|boolean|number>|string
+---@field namespace? string "*" stands for all.
+
 ---Objects that exist already.
 ---@param kind string
----@param which string|{ labels: table<string, string>|string?, namespace: string? }
+---@param which string|Search
 ---@return Group
 function find(kind, which) end
+
+---Calls `body`, and only then starts the programs of `--exec`.
+---@param body fun()
+function setup(body) end
+
+---Reads CSV, TSV, JSON, JSON Lines or YAML.
+---@param path string
+---@return any
+function data(path) end
+
+---Adds a sample to a figure of the script's own.
+---@param name string
+---@param number number
+---@param how? { higher_is_better: boolean? }
+function record(name, number, how) end
+
+---Seconds since the run began.
+---@return number
+function now() end
 
 ---Refuses a cluster without these real programs.
 ---@param ... "scheduler"|"controllers"
@@ -142,20 +200,21 @@ function args(defaults) end
 function options(values) end
 
 ---@class Definition
----@field file? string A KwokctlResource file, or minijinja if it ends in .j2
+---@field file? string A plain manifest, a KwokctlResource file, or minijinja if it ends in .j2
 ---@field template? string minijinja text
+---@field object? table A plain manifest
 ---@field parameters? Edit
 ---@field states? table<string, string> jq predicates
 
----A kind of your own.
+---A kind of your own, or more states for one that exists.
 ---@param kind string
 ---@param definition Definition
 function define(kind, definition) end
 
----A measurement window. Returns its metrics so far, by bare name.
+---A measurement window. Returns its metrics and recorded values so far, by bare name.
 ---@param name string
 ---@param body fun()
----@return table<string, Metric>
+---@return table<string, Metric|Recorded>
 function phase(name, body) end
 
 ---Runs the functions at the same time. An error in one stops the others.
