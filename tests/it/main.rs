@@ -2,6 +2,7 @@
 //! asked for; `tests/run` finds the programs and asks.
 
 mod apply;
+mod benchmarks;
 mod blame;
 mod clean;
 mod contract;

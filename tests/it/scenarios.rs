@@ -54,7 +54,8 @@ fn zone_of(pod: &Value) -> u32 {
 #[test]
 fn every_shipped_scenario_is_listed() {
     let listing = Folder::new().kwok_sim(&["scenarios"]).exits(0).stdout;
-    let files = fs::read_dir(repository("scenarios")).unwrap().count();
+    let files =
+        fs::read_dir(repository("scenarios")).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file()).count();
 
     assert_eq!(listing.lines().count(), files, "{listing}");
 }
