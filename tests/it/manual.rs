@@ -129,4 +129,5 @@ fn every_function_of_the_api_has_a_heading_with_an_example() {
 fn every_function_of_the_built_in_modules_has_a_heading_with_an_example() {
     assert_functions_have_examples("lua/kwok-sim/standard.lua");
     assert_functions_have_examples("lua/kwok-sim/search.lua");
+    assert_functions_have_examples("lua/kwok-sim/placement.lua");
 }
