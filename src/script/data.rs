@@ -12,8 +12,9 @@ use crate::{
 
 const MAX_BYTES: u64 = 64 << 20;
 
+type Warn<'a> = &'a dyn Fn(String);
 /// Turns the text of a file into what the script gets.
-type Reader = fn(&Lua, &str) -> Result<Value>;
+type Reader = fn(&Lua, &str, Warn<'_>) -> Result<Value>;
 
 const READERS: [(&str, Reader); 7] = [
     ("csv", read_table),
@@ -38,7 +39,8 @@ impl Session {
                 None => text::read_up_to(&self.locate_data(&path)?, MAX_BYTES)?,
             };
             self.transcript().note_file(&path, &text);
-            read(lua, &text).map_err(|error| error.at(&path))
+            let warn = |warning| self.setup.context.audit.warn(format!("{path}: {warning}"));
+            read(lua, &text, &warn).map_err(|error| error.at(&path))
         })
     }
 
@@ -83,8 +85,11 @@ fn reader_for(path: &str) -> Result<Reader> {
     })
 }
 
-fn read_table(lua: &Lua, text: &str) -> Result<Value> {
+fn read_table(lua: &Lua, text: &str, warn: Warn<'_>) -> Result<Value> {
     let table = Table::parse(text)?;
+    if let Some(warning) = table.warning() {
+        warn(warning);
+    }
 
     let rows = lua.create_table()?;
     for cells in table.rows() {
@@ -97,12 +102,12 @@ fn read_table(lua: &Lua, text: &str) -> Result<Value> {
     Ok(Value::Table(rows))
 }
 
-fn read_json(lua: &Lua, text: &str) -> Result<Value> {
+fn read_json(lua: &Lua, text: &str, _: Warn<'_>) -> Result<Value> {
     let value = serde_json::from_str(text).map_err(invalid_json)?;
     Ok(json::to_list_item(lua, &value)?)
 }
 
-fn read_json_lines(lua: &Lua, text: &str) -> Result<Value> {
+fn read_json_lines(lua: &Lua, text: &str, _: Warn<'_>) -> Result<Value> {
     let values = lua.create_table()?;
     for value in serde_json::Deserializer::from_str(text).into_iter() {
         values.raw_push(json::to_list_item(lua, &value.map_err(invalid_json)?)?)?;
@@ -116,7 +121,7 @@ fn invalid_json(error: serde_json::Error) -> Error {
 }
 
 /// Several documents become a list.
-fn read_yaml(lua: &Lua, text: &str) -> Result<Value> {
+fn read_yaml(lua: &Lua, text: &str, _: Warn<'_>) -> Result<Value> {
     let documents = yaml::documents(text).map_err(|error| Error::input(error.to_string()).with_source(error))?;
 
     let mut values: Vec<_> = documents.into_iter().map(|document| document.value).collect();

@@ -47,7 +47,9 @@ impl Table {
 
         let mut table =
             Self { columns: names(&header)?, text, separator, header_line: header.number, marks: Marks::default() };
-        let mut marks = Marks::new(table.columns.len(), separator == b',');
+        table.check_is_no_title(&header)?;
+
+        let mut marks = Marks::new(table.columns.len(), separator);
         for line in table.body() {
             let line = line?;
             table.check_shape(&line, &header)?;
@@ -63,13 +65,34 @@ impl Table {
     pub fn rows(&self) -> impl Iterator<Item = Result<Vec<Value>>> {
         self.body().map(|line| {
             let cells = line?.cells.into_iter().take(self.columns.len());
-            Ok(cells.map(|cell| self.marks.value(cell)).collect())
+            Ok(cells.enumerate().map(|(column, cell)| self.marks.value(column, cell)).collect())
+        })
+    }
+
+    /// A warning if more was skipped above the header than one line of title. Those lines may have been rows.
+    pub fn warning(&self) -> Option<String> {
+        let above =
+            lines(&self.text, self.separator).flatten().take_while(|line| line.number < self.header_line).count();
+        (above > 1).then(|| {
+            format!("line {} is taken as the header, and the {above} lines above it as a title", self.header_line)
         })
     }
 
     fn body(&self) -> impl Iterator<Item = Result<Line>> {
         let is_above = |line: &Result<Line>| line.as_ref().is_ok_and(|line| line.number <= self.header_line);
         lines(&self.text, self.separator).skip_while(is_above)
+    }
+
+    /// A title such as `Jobs, March` may have as many cells as the table has columns.
+    fn check_is_no_title(&self, header: &Line) -> Result<()> {
+        let is_prose = header.cells.iter().any(|cell| cell.contains([' ', ':']));
+        let start: Vec<Line> = self.body().take(2).collect::<Result<_>>()?;
+        if is_prose && starts_with_header(&start) {
+            let error =
+                header.error(format!("it could be the header, or a title above the one on line {}", start[0].number));
+            return Err(error.hint("remove a title, or put it in double quotes"));
+        }
+        Ok(())
     }
 
     fn check_shape(&self, line: &Line, header: &Line) -> Result<()> {
@@ -125,6 +148,13 @@ fn lines(text: &str, separator: u8) -> impl Iterator<Item = Result<Line>> {
         let empty_lines = text.as_bytes()[position.byte() as usize..].iter().take_while(|byte| **byte == b'\n').count();
         let line = Line { number: position.line() as usize + empty_lines, cells: record.iter().map(trimmed).collect() };
 
+        if record
+            .iter()
+            .any(|cell| cell.starts_with(' ') && trimmed(cell).starts_with('"') && cell.matches('"').count() == 1)
+        {
+            return Some(Err(line.error("a quoted cell with the separator in it must have no space before its quote")));
+        }
+
         match line.cells.last() {
             Some(last) if last.ends_with(END_MARK) && &record[0] != END_MARK => {
                 Some(Err(line.error("a quote is never closed")))
@@ -139,7 +169,13 @@ fn lines(text: &str, separator: u8) -> impl Iterator<Item = Result<Line>> {
 fn trimmed(cell: &str) -> String {
     let text = cell.trim();
     let unquoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|_| cell.starts_with(' '));
-    unquoted.unwrap_or(text).to_owned()
+    let text = unquoted.unwrap_or(text);
+
+    // Some locales write a typographic minus.
+    match text.strip_prefix('\u{2212}') {
+        Some(digits) if numbers::is_number(digits) => format!("-{digits}"),
+        _ => text.to_owned(),
+    }
 }
 
 /// A line that is the header if its separator is the file's.
@@ -150,14 +186,30 @@ struct Candidate {
     is_borne_out: bool,
 }
 
+/// Whether the first line has only words, and the second a number.
+fn starts_with_header(lines: &[Line]) -> bool {
+    let [first, second, ..] = lines else { return false };
+    let is_word = |cell: &String| cell.starts_with(char::is_alphabetic);
+    first.cells[..first.width()].iter().all(is_word) && second.cells.iter().any(|cell| numbers::is_number(cell))
+}
+
+/// Whether the first line has several cells, and no wider header follows it.
+fn may_be_header(lines: &[Line]) -> bool {
+    let [first, below @ ..] = lines else { return false };
+    let is_title = starts_with_header(below) && below[0].width() > first.width() && below[1].width() > first.width();
+    first.has_several_cells() && !is_title
+}
+
 /// The header is the first line with several cells. The lines above it are a title.
 fn find_header(text: &str, separators: &[u8]) -> Result<(u8, Line)> {
     let mut candidates = Vec::new();
     for &separator in separators {
-        let mut start = lines(text, separator).take(MOST_TITLE_LINES + 2).map_while(Result::ok);
-        let Some(header) = start.find(Line::has_several_cells) else { continue };
+        let mut start: Vec<Line> = lines(text, separator).take(MOST_TITLE_LINES + 3).map_while(Result::ok).collect();
+        let Some(position) = (0..start.len()).find(|position| may_be_header(&start[*position..])) else { continue };
+        let header = start.remove(position);
 
-        let is_borne_out = start.next().is_some_and(|next| (next.width()..=next.cells.len()).contains(&header.width()));
+        let is_borne_out =
+            start.get(position).is_some_and(|next| (next.width()..=next.cells.len()).contains(&header.width()));
         candidates.push(Candidate { separator, header, is_borne_out });
     }
 

@@ -17,7 +17,7 @@ static MAY_BE_GROUPED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}$").expect("the expression is valid"));
 /// A number that surely has thousands set off, such as `1.234,5` or `1,234,567`.
 static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-    let forms = r"((,[0-9]{3})+\.[0-9]+|([. \u{a0}\u{202f}][0-9]{3})+,[0-9]+|(,[0-9]{3}){2,})";
+    let forms = r"((,[0-9]{3})+\.[0-9]+|([. \u{a0}\u{202f}][0-9]{3})+,[0-9]+|(,[0-9]{3}){2,}|([\u{a0}\u{202f}'][0-9]{3})+(\.[0-9]+)?)";
     Regex::new(&format!(r"^-?[1-9][0-9]{{0,2}}{forms}$")).expect("the expression is valid")
 });
 
@@ -50,33 +50,36 @@ impl Usage {
 struct Column {
     points: Usage,
     commas: Usage,
+    /// It has a cell such as `0,1,2`, so its commas mark no decimals.
+    has_lists: bool,
 }
 
 /// What a table's cells show about its decimal mark.
 #[derive(Default)]
 pub(super) struct Marks {
     columns: Vec<Column>,
-    is_comma_separated: bool,
+    separator: u8,
     grouped: Option<Example>,
     has_sure_points: bool,
     has_sure_commas: bool,
 }
 
 impl Marks {
-    pub fn new(columns: usize, is_comma_separated: bool) -> Self {
-        Self { columns: vec![Column::default(); columns], is_comma_separated, ..Self::default() }
+    pub fn new(columns: usize, separator: u8) -> Self {
+        Self { columns: vec![Column::default(); columns], separator, ..Self::default() }
     }
 
     pub fn note(&mut self, line: &Line) {
         for (column, cell) in self.columns.iter_mut().zip(&line.cells) {
             let example = || Example { line: line.number, cell: cell.clone() };
-            if !cell.contains(['.', ',']) {
+            if !cell.contains(['.', ',', '\'', '\u{a0}', '\u{202f}']) {
                 continue;
             }
             if GROUPED.is_match(cell) {
                 self.grouped.get_or_insert_with(example);
             }
             if !is_number(cell) {
+                column.has_lists |= cell.contains(',') && cell.split(',').all(is_number) && !GROUPED.is_match(cell);
                 continue;
             }
 
@@ -98,13 +101,16 @@ impl Marks {
             return refuse(grouped, "has its thousands set off");
         }
 
-        for Column { points, commas } in &self.columns {
+        for Column { points, commas, .. } in self.columns.iter().filter(|column| !column.has_lists) {
             if let (Some(point), Some(comma)) = (points.any(), commas.any()) {
                 return refuse(comma, &format!("has a comma, and {} on line {} has a point", point.cell, point.line));
             }
 
             let is_comma_known = commas.sure.is_some() || (self.has_sure_commas && !self.has_sure_points);
-            let is_point_known = points.sure.is_some() || !self.has_decimal_commas();
+            // Spreadsheets write semicolons where the comma marks decimals, and there a point sets off thousands.
+            let may_have_decimal_commas =
+                self.has_decimal_commas() || (self.separator == b';' && !self.has_sure_points);
+            let is_point_known = points.sure.is_some() || !may_have_decimal_commas;
             let unknown = commas.doubtful.iter().filter(|_| !is_comma_known);
             if let Some(example) = unknown.chain(points.doubtful.iter().filter(|_| !is_point_known)).next() {
                 return refuse(example, "could have decimals or thousands after its mark");
@@ -115,14 +121,15 @@ impl Marks {
 
     /// Beside decimal points in a file that commas separate, `"0,1"` is a list.
     fn has_decimal_commas(&self) -> bool {
-        self.has_sure_commas && !(self.is_comma_separated && self.has_sure_points)
+        self.has_sure_commas && !(self.separator == b',' && self.has_sure_points)
     }
 
-    pub fn value(&self, cell: String) -> Value {
+    pub fn value(&self, column: usize, cell: String) -> Value {
         if cell.is_empty() {
             return Value::Null;
         }
-        if !is_number(&cell) || (cell.contains(',') && !self.has_decimal_commas()) {
+        let is_list = cell.contains(',') && (self.columns[column].has_lists || !self.has_decimal_commas());
+        if !is_number(&cell) || is_list {
             return cell.into();
         }
 
