@@ -10,7 +10,10 @@ local GPU = "nvidia.com/gpu"
 ---@param index integer
 ---@return table
 local function gpu_node(index)
-  return { allocatable = { cpu = 32, memory = "128Gi", [GPU] = 4 }, labels = { [standard.ZONE] = "zone-" .. index % 2 } }
+  return {
+    allocatable = { cpu = 32, memory = "128Gi", [GPU] = 4 },
+    labels = { [standard.ZONE] = "zone-" .. index % 2 },
+  }
 end
 
 ---@return table

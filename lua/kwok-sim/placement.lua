@@ -226,7 +226,7 @@ function placement.record(nodes, how)
     if name ~= "by" then error(("placement.record has no option %q, only by"):format(name), 2) end
   end
 
-  local placed = read_nodes(nodes)
+  local placed = read_nodes(nodes --[[@as Group]])
   local used = 0
   for _, node in ipairs(placed) do
     if node.requested.pods then used = used + 1 end

@@ -130,7 +130,7 @@ impl Cache {
     }
 
     /// The target's members as they are now, once the watch has shown each.
-    pub async fn members(&self, target: &Target) -> Result<Arc<[Chosen]>> {
+    pub(super) async fn members(&self, target: &Target) -> Result<Arc<[Chosen]>> {
         if let Some(chosen) = &target.selection {
             return Ok(chosen.clone());
         }

@@ -1,19 +1,17 @@
 //! The `get` command, which reads members as the server has them now. Its requests count in no metric.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use serde::de::Error as _;
 use serde_json::Value;
 
-use super::{
-    shared::Shared,
-    target::{Chosen, Target},
-};
+use super::{shared::Shared, target::Target};
 use crate::{
     api::{Api, Call, Key, Query},
     error::Result,
     names::GROUP_LABEL,
+    state::Tracker,
 };
 
 /// Up to this many members are read one by one, since a list may hold far more objects than are wanted.
@@ -22,26 +20,35 @@ const READS_AT_ONCE: usize = 16;
 
 pub(crate) struct Reader {
     control: Api,
+    tracker: Arc<Tracker>,
 }
 
 impl Reader {
     pub(super) fn new(shared: &Shared) -> Self {
-        Self { control: shared.control.clone() }
+        Self { control: shared.control.clone(), tracker: shared.tracker.clone() }
     }
 
-    /// Gives `take` each of `members` that still exists, with its position among them.
+    /// The members as they are now. Unlike a write, a read does not wait for those whose create is still to come.
+    pub fn members(&self, target: &Target) -> Vec<Key> {
+        self.tracker.read(|state| target.keys(state).cloned().collect())
+    }
+
+    /// Gives `take` each of `members` that exists, with its position among them.
     ///
     /// Objects come one at a time and are not kept, so memory does not grow with their size.
     pub async fn read(
         &self,
         target: &Target,
-        members: &[Chosen],
+        members: &[Key],
         mut take: impl FnMut(usize, &Value) -> Result<()>,
     ) -> Result<()> {
-        let positions: HashMap<&str, usize> = members.iter().map(|member| &*member.uid).zip(0..).collect();
         let mut take_if_member = |mut object: Value| {
-            let uid = object["metadata"]["uid"].as_str().unwrap_or_default();
-            let Some(&position) = positions.get(uid) else { return Ok(()) };
+            let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
+            let key = Key::new(field("namespace"), field("name"));
+            let Ok(position) = members.binary_search(&key) else { return Ok(()) };
+            if target.uid_of(&key).is_some_and(|uid| uid != field("uid")) {
+                return Ok(());
+            }
 
             // The items of a built-in list come without their type.
             object["apiVersion"] = (*target.resource.api_version).into();
@@ -59,11 +66,14 @@ impl Reader {
     async fn read_each(
         &self,
         target: &Target,
-        members: &[Chosen],
+        members: &[Key],
         take: &mut impl FnMut(Value) -> Result<()>,
     ) -> Result<()> {
-        let read = async |key: &Key| self.control.read::<Value>(&Call::read(&target.resource, key)).await;
-        let mut answers = stream::iter(members).map(|member| read(&member.key)).buffered(READS_AT_ONCE);
+        let read = |key: &Key| {
+            let call = Call::read(&target.resource, key);
+            async move { self.control.read::<Value>(&call).await }
+        };
+        let mut answers = stream::iter(members).map(read).buffered(READS_AT_ONCE);
 
         while let Some(answer) = answers.next().await {
             match answer {
@@ -78,11 +88,11 @@ impl Reader {
     async fn read_list(
         &self,
         target: &Target,
-        members: &[Chosen],
+        members: &[Key],
         take: &mut impl FnMut(Value) -> Result<()>,
     ) -> Result<()> {
-        let first = members[0].key.namespace();
-        let namespace = if members.iter().all(|member| member.key.namespace() == first) { first } else { "" };
+        let first = members[0].namespace();
+        let namespace = if members.iter().all(|member| member.namespace() == first) { first } else { "" };
         let labels =
             if target.selection.is_some() { String::new() } else { format!("{GROUP_LABEL}={}", target.name()) };
         let query = Query { resource: &target.resource, namespace, labels: &labels, fields: "" };

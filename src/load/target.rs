@@ -113,7 +113,7 @@ impl Target {
     }
 
     /// The uid that a selected object had. A group's members have no fixed one.
-    fn uid_of(&self, key: &Key) -> Option<&str> {
+    pub(super) fn uid_of(&self, key: &Key) -> Option<&str> {
         let chosen = self.selection.as_ref()?;
         let position = chosen.binary_search_by(|chosen| chosen.key.cmp(key)).ok()?;
         Some(&chosen[position].uid)

@@ -45,6 +45,21 @@ impl Expectation {
         vec![self.check(&self.metric, Err(why_not.replace("\n  hint:", ";")))]
     }
 
+    /// Says that a wildcard has been held to recorded values, where a forgotten unit may be the cause.
+    pub fn warning(&self, metrics: &Summaries, values: &Values) -> Option<String> {
+        let lacks_unit = self.condition.statistic.is_latency() && self.condition.check_fits_metric().is_err();
+        if !lacks_unit || matching(&self.metric, Recorded::candidates(values)).is_empty() {
+            return None;
+        }
+
+        let left_out = matching(&self.metric, metrics.keys().map(Candidate::from));
+        let Self { metric, condition } = self;
+        Some(format!(
+            "{metric}: {condition} has no unit, so it is not checked on metrics such as {}",
+            left_out.first()?
+        ))
+    }
+
     fn check_value(&self, name: &str, value: &Recorded) -> Check {
         match value.figure(&self.condition.statistic) {
             Some(figure) => Check { found: figure.to_string(), ..self.check(name, Ok(figure)) },

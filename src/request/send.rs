@@ -18,6 +18,7 @@ use crate::{
     context::{Context, joined},
     error::{Error, Result},
     metrics::{Cause, Verb},
+    schedule::Speed,
     state::{Answered, Attempted, Creation, Event, Outcome, RequestId, Sent, Stored},
 };
 
@@ -203,7 +204,11 @@ impl Sender<'_> {
         let Some(plan) = permit.plan else { return Cause { scope, start: could_go, ..Cause::default() } };
 
         let lag = could_go.saturating_sub(plan.ready);
-        context.audit.evidence().lag.record(lag);
+
+        // Other paces are due when the cap of qps allows them. A replay that the cap holds back is late.
+        let is_replay = matches!(self.operation.pace.speed, Speed::At(_));
+        let held_by_cap = if is_replay { plan.place.due - plan.place.wanted } else { Duration::ZERO };
+        context.audit.evidence().lag.record(lag + held_by_cap);
         Cause { scope, start: plan.place.due + lag, gap: plan.place.gap, ..Cause::default() }
     }
 }

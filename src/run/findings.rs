@@ -116,6 +116,10 @@ impl<'a> Findings<'a> {
         let error = error.or_else(|| refuse_namesakes(&metrics, &values));
         let checks: Vec<_> =
             transcript.expectations.iter().flat_map(|expectation| expectation.judge(&metrics, &values)).collect();
+        for warning in transcript.expectations.iter().filter_map(|expectation| expectation.warning(&metrics, &values)) {
+            context.audit.conclude(warning);
+        }
+
         let status = match error.as_ref().map(Error::kind) {
             Some(ErrorKind::Interrupted) => Status::Interrupted,
             Some(_) => Status::Error,

@@ -14,6 +14,9 @@ use crate::{
 /// same, but its square may overflow.
 const FASTEST: f64 = 1e18;
 
+/// A retry holds its call back for a gap, so a lull in a trace must not count as one.
+const LONGEST_REPLAY_GAP: Duration = Duration::from_secs(1);
+
 /// How fast a call wants its requests. Rates are in requests a second.
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub(crate) enum Speed {
@@ -134,7 +137,7 @@ impl Iterator for Wanted {
     fn next(&mut self) -> Option<Arrival> {
         match self {
             Self::Ramp(ramp) => ramp.next(),
-            Self::Replay(Replay { offsets, gap }) => Some(Arrival { offset: offsets.next()?, gap: *gap }),
+            Self::Replay(replay) => replay.next(),
         }
     }
 }
@@ -142,8 +145,7 @@ impl Iterator for Wanted {
 /// Requests at times that the script has listed.
 pub(crate) struct Replay {
     offsets: std::vec::IntoIter<Duration>,
-    /// The mean gap. It is never zero, which would mean that there is no schedule.
-    gap: Duration,
+    longest_gap: Duration,
 }
 
 impl Replay {
@@ -153,8 +155,15 @@ impl Replay {
 
         let span = sorted.last().zip(sorted.first()).map(|(last, first)| *last - *first).unwrap_or_default();
         let gaps = sorted.len().saturating_sub(1).max(1);
-        let gap = (span / gaps as u32).max(Duration::from_nanos(1));
-        Self { offsets: sorted.into_iter(), gap }
+        Self { offsets: sorted.into_iter(), longest_gap: (span / gaps as u32).min(LONGEST_REPLAY_GAP) }
+    }
+
+    fn next(&mut self) -> Option<Arrival> {
+        let offset = self.offsets.next()?;
+        let to_next = self.offsets.as_slice().first().map_or(self.longest_gap, |next| *next - offset);
+
+        // A gap of zero would mean that there is no schedule.
+        Some(Arrival { offset, gap: to_next.min(self.longest_gap).max(Duration::from_nanos(1)) })
     }
 }
 
@@ -302,6 +311,6 @@ mod tests {
         assert!(!wanted.is_burst());
 
         let arrivals: Vec<_> = wanted.map(|arrival| (arrival.offset.as_secs(), arrival.gap.as_secs())).collect();
-        assert_eq!(arrivals, [(1, 2), (1, 2), (3, 2), (7, 2)]);
+        assert_eq!(arrivals, [(1, 0), (1, 1), (3, 1), (7, 1)]);
     }
 }

@@ -53,7 +53,12 @@ impl Session {
             (Some(file), None, None) => self.kind_from_file(name, &file),
             (None, Some(template), None) => Kind::from_jinja(name, "template", &template),
             (None, None, Some(object)) => self.kind_from_object(name, "object", object),
-            (None, None, None) => self.catalog.borrow().get(name).map(|known| Kind::clone(known)).ok_or_else(needs_one),
+            (None, None, None) => self
+                .catalog
+                .borrow()
+                .get(name)
+                .map(|known| Kind::clone(known))
+                .ok_or_else(|| needs_one().hint(format!("there is no kind {name:?} to change"))),
             _ => Err(needs_one()),
         }
     }

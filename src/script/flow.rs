@@ -29,7 +29,7 @@ impl Session {
         }
         self.transcript().options.has_setup = true;
 
-        let outcome = Branch::current().run_with_tickers(self.call(&body, ())).await;
+        let outcome = Branch::current().run(self.call(&body, ())).await;
 
         // The script may catch the body's error and go on, and must not then pass without its programs.
         let started = match outcome {

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use futures_util::future::try_join_all;
 use mlua::{Lua, Table, Value};
 
 use super::{
@@ -20,12 +19,11 @@ impl Session {
         let code = value::optional("what to get", &code, value::text)?;
         let projection = code.map(|code| self.jq(&code)).transpose()?;
 
-        let members = try_join_all(targets.iter().map(|target| load.shared.cache.members(target))).await?;
-        let names: Vec<&str> =
-            members.iter().flat_map(|members| members.iter()).map(|member| member.key.name()).collect();
+        let members: Vec<_> = targets.iter().map(|target| load.reader.members(target)).collect();
+        let names: Vec<&str> = members.iter().flatten().map(|member| member.name()).collect();
         let places = places_by_name(&names);
 
-        // A member that is gone keeps its place, so that the list lines up with `names`.
+        // A member that does not exist keeps its place, so that the list lines up with `names`.
         let results = lua.create_sequence_from(std::iter::repeat_n(Value::NULL, places.len()))?;
         let mut earlier = 0;
         for (target, members) in targets.iter().zip(&members) {

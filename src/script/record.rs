@@ -26,7 +26,11 @@ impl Session {
 
         let number = value::number(&format!("the value of {name}"), &given_number)?;
         if number.abs() > LARGEST_NUMBER {
-            return Err(value::wrong(&format!("the value of {name}"), "a finite number", &given_number));
+            return Err(value::wrong(
+                &format!("the value of {name}"),
+                "a finite number, of at most 1e300",
+                &given_number,
+            ));
         }
 
         let higher_is_better = value::optional("the options of record", &options, higher_is_better)?.flatten();

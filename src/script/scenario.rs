@@ -99,9 +99,10 @@ impl Scenario {
         Self { is_shipped: true, ..Self::from_source(scenario.name, scenario.source) }
     }
 
-    /// The text of a file that is built in beside a shipped scenario.
+    /// The text of a file that is built in beside a shipped scenario. A printed copy of that scenario finds it too.
     pub(super) fn shipped_file(&self, path: &str) -> Option<&'static str> {
-        (self.is_shipped && path == SAMPLE_TRACE.name).then_some(SAMPLE_TRACE.source)
+        let is_copy = || self.source.contains(SAMPLE_TRACE.name) && !self.locate(path).exists();
+        (path == SAMPLE_TRACE.name && (self.is_shipped || is_copy())).then_some(SAMPLE_TRACE.source)
     }
 
     /// Where a path that is relative to the scenario leads.

@@ -4,11 +4,12 @@ mod churn;
 mod delete;
 mod plan;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use plan::{Addition, Plan};
 use serde_json::Value;
+use tokio::time::Instant;
 use tracing::info;
 
 use super::{
@@ -24,15 +25,18 @@ use crate::{
     api::{Api, Call, Discovery, Key, Resource},
     context::Audit,
     error::{Error, Result},
+    input::duration,
     metrics::{Scope, Verb},
     names::GROUP_LABEL,
     request::Write,
-    schedule::Pace,
+    schedule::{Pace, Speed},
     state::{Detail, GroupKey, Shape, State, States, Tracker},
     template::{Addresses, Blueprint, GroupName, Kind, Rendered, Stamp},
 };
 
 const CHECKS_AT_ONCE: usize = 32;
+/// A replay that starts later than this after its call draws a warning.
+const NOTABLE_PREPARATION: Duration = Duration::from_millis(500);
 
 /// The parameters of each member.
 pub(crate) trait Parameters {
@@ -122,6 +126,7 @@ impl Scaler {
 
     /// Creates or deletes members, and returns once every request is answered.
     pub async fn scale(&self, scaling: Scaling, parameters: &mut dyn Parameters) -> Result<Target> {
+        let called = Instant::now();
         let (Group { mut blueprint, target }, plan) = self.prepare(&scaling, parameters, Purpose::Send).await?;
         let Plan { additions, removals } = plan;
         if additions.is_empty() && removals.is_empty() {
@@ -133,6 +138,12 @@ impl Scaler {
             self.delete(action("delete"), removals).await?;
         }
         if !additions.is_empty() {
+            self.make_room(&target, &additions, &blueprint).await?;
+            if matches!(scaling.pace.speed, Speed::At(_)) && called.elapsed() > NOTABLE_PREPARATION {
+                let late = duration::show(called.elapsed());
+                self.audit
+                    .warn(format!("the offsets of {target} count from {late} after the call, when it was prepared"));
+            }
             self.create(action("create"), additions, &mut blueprint, parameters).await?;
         }
         Ok(target)
@@ -157,7 +168,6 @@ impl Scaler {
     ) -> Result<()> {
         let target = action.target;
         let route = self.writer.route(Verb::Create, target);
-        self.make_room(target, &additions, blueprint).await?;
 
         // A member is rendered only shortly before it is due.
         let writes = additions.into_iter().map(|Addition { claim, serial, index }| {

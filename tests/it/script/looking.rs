@@ -140,3 +140,16 @@ fn new_globals_give_way_to_a_script_that_uses_their_names() {
     assert_eq!(done.printed(), "own\t1\tnoon\tfunction\t1");
     assert_eq!(done.report["values"]["placement.nodes.used"]["last"], 0.0);
 }
+
+#[test]
+fn get_does_not_wait_for_members_that_are_still_to_come() {
+    let script = r#"
+        local maps = scale("configmap", "c", 1)
+        parallel(function() scale("configmap", "c", { at = { 3600 } }) end, function()
+          repeat sleep "10ms" until #maps == 2
+          local names = maps:get ".metadata.name"
+          error(names[1] .. " " .. tostring(names[2] == null))
+        end)
+    "#;
+    run(script, &[]).exits(2).says("c-000000 true");
+}

@@ -54,7 +54,7 @@ fn a_value_reaches_the_phase_the_gates_and_every_format() {
 
     assert_eq!(done.printed(), "5.0\ttrue");
     assert_eq!(done.verdicts(), [true, true, true, true, false]);
-    assert_contains(&folder.read("out/report.html"), "<h3>a.io/gpu.&lt;b&gt;</h3><svg");
+    assert_contains(&folder.read("out/report.html"), "<h3>a.io/gpu.&#60;b&#62;</h3><svg");
     assert_contains(&folder.read("out/report.md"), "| value | count |");
 
     let report = Report::from_file(folder.path("out/report.json")).unwrap();
@@ -66,6 +66,7 @@ fn a_value_reaches_the_phase_the_gates_and_every_format() {
 fn a_gate_that_does_not_fit_its_subject_fails() {
     run(r#"record("depth", 1); expect("depth", "max < 5s")"#, &[]).exits(1).prints("has no unit");
     run(r#"record("depth", 1); expect("depth", "errors == 0")"#, &[]).exits(1).prints("has no errors");
+    run(r#"scale("secret", "s", 1); record("x", 1); expect("*", "max < 5")"#, &[]).exits(0).prints("is not checked on");
     run(r#"expect("up/pod.ready{a=b}", "p99 < 5")"#, &[]).exits(2).says("needs its unit");
     run(r#"scale("secret", "s", 1); expect("*", "max < 5")"#, &[]).exits(1).prints("needs its unit");
 }

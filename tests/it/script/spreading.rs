@@ -90,3 +90,11 @@ fn a_pace_that_makes_no_sense_is_refused() {
         run(script, &[]).in_case(script).exits(2).says(message);
     }
 }
+
+#[test]
+fn a_replay_that_the_cap_holds_back_shows_as_lag() {
+    let done = run(r#"scale("configmap", "c", { at = { 0, 0, 0, 0 } })"#, &["--qps", "5"]).exits(0);
+
+    assert!(done.report["health"]["lag_max_ms"].as_f64().unwrap() >= 600.0);
+    assert_eq!(done.report["health"]["trusted"], false);
+}
