@@ -87,7 +87,7 @@ fn reader_for(path: &str) -> Result<Reader> {
 
 fn read_table(lua: &Lua, text: &str, warn: Warn<'_>) -> Result<Value> {
     let table = Table::parse(text)?;
-    if let Some(warning) = table.warning() {
+    for warning in table.warnings() {
         warn(warning);
     }
 

@@ -69,8 +69,12 @@ impl Table {
         })
     }
 
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.warning_of_title().into_iter().chain(self.marks.warning())
+    }
+
     /// A warning if more was skipped above the header than one line of title. Those lines may have been rows.
-    pub fn warning(&self) -> Option<String> {
+    fn warning_of_title(&self) -> Option<String> {
         let above =
             lines(&self.text, self.separator).flatten().take_while(|line| line.number < self.header_line).count();
         (above > 1).then(|| {

@@ -6,7 +6,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::Line;
-use crate::{error::Result, input::json_number};
+use crate::{
+    error::Result,
+    input::{excerpt, json_number},
+};
 
 /// A number has no leading zero and no plus sign, so that a file mode or a phone number stays text.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
@@ -52,6 +55,9 @@ struct Column {
     commas: Usage,
     /// It has a cell such as `0,1,2`, so its commas mark no decimals.
     has_lists: bool,
+    has_numbers: bool,
+    /// A cell that does not even start with a digit, as a quantity such as `500m` does.
+    word: Option<Example>,
 }
 
 /// What a table's cells show about its decimal mark.
@@ -72,6 +78,11 @@ impl Marks {
     pub fn note(&mut self, line: &Line) {
         for (column, cell) in self.columns.iter_mut().zip(&line.cells) {
             let example = || Example { line: line.number, cell: cell.clone() };
+            if cell.starts_with(|first: char| !first.is_ascii_digit()) && !is_number(cell) {
+                column.word.get_or_insert_with(example);
+            }
+            column.has_numbers = column.has_numbers || is_number(cell);
+
             if !cell.contains(['.', ',', '\'', '\u{a0}', '\u{202f}']) {
                 continue;
             }
@@ -117,6 +128,13 @@ impl Marks {
             }
         }
         Ok(())
+    }
+
+    /// A warning of a word in a column of numbers, such as `n/a` or a row of units.
+    pub fn warning(&self) -> Option<String> {
+        let Example { line, cell } =
+            self.columns.iter().filter(|column| column.has_numbers).find_map(|column| column.word.as_ref())?;
+        Some(format!("line {line}: {:?} is read as text, in a column that has numbers", excerpt(cell, 60)))
     }
 
     /// Beside decimal points in a file that commas separate, `"0,1"` is a list.

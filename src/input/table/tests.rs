@@ -77,8 +77,20 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line() {
 
 #[test]
 fn more_than_one_line_of_title_draws_a_warning() {
-    assert_eq!(Table::parse("Jobs\n\na,b\n1,2").unwrap().warning(), None);
+    assert_eq!(Table::parse("Jobs\n\na,b\n1,2").unwrap().warning_of_title(), None);
     assert!(
-        Table::parse("name\nweb\nx,y\nz,w").unwrap().warning().unwrap().starts_with("line 3 is taken as the header")
+        Table::parse("name\nweb\nx,y\nz,w")
+            .unwrap()
+            .warning_of_title()
+            .unwrap()
+            .starts_with("line 3 is taken as the header")
     );
+}
+
+#[test]
+fn a_word_among_numbers_draws_a_warning_and_a_quantity_does_not() {
+    let warnings = |text| Vec::from_iter(Table::parse(text).unwrap().warnings());
+
+    assert_eq!(warnings("at,cpu\n1,2\nn/a,2"), ["line 3: \"n/a\" is read as text, in a column that has numbers"]);
+    assert!(warnings("at,cpu\n-1,2\n,500m").is_empty());
 }
