@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -44,9 +45,26 @@ func TestProtobufMeansWhatJSONMeans(t *testing.T) {
 					return review["request"].(object)["object"].(object)
 				}
 
-				expectSame(t, fmt.Sprint("seed ", seed), seenByWebhook(protobufType), seenByWebhook(jsonType))
+				// Some defaults are the present time, such as when a device was tainted.
+				var fromProtobuf, fromJSON object
+				withinOneSecond(func() {
+					fromProtobuf = seenByWebhook(protobufType)
+					fromJSON = seenByWebhook(jsonType)
+				})
+				expectSame(t, fmt.Sprint("seed ", seed), fromProtobuf, fromJSON)
 			}
 		})
+	}
+}
+
+// withinOneSecond repeats the steps if the clock's second has changed during them, for at most five tries.
+func withinOneSecond(steps func()) {
+	for range 5 {
+		start := time.Now().Unix()
+		steps()
+		if time.Now().Unix() == start {
+			return
+		}
 	}
 }
 
