@@ -3,13 +3,11 @@
 //! Rust's syntax is close. But its `\w`, `\d` and `\s` go beyond ASCII, and it gives a meaning to some characters that
 //! Go takes as they stand.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use regex::{Captures, Regex};
+
+use super::compiled::Cache;
 
 const MAX_CACHED: usize = 2000;
 
@@ -27,19 +25,9 @@ static INSIDE_CLASS: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Gives `None` for an expression that does not compile.
 pub(super) fn compile(pattern: &str) -> Option<Arc<Regex>> {
-    static CACHE: LazyLock<Mutex<HashMap<String, Option<Arc<Regex>>>>> = LazyLock::new(Mutex::default);
+    static CACHE: LazyLock<Cache<Option<Arc<Regex>>>> = LazyLock::new(|| Cache::new(MAX_CACHED));
 
-    if let Some(known) = CACHE.lock().get(pattern) {
-        return known.clone();
-    }
-
-    let compiled = Regex::new(&translate(pattern)).ok().map(Arc::new);
-    let mut cache = CACHE.lock();
-    if cache.len() >= MAX_CACHED {
-        cache.clear();
-    }
-    cache.insert(pattern.to_owned(), compiled.clone());
-    compiled
+    CACHE.get_or_compile(pattern, || Regex::new(&translate(pattern)).ok().map(Arc::new))
 }
 
 fn translate(pattern: &str) -> String {

@@ -15,15 +15,15 @@ mod types;
 mod values;
 
 use std::{
-    collections::HashMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, LazyLock},
 };
 
 pub(super) use kube_cel::cel::Value;
 use kube_cel::cel::{Context, ExecutionError, IdedExpr, parser::Parser};
-use parking_lot::Mutex;
 pub(super) use values::{optional, typed, untyped};
+
+use super::compiled::Cache;
 
 const MAX_EXPRESSION_BYTES: usize = 16 << 10;
 const MAX_CACHED: usize = 10_000;
@@ -43,22 +43,12 @@ pub(super) struct Program(IdedExpr);
 type Compiled = Result<Arc<Program>, Unfit>;
 
 pub(super) fn compile(text: &str) -> Compiled {
-    static CACHE: LazyLock<Mutex<HashMap<String, Compiled>>> = LazyLock::new(Mutex::default);
+    static CACHE: LazyLock<Cache<Compiled>> = LazyLock::new(|| Cache::new(MAX_CACHED));
 
     if text.len() > MAX_EXPRESSION_BYTES {
         return Err(Unfit::Unsupported(format!("it is longer than {MAX_EXPRESSION_BYTES} bytes")));
     }
-    if let Some(known) = CACHE.lock().get(text) {
-        return known.clone();
-    }
-
-    let compiled = parse(text).map(Arc::new);
-    let mut cache = CACHE.lock();
-    if cache.len() >= MAX_CACHED {
-        cache.clear();
-    }
-    cache.insert(text.to_owned(), compiled.clone());
-    compiled
+    CACHE.get_or_compile(text, || parse(text).map(Arc::new))
 }
 
 fn parse(text: &str) -> Result<Program, Unfit> {
