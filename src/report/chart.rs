@@ -182,6 +182,12 @@ fn draw_line(chart: &mut Chart<'_, '_>, line: &Line, frame: Frame) -> Option<()>
     Some(())
 }
 
+/// The steps along a curve, as far as there are samples enough. Two nines need 100 samples, and three need 1,000.
+fn nines_within(samples: f64) -> impl Iterator<Item = f64> {
+    let steps = (0..=CURVE_STEPS).map(|step| f64::from(step) * MOST_NINES / f64::from(CURVE_STEPS));
+    steps.take_while(move |&nines| 10f64.powf(nines) <= samples)
+}
+
 /// A metric's latency in milliseconds, by nines. Returns `None` if its histogram is damaged.
 ///
 /// The curve ends where the samples are too few, or where the errors and unfinished objects begin.
@@ -190,16 +196,13 @@ pub(super) fn percentile_curve(summary: &Summary) -> Option<Vec<Point>> {
     let total = summary.total() as f64;
 
     let mut curve = Vec::new();
-    for step in 0..=CURVE_STEPS {
-        let nines = f64::from(step) * MOST_NINES / f64::from(CURVE_STEPS);
-        let has_enough_samples = 10f64.powf(nines) <= total;
-
+    for nines in nines_within(total) {
         // The histogram holds only the clocks that finished, and all others rank above them.
         let quantile_of_all = 1.0 - 10f64.powf(-nines);
         let quantile_of_finished = quantile_of_all * total / summary.count as f64;
         let is_among_finished = quantile_of_finished <= 1.0;
 
-        if !has_enough_samples || !is_among_finished {
+        if !is_among_finished {
             break;
         }
         curve.push(Point { x: nines, y: micros.value_at_quantile(quantile_of_finished) as f64 / 1e3 });
@@ -212,12 +215,7 @@ pub(super) fn value_curve(value: &Recorded) -> Vec<Point> {
     let total = value.samples.len() as f64;
 
     let mut curve = Vec::new();
-    for step in 0..=CURVE_STEPS {
-        let nines = f64::from(step) * MOST_NINES / f64::from(CURVE_STEPS);
-        if 10f64.powf(nines) > total {
-            break;
-        }
-
+    for nines in nines_within(total) {
         let rank = (total * (1.0 - 10f64.powf(-nines))).ceil() as usize;
         curve.push(Point { x: nines, y: value.samples[rank.saturating_sub(1)] });
     }
