@@ -10,13 +10,11 @@ use crate::{
     api::{Api, Call, Key, Resource},
     context::Audit,
     error::Result,
-    load::{cache::Cache, shared::Shared, target::Target},
+    load::{cache::Cache, shared::Shared, target::Target, unattended::ROOT_CA},
 };
 
 /// After this long, what a quota still lacks is taken as a sign that it may never come.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// The controller-manager puts this ConfigMap into every namespace, which shows that one is running.
-const ROOT_CA: &str = "kube-root-ca.crt";
 
 /// How far the quota controller has got with a quota.
 #[derive(Debug, PartialEq)]
