@@ -66,11 +66,12 @@ impl Machine {
         }
     }
 
+    /// cluster-autoscaler asks for both signs, since a message may be left over from a failure that has passed.
     fn has_failed(&self) -> bool {
         let status = &self.object.json["status"];
-        status["failureMessage"].is_string()
-            || status["deprecated"]["v1beta1"]["failureMessage"].is_string()
-            || status["phase"] == "Failed"
+        let has_message =
+            status["failureMessage"].is_string() || status["deprecated"]["v1beta1"]["failureMessage"].is_string();
+        has_message && status["phase"] == "Failed"
     }
 }
 
@@ -138,6 +139,20 @@ mod tests {
 
     fn machine(metadata: Value) -> WholeObject {
         WholeObject::new(json!({"metadata": metadata}))
+    }
+
+    #[test]
+    fn a_machine_has_failed_only_with_a_message_and_the_phase() {
+        let cases = [
+            (json!({"phase": "Failed", "failureMessage": "no quota"}), true),
+            (json!({"phase": "Failed", "deprecated": {"v1beta1": {"failureMessage": "no quota"}}}), true),
+            (json!({"phase": "Running", "failureMessage": "old"}), false),
+            (json!({"phase": "Failed"}), false),
+        ];
+        for (status, has_failed) in cases {
+            let object = Arc::new(WholeObject::new(json!({"status": status})));
+            assert_eq!(Machine { key: Key::new("ns", "m"), object }.has_failed(), has_failed, "{status}");
+        }
     }
 
     #[test]
