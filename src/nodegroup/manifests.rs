@@ -13,6 +13,9 @@ pub(super) const MAX_SIZE: &str = "cluster.x-k8s.io/cluster-api-autoscaler-node-
 
 const CLUSTER_NAME: &str = "kwok-sim";
 const CAPACITY_PREFIX: &str = "capacity.cluster-autoscaler.kubernetes.io";
+/// The name of each capacity annotation, and the node's resource that it stands for.
+const CAPACITIES: [(&str, &str); 4] =
+    [("cpu", "cpu"), ("memory", "memory"), ("maxPods", "pods"), ("ephemeral-disk", "ephemeral-storage")];
 
 /// A CRD that accepts any fields, for a cluster without Cluster API.
 pub(super) fn definition(kind: &str) -> Value {
@@ -82,10 +85,15 @@ pub(super) fn group_annotations(spec: &NodeGroupSpec, node: &Value) -> Value {
     let mut add_capacity = |name: &str, value: String| {
         annotations.insert(format!("{CAPACITY_PREFIX}/{name}"), value.into());
     };
-    for (name, resource) in [("cpu", "cpu"), ("memory", "memory"), ("maxPods", "pods")] {
-        if let Some(amount) = node["status"]["allocatable"].get(resource) {
+    let allocatable = &node["status"]["allocatable"];
+    for (name, resource) in CAPACITIES {
+        if let Some(amount) = allocatable.get(resource) {
             add_capacity(name, text(amount));
         }
+    }
+    if let Some(resource) = gpu_resource(allocatable) {
+        add_capacity("gpu-type", resource.to_owned());
+        add_capacity("gpu-count", text(&allocatable[resource]));
     }
     for (name, items) in [("labels", labels_of(node)), ("taints", taints_of(node))] {
         if !items.is_empty() {
@@ -94,6 +102,14 @@ pub(super) fn group_annotations(spec: &NodeGroupSpec, node: &Value) -> Value {
     }
 
     annotations.into()
+}
+
+/// The resource that stands for the node's GPUs, such as `nvidia.com/gpu` or `gpu.intel.com/i915`.
+///
+/// The annotations have room for one. The shortest name wins, since `nvidia.com/gpu-memory` counts no devices.
+fn gpu_resource(allocatable: &Value) -> Option<&str> {
+    let resources = allocatable.as_object()?.keys().map(String::as_str);
+    resources.filter(|name| name.contains("gpu")).min_by_key(|name| name.len())
 }
 
 /// The labels that all nodes of the group share, as `key=value`.
