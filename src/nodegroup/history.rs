@@ -1,6 +1,6 @@
 //! What the run has asked of a node group. The cluster shows it only later.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use super::machine::Machine;
 use crate::{
@@ -38,6 +38,8 @@ pub(super) struct History {
     pub changes: Vec<Change>,
     /// A task is following the cluster to end the clocks of those changes.
     pub is_followed: bool,
+    /// A call holds this from reading the group's size to writing it, so that what it has checked still holds.
+    pub resizing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl History {

@@ -1,6 +1,6 @@
 //! Removes chosen nodes as cluster-autoscaler does: it marks each one's Machine, and then shrinks the group by one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::{Value, json};
 
@@ -89,9 +89,16 @@ impl NodeGroup {
     }
 
     async fn remove_each(&self, choice: &NodeChoice, scope: Scope) -> Result<()> {
+        // The nodes are looked up first, so that one which another branch removes meanwhile is no error.
+        let before = self.read_with_machines().await?.machines;
+        let mut leaving = self.chosen(choice, &before).await?;
+
+        let _turn = self.turn_to_resize().await;
         let Reading { object, ownership, machines } = self.read_with_machines().await?;
-        let mut leaving = self.chosen(choice, &machines).await?;
-        leaving.retain(|machine| !machine.is_deleting() && !self.history.lock().removed.contains(machine.uid()));
+        let staying: HashSet<&str> =
+            machines.iter().filter(|machine| !machine.is_deleting()).map(Machine::uid).collect();
+        leaving
+            .retain(|machine| staying.contains(machine.uid()) && !self.history.lock().removed.contains(machine.uid()));
 
         let size = self.size_of(&object);
         let min = self.bounds_of(&object)?.min;
@@ -125,19 +132,13 @@ impl NodeGroup {
 
     /// Gives the cause of the Machine's mark, or `None` if this call has not removed it.
     async fn remove_one(&self, machine: &Machine, asked: Cause) -> Result<Option<Cause>> {
-        // A parallel branch may have taken the Machine meanwhile.
-        let is_first = self.history.lock().removed.insert(machine.uid().to_owned());
-        if !is_first {
-            return Ok(None);
-        }
-
         let written = self.mark_and_shrink(machine, asked.scope).await;
         if let Ok(Some(_)) = written {
+            self.history.lock().removed.insert(machine.uid().to_owned());
             return written;
         }
 
         let outcome = self.restore_mark(machine, written).await;
-        self.history.lock().removed.remove(machine.uid());
         self.fail_change(&Goal::Removed(vec![machine.clone()]), asked);
         outcome
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::OwnedMutexGuard;
 
 use super::{
     group::{Bounds, NodeGroup, Reading},
@@ -20,6 +21,7 @@ use crate::{
 
 impl NodeGroup {
     pub async fn resize(&self, size: u64, scope: Scope) -> Result<()> {
+        let _turn = self.turn_to_resize().await;
         let Reading { object, ownership, machines } = self.read_with_machines().await?;
         self.check_bounds(&object, size)?;
 
@@ -43,6 +45,12 @@ impl NodeGroup {
             self.time_change(&ownership, &machines, goal, cause);
         }
         Ok(())
+    }
+
+    /// Waits until no other branch is changing the group's size.
+    pub(super) async fn turn_to_resize(&self) -> OwnedMutexGuard<()> {
+        let resizing = self.history.lock().resizing.clone();
+        resizing.lock_owned().await
     }
 
     /// `None` means that no node has to come or go, so there is nothing to time.

@@ -1,12 +1,17 @@
 //! The machine controller of a node group that the run made. It follows the replica count, whoever writes it.
 //!
-//! This file decides what to do next, and `provider` makes the requests.
+//! This file decides what to do next, `order` says which Machines go first, and `provider` makes the requests.
 
+mod order;
 mod provider;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use order::{Order, Priority};
 pub(super) use provider::Machinery;
 use provider::{Counts, Instance, Provider};
 
@@ -14,7 +19,7 @@ use super::{group::NodeGroup, machine::DELETE_MARK};
 use crate::{
     api::Query,
     error::Result,
-    state::{Detail, State, TableId},
+    state::{Detail, State, States, TableId},
 };
 
 /// The most Machines that one step acts on, so that boots and new sizes are not held up for long.
@@ -37,6 +42,7 @@ pub(super) struct Controller {
 /// What the watch shows of the group.
 struct Sight {
     wanted: usize,
+    order: Order,
     /// The serials of the Machines that someone else has deleted.
     lost: Vec<u64>,
 }
@@ -111,7 +117,7 @@ impl Controller {
     async fn step(&mut self) -> Result<Queue> {
         let shared = self.group.shared.clone();
         let sight = shared.tracker.read(|state| self.look(state));
-        let Some(Sight { wanted, lost }) = sight else {
+        let Some(Sight { wanted, order, lost }) = sight else {
             // The group is gone, or has not shown yet. Its Machines are not to boot meanwhile.
             tokio::time::sleep(PAUSE).await;
             return Ok(Queue::Empty);
@@ -122,7 +128,7 @@ impl Controller {
         if !lost.is_empty() {
             self.retire(lost).await?;
         } else if present > wanted {
-            let surplus = self.least_needed(present - wanted).await?;
+            let surplus = self.least_needed(present - wanted, order).await?;
             self.retire(surplus).await?;
         } else if present < wanted {
             self.add(wanted - present).await?;
@@ -157,11 +163,11 @@ impl Controller {
         }
 
         let wanted = group.json["spec"]["replicas"].as_u64().map_or(self.instances.len(), |wanted| wanted as usize);
-        Some(Sight { wanted, lost })
+        Some(Sight { wanted, order: Order::of(&group.json), lost })
     }
 
-    /// The serials to remove: marked Machines first, from the latest mark, and then the newest.
-    async fn least_needed(&self, surplus: usize) -> Result<Vec<u64>> {
+    /// The serials of the Machines to remove.
+    async fn least_needed(&self, surplus: usize, order: Order) -> Result<Vec<u64>> {
         // Marks are read afresh, since one is set just before its shrink and the watch may not show it yet.
         let query = Query {
             resource: &self.group.machines.resource,
@@ -171,16 +177,33 @@ impl Controller {
         };
         let machines = self.group.shared.control.list_metadata(query).await?;
 
-        let marked_at = |instance: &Instance| {
-            let machine = machines.iter().find(|machine| machine.uid == instance.uid)?;
-            let mark = machine.annotations.get(DELETE_MARK)?;
-            Some(mark.parse().unwrap_or(jiff::Timestamp::MIN))
-        };
+        let mut marks = HashMap::new();
+        for machine in &machines {
+            if let Some(mark) = machine.annotations.get(DELETE_MARK) {
+                marks.insert(&machine.uid, mark.parse().unwrap_or(jiff::Timestamp::MIN));
+            }
+        }
+
         let mut instances: Vec<&Instance> = self.instances.values().collect();
-        instances.sort_by_cached_key(|instance| (marked_at(instance), instance.serial));
+        self.group.shared.tracker.read(|state| {
+            instances.sort_by_cached_key(|instance| Priority {
+                marked_at: marks.get(&instance.uid).copied(),
+                lacks_node: !instance.has_node(),
+                is_unhealthy: self.is_unhealthy(state, instance),
+                rank_by_age: order.rank(instance.serial),
+            });
+        });
 
         let least_needed = instances.into_iter().rev().take(surplus.min(BATCH));
         Ok(least_needed.map(|instance| instance.serial).collect())
+    }
+
+    fn is_unhealthy(&self, state: &State, instance: &Instance) -> bool {
+        let node = state.object(self.group.nodes.table, &instance.node_key());
+        let is_ready = node.is_some_and(|node| node.holds.has(States::READY));
+
+        let machine = state.object(self.group.machines.table, &instance.key).map(|machine| &machine.detail);
+        !is_ready || matches!(machine, Some(Detail::Whole(machine)) if order::reports_bad_health(&machine.json))
     }
 
     async fn add(&mut self, missing: usize) -> Result<()> {

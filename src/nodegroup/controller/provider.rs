@@ -46,7 +46,7 @@ impl Instance {
         self.node_uid.is_some()
     }
 
-    fn node_key(&self) -> Key {
+    pub fn node_key(&self) -> Key {
         Key::new("", self.key.name())
     }
 }

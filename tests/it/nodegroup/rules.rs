@@ -120,6 +120,77 @@ fn of_two_removals_and_another_write_at_the_same_time_none_is_lost() {
     assert_hold(&[CONCURRENT_WRITES], &[]);
 }
 
+const REMOVALS_AT_MIN: &str = r#"
+    local pool = nodegroup("machinedeployment", "tight", { min = 1, max = 4, replicas = 3 }):wait "ready"
+    local ids = pool:provider_ids()
+
+    local kept = {}
+    local function removal(id)
+      return function()
+        if not pcall(pool.remove, pool, { id }) then kept[#kept + 1] = id end
+      end
+    end
+    parallel(removal(ids[1]), removal(ids[2]), removal(ids[3]))
+
+    assert(provider_ids(pool:wait "gone") == table.concat(kept, " "), "the refused removal lost its node")
+    for _, mark in ipairs(find("machine", { labels = { ["cluster.x-k8s.io/deployment-name"] = "tight" } })
+      :get '.metadata.annotations["cluster.x-k8s.io/delete-machine"]') do
+      assert(mark == null, "the refused removal left a mark")
+    end
+"#;
+
+#[test]
+fn a_removal_that_others_leave_no_room_for_keeps_its_node() {
+    assert_hold(&[REMOVALS_AT_MIN], &[]);
+}
+
+const ORDER: &str = r#"
+    local pool = nodegroup("machineset", "ordered", { max = 5, replicas = 5 }):wait "ready"
+    find("node", "ordered-000001"):fail "notready"
+    pool:mark { pool:provider_ids()[3] }
+
+    assert(not node_names(pool:resize(4):wait "gone"):find "000002", "the marked Machine must go first")
+    assert(not node_names(pool:resize(3):wait "gone"):find "000001", "the unhealthy Machine must go next")
+    assert(not node_names(pool:resize(2):wait "gone"):find "000004", "the newest Machine must go then")
+
+    find("machineset", "ordered"):patch { spec = { deletion = { order = "Oldest" } } }
+    assert(node_names(pool:resize(1):wait "gone") == "ordered-000003", "the group's own order was ignored")
+"#;
+
+#[test]
+fn a_group_shrinks_in_cluster_apis_order() {
+    assert_hold(&[ORDER], &[]);
+}
+
+#[test]
+fn machines_without_a_node_go_before_older_ones_that_have_booted() {
+    let rule = r#"
+        local pool = nodegroup("machineset", "slow", { max = 60, replicas = 60, boot = { "0s", "60s" } })
+        repeat sleep(0.1) until #pool:nodes() >= 2
+        local booted = pool:nodes():names()
+
+        local left = node_names(pool:resize(#booted + 10):wait "gone")
+        for _, name in ipairs(booted) do
+          assert(left:find(name, 1, true), name .. " went, although other Machines had no node")
+        end
+    "#;
+    assert_hold(&[rule], &[]);
+}
+
+#[test]
+fn an_empty_group_states_its_gpus_and_its_disk() {
+    let rule = r#"
+        local allocatable = { ["amd.com/gpu"] = 4, ["amd.com/gpu-memory"] = "64Gi", ["ephemeral-storage"] = "1Ti" }
+        nodegroup("machineset", "gpu", { max = 2, node = { allocatable = allocatable } })
+
+        local annotations = find("machineset", "gpu"):get(".metadata.annotations")[1]
+        for name, wanted in pairs { ["gpu-type"] = "amd.com/gpu", ["gpu-count"] = "4", ["ephemeral-disk"] = "1Ti" } do
+          assert(annotations["capacity.cluster-autoscaler.kubernetes.io/" .. name] == wanted, name)
+        end
+    "#;
+    assert_hold(&[rule], &[]);
+}
+
 const ZERO: &str = r#"
     local pool = nodegroup("machineset", "emptied", { min = 0, max = 4, replicas = 4, boot = "200ms" }):wait "ready"
 
@@ -152,7 +223,8 @@ fn without_spec_replicas_the_size_comes_from_the_status() {
 }
 
 fn all_hold_and_leave_nothing(kubectl: &Kubectl) {
-    let rules = [BOOT, REFUSED_CALLS, MIN_SIZE, UNMARK, CONCURRENT_WRITES, ZERO, SIZE_FROM_STATUS];
+    let rules =
+        [BOOT, REFUSED_CALLS, MIN_SIZE, UNMARK, CONCURRENT_WRITES, REMOVALS_AT_MIN, ORDER, ZERO, SIZE_FROM_STATUS];
     assert_hold(&rules, &flags(kubectl)).says(STATUS_WARNING);
 
     kubectl.assert_clean();
