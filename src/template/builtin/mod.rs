@@ -57,6 +57,7 @@ fn node(pod_range: &str) -> Kind {
         "podCIDRs": [],
         "nodeIPs": [],
         "taints": [],
+        "spec": {},
     });
     builtin("node", include_str!("node.j2"), defaults)
 }

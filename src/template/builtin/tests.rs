@@ -68,6 +68,15 @@ fn nodes_get_addresses_of_their_own() {
 }
 
 #[test]
+fn a_nodes_spec_is_merged_over_the_generated_one() {
+    let node = second_node(json!({"spec": {"providerID": "fake://n"}}));
+    assert_eq!(node["spec"], json!({"podCIDR": "10.0.1.0/24", "podCIDRs": ["10.0.1.0/24"], "providerID": "fake://n"}));
+
+    let node = second_node(json!({"spec": {"podCIDR": "10.9.0.0/24"}}));
+    assert_eq!(node["spec"], json!({"podCIDR": "10.9.0.0/24", "podCIDRs": ["10.9.0.0/24"]}));
+}
+
+#[test]
 fn a_nodes_capacity_defaults_to_what_is_allocatable() {
     let node = second_node(json!({"capacity": {"cpu": 64}}));
     assert_eq!(node["status"]["capacity"], json!({"cpu": 64, "memory": "256Gi", "pods": 110}));
