@@ -8,7 +8,7 @@ local a = standard.args(50, 10, 40)
 local apart = {
   labelSelector = { matchLabels = { color = "green" } },
   topologyKey = standard.HOST,
-  namespaceSelector = { matchLabels = {} },
+  namespaces = { "neighbours", "measured" },
 }
 local pod = {
   labels = { color = "green" },
@@ -17,4 +17,4 @@ local pod = {
 
 standard.nodes("node", a.nodes)
 standard.warm_up(a.warm_up, pod, "neighbours/warm-up")
-standard.measure(a, pod)
+standard.measure(a, pod, nil, "measured/measured")

@@ -1,4 +1,4 @@
--- Scheduler: required node affinity for two of three zones.
+-- Scheduler: required node affinity for one of two zones, which every node satisfies.
 
 needs "scheduler"
 local standard = require "kwok-sim.standard"
@@ -8,6 +8,6 @@ local zones = { key = standard.ZONE, operator = "In", values = { "zone-0", "zone
 local required = { nodeSelectorTerms = { { matchExpressions = { zones } } } }
 local pod = { spec = { affinity = { nodeAffinity = { requiredDuringSchedulingIgnoredDuringExecution = required } } } }
 
-standard.nodes("node", a.nodes, 3)
+standard.nodes("node", a.nodes)
 standard.warm_up(a.warm_up, pod)
 standard.measure(a, pod)

@@ -4,8 +4,8 @@ needs "scheduler"
 local standard = require "kwok-sim.standard"
 local a = standard.args(5, 20, 5)
 
-apply { apiVersion = "scheduling.k8s.io/v1", kind = "PriorityClass", metadata = { name = "urgent" }, value = 10 }
+local urgent = standard.urgent_class()
 standard.nodes("node", a.nodes)
 local victims = standard.warm_up(a.warm_up, { requests = { cpu = "900m" } })
-standard.measure(a, { requests = { cpu = "3000m" }, spec = { priorityClassName = "urgent" } })
+standard.measure(a, { requests = { cpu = "3000m" }, spec = { priorityClassName = urgent } })
 print(a.warm_up - #victims .. " pods were preempted")

@@ -3,7 +3,7 @@
 needs "scheduler"
 local standard = require "kwok-sim.standard"
 local a = standard.args(50, 10, 200)
-standard.define_oversized()
+standard.define_oversized(standard.urgent_class())
 
 standard.nodes("node", a.nodes)
 standard.warm_up(a.warm_up)

@@ -52,24 +52,32 @@ end
 ---@param sizes { pods: integer, rate: number }
 ---@param params? Edit
 ---@param meanwhile? fun() Starts what is to disturb the scheduler.
-function standard.measure(sizes, params, meanwhile)
+---@param name? string
+function standard.measure(sizes, params, meanwhile, name)
   phase("measured", function()
     if meanwhile then meanwhile() end
 
     local pace = { to = sizes.pods, rate = sizes.rate }
-    scale("pod", "measured", pace, { standard.pod, params or {} }):wait "scheduled"
+    scale("pod", name or "measured", pace, { standard.pod, params or {} }):wait "scheduled"
   end)
 
   expect("measured/pod.scheduled", "count == " .. sizes.pods, "errors == 0", "p99 < 5m")
   expect("measured/api.create.pods", "errors == 0")
 end
 
+---Makes a PriorityClass of the value 10, whose pods the scheduler takes first and may preempt others for.
+---@return string name
+function standard.urgent_class()
+  apply { apiVersion = "scheduling.k8s.io/v1", kind = "PriorityClass", metadata = { name = "urgent" }, value = 10 }
+  return "urgent"
+end
+
 ---A pod that fits on none of the standard nodes. Its kind keeps it out of the pod metrics.
-function standard.define_oversized()
-  define("oversized", { template = [[
-    { apiVersion: v1, kind: Pod,
-      spec: { containers: [{ name: c, image: busybox, resources: { requests: { cpu: 9 } } }] } }
-  ]] })
+---@param priority_class? string
+function standard.define_oversized(priority_class)
+  local container = { name = "c", image = "busybox", resources = { requests = { cpu = 9 } } }
+  local spec = { containers = { container }, priorityClassName = priority_class }
+  define("oversized", { object = { apiVersion = "v1", kind = "Pod", spec = spec } })
 end
 
 return standard

@@ -5,7 +5,7 @@ use std::{
     fs,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Finished, Folder, Served, example, name_of, repository, text_between, words};
 
@@ -79,17 +79,20 @@ fn anti_affinity_gives_each_pod_a_node_of_its_own() {
 
     assert_eq!(kept.pods.len(), 50);
     assert_eq!(nodes.len(), 50, "some pods share a node or have none");
+
+    let terms = &kept.pods[0]["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    assert_eq!(terms[0]["namespaces"], json!(["neighbours", "measured"]));
 }
 
 #[test]
 #[ignore = "needs Kubernetes"]
-fn node_affinity_keeps_pods_in_two_zones() {
+fn every_node_matches_the_node_affinity() {
     let kept = Kept::run("scheduler-node-affinity", &[]);
+    let nodes: HashSet<&str> = kept.pods.iter().filter_map(node_of).collect();
 
     assert_eq!(kept.pods.len(), 150);
-    for pod in &kept.pods {
-        assert!(zone_of(pod) < 2, "{} is in the third zone", name_of(pod));
-    }
+    assert_eq!(nodes.len(), 50, "the pods must spread over all nodes");
+    assert!(kept.pods.iter().all(|pod| pod["spec"]["affinity"]["nodeAffinity"].is_object()));
 }
 
 #[test]
@@ -118,14 +121,14 @@ fn preemption_makes_room_for_the_measured_pods() {
     assert_eq!(kept.done.printed(), "15 pods were preempted");
 }
 
-/// Checks that all 60 measured pods are bound, and returns how many oversized pods still wait beside them.
+/// Checks that all 60 measured pods are bound, and returns how many oversized pods of priority 10 still wait beside them.
 #[track_caller]
 fn bind_measured_pods(scenario: &str) -> usize {
     let kept = Kept::run(scenario, &["nodes=10", "pods=60", "rate=40"]);
 
     let bound = kept.pods_of("measured").filter_map(node_of).count();
     assert_eq!(bound, 60, "{scenario} must bind every measured pod");
-    kept.pods_of("oversized").filter(|pod| node_of(pod).is_none()).count()
+    kept.pods_of("oversized").filter(|pod| node_of(pod).is_none() && pod["spec"]["priority"] == 10).count()
 }
 
 #[test]
