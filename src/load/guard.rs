@@ -1,8 +1,9 @@
 //! Writes that hold only for the version of an object that was read.
 //!
 //! Three kinds of write need that. A change to someone else's object must be known exactly, to be put back. The server
-//! ignores the uid in a write to a custom resource's `/scale`, which could then hit a later object of that name. And
-//! beside real nodes, a patch must not undo what keeps the run's objects apart from them.
+//! ignores the uid in a write to a custom resource's `/scale` or `/status`, which could then hit a later object of that
+//! name. And beside real nodes, a patch must not undo what keeps the run's objects apart from them. A patch that takes
+//! two requests, since it changes the status and more, goes the same way.
 //!
 //! The objects are read before a call's first write is due, so that the read is no part of the write's latency.
 
@@ -17,10 +18,10 @@ use super::{
     target::{Chosen, Target},
 };
 use crate::{
-    api::{Api, Call, Failure, Key, Resource},
+    api::{Api, Call, Discovery, Failure, Key, Resource},
     context::Audit,
     error::{Error, Result},
-    request::{ReadAhead, Revision},
+    request::{ReadAhead, Revision, changes_only_status},
     state::{State, Tracker},
     template::{Jq, Stamp},
 };
@@ -33,6 +34,7 @@ type Guarded = Option<Box<Revision>>;
 pub(crate) struct Guard {
     audit: Arc<Audit>,
     control: Api,
+    discovery: Arc<Discovery>,
     tracker: Arc<Tracker>,
     borrowed: Arc<Borrowed>,
     stamp: Stamp,
@@ -42,11 +44,12 @@ impl Guard {
     pub(super) fn new(
         audit: Arc<Audit>,
         control: Api,
+        discovery: Arc<Discovery>,
         tracker: Arc<Tracker>,
         borrowed: Arc<Borrowed>,
         stamp: Stamp,
     ) -> Self {
-        Self { audit, control, tracker, borrowed, stamp }
+        Self { audit, control, discovery, tracker, borrowed, stamp }
     }
 
     /// Gives each member its guarded write, or `None` if a plain write will do or it has no fixed patch.
@@ -87,20 +90,24 @@ impl Guard {
     ) -> Result<Guarded, Failure> {
         let Some(patch) = patch else { return Ok(None) };
         let is_foreign = self.is_foreign(target, member);
-        let ignores_uid = part == Part::Scale && !checks_uid_of_scale(&target.resource);
+        let has_status_apart =
+            patch.get("status").is_some() && self.discovery.has_subresource(&target.resource, "status").await?;
+        let is_split = has_status_apart && !changes_only_status(patch);
+        let ignores_uid = (part == Part::Scale || has_status_apart) && !checks_uid_of_subresources(&target.resource);
         let may_undo_stamp = !is_foreign && self.stamp.may_be_undone_by(patch, target.resource.is_custom());
-        if !is_foreign && !ignores_uid && !may_undo_stamp {
+        if !is_foreign && !ignores_uid && !may_undo_stamp && !is_split {
             return Ok(None);
         }
 
         let changes_size = patch["spec"].get("replicas").is_some();
         let stamp = may_undo_stamp.then(|| self.stamp.clone());
-        let revision = revision_of(&target.resource, member, part, patch.clone(), stamp);
+        let revision =
+            revision_of(&target.resource, member, part, patch.clone(), stamp).with_status_apart(has_status_apart);
         let revision = match self.read_ahead(revision, target, &member.key, part).await {
             Ok(revision) => revision,
             // Someone's workload must never be left at a size that the run cannot take back.
             Err(failure) if is_foreign && changes_size => return Err(failure),
-            Err(failure) if may_undo_stamp => return Err(failure),
+            Err(failure) if may_undo_stamp || is_split => return Err(failure),
             // A role may allow `patch` without `get`.
             Err(failure) if failure.is(403) => {
                 if is_foreign {
@@ -151,10 +158,7 @@ impl Guard {
         key: &Key,
         part: Part,
     ) -> Result<Revision, Failure> {
-        let call = match part {
-            Part::Object => Call::read(&target.resource, key),
-            Part::Scale => Call::read(&target.resource, key).subresource("scale"),
-        };
+        let call = part.address(Call::read(&target.resource, key));
         let object = match self.control.send_with_retries(&call).await {
             Ok(object) => object,
             // The write finds that too, and counts it as its error.
@@ -170,8 +174,8 @@ impl Guard {
     }
 }
 
-/// Only the built-in workloads do. Every other resource with a `/scale` is a custom one.
-fn checks_uid_of_scale(resource: &Resource) -> bool {
+/// The core resources and the built-in workloads do. Any other resource may be a custom one.
+fn checks_uid_of_subresources(resource: &Resource) -> bool {
     matches!(&*resource.api_version, "v1" | "apps/v1")
 }
 
@@ -191,7 +195,7 @@ fn revision_of(resource: &Resource, member: &Chosen, part: Part, patch: Value, s
 
     let revision = Revision::new(resource, revise);
     match part {
-        Part::Object => revision,
+        Part::Object | Part::Status => revision,
         Part::Scale => revision.of_subresource("scale"),
     }
 }

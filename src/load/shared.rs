@@ -79,14 +79,21 @@ impl Shared {
         ));
         let namespaces = Namespaces::new(placement.clone(), control.clone(), creations.clone());
         let borrowed = Arc::new(Borrowed::new(control.clone(), context.audit.clone()));
-        let guard =
-            Guard::new(context.audit.clone(), control.clone(), tracker.clone(), borrowed.clone(), stamp.clone());
+        let discovery = Arc::new(Discovery::new(control.clone()));
+        let guard = Guard::new(
+            context.audit.clone(),
+            control.clone(),
+            discovery.clone(),
+            tracker.clone(),
+            borrowed.clone(),
+            stamp.clone(),
+        );
 
         Self {
             context: context.clone(),
             control: control.clone(),
             tracker: tracker.clone(),
-            discovery: Arc::new(Discovery::new(control.clone())),
+            discovery,
             stamp: stamp.clone(),
             wait_timeout: limits.wait_timeout,
             cache: Arc::new(cache),

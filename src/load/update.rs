@@ -152,6 +152,7 @@ impl Updater {
             self.writer.blame_pods_on(members.iter().map(|member| &member.key), scope);
         }
 
+        let has_status_apart = self.discovery.has_subresource(&target.resource, "status").await?;
         let route = self.writer.route(Verb::Patch, target);
         let writes = guarded.into_iter().enumerate().map(|(position, guarded)| {
             let member = &members[position];
@@ -159,7 +160,11 @@ impl Updater {
             Ok(match (edits.at(position), guarded) {
                 (_, Some(revision)) => Write::revising(&route, key, *revision),
                 (Edit::Jq(expression), None) => {
-                    Write::revising(&route, key, self.guard.computed(target, member, expression))
+                    let revision = self.guard.computed(target, member, expression);
+                    Write::revising(&route, key, revision.with_status_apart(has_status_apart))
+                }
+                (Edit::Merge(patch), None) if has_status_apart && patch.get("status").is_some() => {
+                    Write::fixed(&route, key, plain(target, member, patch).subresource("status"))
                 }
                 (Edit::Merge(patch), None) => Write::fixed(&route, key, plain(target, member, patch)),
             })

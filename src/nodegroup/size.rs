@@ -97,7 +97,7 @@ impl NodeGroup {
     /// Notes the size of a group that the run did not make, so that clean-up can put it back.
     fn journal(&self) -> Journal {
         let group = self.clone();
-        Arc::new(move |object, patch| {
+        Arc::new(move |object, patch, _| {
             let shared = &group.shared;
             let metadata = Metadata::deserialize(&object["metadata"]);
             let is_own = metadata.is_ok_and(|metadata| shared.creations.is_own(&group.resource, &metadata));

@@ -17,7 +17,7 @@ use dispatch::Dispatcher;
 pub(crate) use dispatch::Tally;
 pub(crate) use limits::Limits;
 use pacer::Pacer;
-pub(crate) use revision::{Journal, ReadAhead, Receipt, Revision, Verdict};
+pub(crate) use revision::{Journal, ReadAhead, Receipt, Revision, Verdict, changes_only_status};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub(crate) use write::{Claimed, Operation, OwnerCheck, Write};

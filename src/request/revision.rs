@@ -14,8 +14,9 @@ use crate::{
 /// Gives the JSON merge patch for an object. It runs off the thread that times requests.
 type Revise = Arc<dyn Fn(&Value) -> Result<Value> + Send + Sync>;
 
-/// Hears of each patch before it is sent, with the object that it was made from. It runs off that thread too.
-pub(crate) type Journal = Arc<dyn Fn(&Value, &Value) -> Option<Receipt> + Send + Sync>;
+/// Hears of each patch before it is sent, with the object that it was made from and the subresource that it goes to.
+/// It runs off that thread too.
+pub(crate) type Journal = Arc<dyn Fn(&Value, &Value, Option<&str>) -> Option<Receipt> + Send + Sync>;
 
 /// Takes the server's verdict on one patch. It is dropped if nobody knows whether the patch was stored.
 pub(crate) type Receipt = Box<dyn FnOnce(Verdict) + Send + Sync>;
@@ -39,6 +40,8 @@ pub(crate) struct Revision {
     resource: Resource,
     read_from: Option<&'static str>,
     write_to: Option<&'static str>,
+    /// The server takes a change of `status` only through that subresource.
+    has_status_apart: bool,
     revise: Revise,
     journal: Option<Journal>,
     read_ahead: Option<ReadAhead>,
@@ -47,7 +50,10 @@ pub(crate) struct Revision {
 /// A merge patch that holds only for the version which was read.
 pub(super) struct Plan {
     pub patch: Value,
+    pub subresource: Option<&'static str>,
     pub receipt: Option<Receipt>,
+    /// The change of status that is to follow, if the patch had to be split.
+    pub sequel: Option<Box<Revision>>,
 }
 
 pub(super) enum Step {
@@ -58,8 +64,20 @@ pub(super) enum Step {
 
 impl Revision {
     pub fn new(resource: &Resource, revise: impl Fn(&Value) -> Result<Value> + Send + Sync + 'static) -> Self {
-        let resource = resource.clone();
-        Self { resource, read_from: None, write_to: None, revise: Arc::new(revise), journal: None, read_ahead: None }
+        Self {
+            resource: resource.clone(),
+            read_from: None,
+            write_to: None,
+            has_status_apart: false,
+            revise: Arc::new(revise),
+            journal: None,
+            read_ahead: None,
+        }
+    }
+
+    /// With `true`, a change of `status` goes to that subresource, after any change to the rest of the object.
+    pub fn with_status_apart(self, has_status_apart: bool) -> Self {
+        Self { has_status_apart, ..self }
     }
 
     /// Sends the patch to a subresource. It is still made from the object itself.
@@ -113,8 +131,8 @@ impl Revision {
         on_subresource(Call::read(&self.resource, key), self.read_from)
     }
 
-    pub(super) fn write(&self, key: &Key, patch: &Value) -> Call {
-        on_subresource(Call::patch(&self.resource, key, Patch::Merge, patch), self.write_to)
+    pub(super) fn write(&self, key: &Key, patch: &Value, subresource: Option<&'static str>) -> Call {
+        on_subresource(Call::patch(&self.resource, key, Patch::Merge, patch), subresource)
     }
 
     /// Decides what to do with an object that has just been read.
@@ -137,12 +155,43 @@ impl Revision {
 
     fn plan(&self, object: &Value) -> Result<Plan> {
         let mut patch = (self.revise)(object)?;
+        let mut subresource = self.write_to;
+        let mut sequel = None;
+
+        if self.has_status_apart && patch.get("status").is_some() {
+            if changes_only_status(&patch) {
+                subresource = Some("status");
+            } else {
+                let status = patch.as_object_mut().and_then(|fields| fields.remove("status"));
+                sequel = Some(Box::new(self.of_status(object, status)));
+            }
+        }
+
         let version = &object["metadata"]["resourceVersion"];
         json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
 
-        let receipt = self.journal.as_ref().and_then(|journal| journal(object, &patch));
-        Ok(Plan { patch, receipt })
+        let receipt = self.journal.as_ref().and_then(|journal| journal(object, &patch, subresource));
+        Ok(Plan { patch, subresource, receipt, sequel })
     }
+
+    /// The revision that sends a change of status which is worked out already.
+    fn of_status(&self, object: &Value, status: Option<Value>) -> Self {
+        let uid = object["metadata"]["uid"].clone();
+        let revise = move |current: &Value| {
+            if current["metadata"]["uid"] != uid {
+                return Err(Error::cluster("the object went before its status was written, and another has its name"));
+            }
+            Ok(json!({"status": status}))
+        };
+        Self { revise: Arc::new(revise), read_ahead: None, ..self.clone() }
+    }
+}
+
+/// Whether a merge patch has nothing but a status, and perhaps the uid that it holds for.
+pub(crate) fn changes_only_status(patch: &Value) -> bool {
+    let is_uid = |metadata: &Value| metadata.as_object().is_some_and(|fields| fields.keys().all(|name| name == "uid"));
+    let mut fields = patch.as_object().into_iter().flatten();
+    fields.all(|(name, value)| name == "status" || (name == "metadata" && is_uid(value)))
 }
 
 /// Tells a patch's journal how the server answered, unless that leaves open whether the patch was stored.

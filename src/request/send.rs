@@ -124,6 +124,8 @@ impl Sender<'_> {
             leads_to_removal,
             planned: preparation.planned,
             unanswered: None,
+            sequel: None,
+            is_at_sequel: false,
             creation: Creation::default(),
             last_answer,
         };
@@ -226,6 +228,9 @@ struct Attempts<'a> {
     planned: Option<Plan>,
     /// The patch of a revision that may have been stored though its answer was lost.
     unanswered: Option<Value>,
+    /// The change of status that follows a revision's patch, and whether that patch is stored.
+    sequel: Option<Box<Revision>>,
+    is_at_sequel: bool,
     /// What the attempts at a create have made so far.
     creation: Creation,
     last_answer: Duration,
@@ -238,7 +243,7 @@ impl Retryable for Attempts<'_> {
     async fn attempt(&mut self, follows_lost_answer: bool) -> Result<Self::Output, Failure> {
         let outcome = match self.payload {
             Payload::Fixed(call) => self.write(call, None, follows_lost_answer).await,
-            Payload::Revision(revision) => self.revise(revision, follows_lost_answer).await,
+            Payload::Revision(revision) => self.revise_with_sequel(revision, follows_lost_answer).await,
         };
 
         let is_gone = outcome.as_ref().is_err_and(proves_gone);
@@ -325,6 +330,29 @@ impl Attempts<'_> {
         Err(failure)
     }
 
+    async fn revise_with_sequel(
+        &mut self,
+        revision: &Revision,
+        follows_lost_answer: bool,
+    ) -> Result<Result<Outcome>, Failure> {
+        if !self.is_at_sequel {
+            let outcome = self.revise(revision, follows_lost_answer).await?;
+            if outcome.is_err() || self.sequel.is_none() {
+                return Ok(outcome);
+            }
+            self.is_at_sequel = true;
+            self.unanswered = None;
+        }
+
+        let sequel = self.sequel.clone().expect("the first patch had a sequel");
+        let mut outcome = self.revise(&sequel, follows_lost_answer).await?;
+        // As after a lost answer, the write has had an effect before the version in its last answer.
+        if let Ok(Outcome::Stored(stored)) = &mut outcome {
+            stored.follows_lost_answer = true;
+        }
+        Ok(outcome)
+    }
+
     async fn revise(&mut self, revision: &Revision, follows_lost_answer: bool) -> Result<Result<Outcome>, Failure> {
         let Requests { context, api, .. } = self.sender.requests;
 
@@ -356,8 +384,12 @@ impl Attempts<'_> {
         plan: Plan,
         follows_lost_answer: bool,
     ) -> Result<Result<Outcome>, Failure> {
-        let Plan { patch, receipt } = plan;
-        let outcome = self.write(&revision.write(self.key, &patch), receipt, follows_lost_answer).await;
+        let Plan { patch, subresource, receipt, sequel } = plan;
+        if !self.is_at_sequel {
+            self.sequel = sequel;
+        }
+
+        let outcome = self.write(&revision.write(self.key, &patch, subresource), receipt, follows_lost_answer).await;
         if outcome.as_ref().is_err_and(Failure::may_have_acted) {
             self.unanswered = Some(patch);
         }

@@ -11,15 +11,27 @@ use super::{
     size_field::SizeField,
 };
 use crate::{
-    api::{Key, Resource},
+    api::{Call, Key, Resource},
     load::edit::merge_patch,
 };
 
-/// The part of an object that a write goes to. Roles grant the two separately.
+/// The part of an object that a write goes to. Roles grant each separately.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Part {
     Object,
     Scale,
+    Status,
+}
+
+impl Part {
+    /// Directs a call on the object to this part.
+    pub fn address(self, call: Call) -> Call {
+        match self {
+            Self::Object => call,
+            Self::Scale => call.subresource("scale"),
+            Self::Status => call.subresource("status"),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -29,9 +41,12 @@ pub(super) struct Loan {
     pub uid: String,
     pub was_resized: bool,
     pub was_patched: bool,
+    pub has_new_status: bool,
     size_field: SizeField,
     size: History,
     other_fields: History,
+    /// What was written through the status subresource.
+    status: History,
 }
 
 /// A write that waits for its answer.
@@ -39,6 +54,7 @@ pub(super) struct Begun {
     part: Part,
     size: Option<Entry>,
     other_fields: Option<Entry>,
+    status: Option<Entry>,
 }
 
 /// A write's entry in one history.
@@ -62,9 +78,11 @@ impl Loan {
             uid: uid.to_owned(),
             was_resized: false,
             was_patched: false,
+            has_new_status: false,
             size_field,
             size: History::default(),
             other_fields: History::default(),
+            status: History::default(),
         }
     }
 
@@ -73,7 +91,7 @@ impl Loan {
             let id = history.begin(&before, &expected);
             Entry { id, before }
         };
-        let mut begun = Begun { part, size: None, other_fields: None };
+        let mut begun = Begun { part, size: None, other_fields: None, status: None };
 
         let old_size = self.size_of(part, before);
         let new_size = self.size_of(part, expected);
@@ -83,6 +101,10 @@ impl Loan {
 
         match part {
             Part::Scale => self.was_resized = true,
+            Part::Status => {
+                self.has_new_status = true;
+                begun.status = Some(begin_in(&mut self.status, status_of(before), status_of(expected)));
+            }
             Part::Object => {
                 self.was_patched = true;
                 let old_fields = self.other_fields_of(before);
@@ -100,6 +122,9 @@ impl Loan {
         if let Some(Entry { id, before }) = write.other_fields {
             self.other_fields.stored(id, &before, &self.other_fields_of(answer));
         }
+        if let Some(Entry { id, before }) = write.status {
+            self.status.stored(id, &before, &status_of(answer));
+        }
     }
 
     pub fn refused(&mut self, write: Begun) {
@@ -109,6 +134,9 @@ impl Loan {
         if let Some(entry) = write.other_fields {
             self.other_fields.refused(entry.id);
         }
+        if let Some(entry) = write.status {
+            self.status.refused(entry.id);
+        }
     }
 
     pub fn original_size(&self) -> Option<&Value> {
@@ -117,6 +145,10 @@ impl Loan {
 
     /// What to send to a part that has just been read. The count goes back through `/scale` if the run used that.
     pub fn undo(&self, part: Part, object: &Value) -> Undo {
+        if part == Part::Status {
+            return undo_of(&self.status, &status_of(object));
+        }
+
         let mut undo = Undo { patch: json!({}), contested: Vec::new() };
         if part == Part::Object {
             undo = undo_of(&self.other_fields, &self.other_fields_of(object));
@@ -126,7 +158,7 @@ impl Loan {
             let size = undo_of(&self.size, &self.size_of(part, object));
             if let Some(count) = size.patch["spec"].get("replicas") {
                 let patch = match part {
-                    Part::Object => self.size_field.patch(count.clone()),
+                    Part::Object | Part::Status => self.size_field.patch(count.clone()),
                     Part::Scale => size.patch.clone(),
                 };
                 undo.patch = joined(undo.patch, patch);
@@ -142,7 +174,7 @@ impl Loan {
 
         // A Scale leaves out a count of 0. A node group without a count has the size that its status gives.
         let count = match part {
-            Part::Object => self.size_field.read(object),
+            Part::Object | Part::Status => self.size_field.read(object),
             Part::Scale if object["kind"] == "Scale" => wanted.or(Some(0)),
             Part::Scale => wanted.or(object["status"]["replicas"].as_u64()).or(Some(0)),
         };
@@ -163,6 +195,10 @@ impl Loan {
         }
         fields
     }
+}
+
+fn status_of(object: &Value) -> Value {
+    json!({"status": object["status"]})
 }
 
 fn undo_of(history: &History, current: &Value) -> Undo {

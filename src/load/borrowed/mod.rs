@@ -64,7 +64,10 @@ impl Borrowed {
         let borrowed = self.clone();
         let resource = resource.clone();
         let key = key.clone();
-        Arc::new(move |object, patch| Some(borrowed.note(&resource, &key, part, object, patch)))
+        Arc::new(move |object, patch, subresource| {
+            let part = if subresource == Some("status") { Part::Status } else { part };
+            Some(borrowed.note(&resource, &key, part, object, patch))
+        })
     }
 
     fn loan_of(&self, resource: &Resource, key: &Key, object: &Value) -> Arc<Mutex<Loan>> {

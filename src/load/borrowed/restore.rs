@@ -28,6 +28,7 @@ pub(super) async fn all(api: &Api, audit: &Audit, loans: &[Loan]) -> Result<()> 
     let mut remarks = Vec::new();
     let sizes = each(api, loans.iter().filter(|loan| loan.was_resized), Part::Scale, &mut remarks).await;
     let fields = each(api, loans.iter().filter(|loan| loan.was_patched), Part::Object, &mut remarks).await;
+    let statuses = each(api, loans.iter().filter(|loan| loan.has_new_status), Part::Status, &mut remarks).await;
 
     for remark in remarks.iter().take(NAMED_IN_WARNINGS) {
         audit.conclude(remark);
@@ -35,7 +36,7 @@ pub(super) async fn all(api: &Api, audit: &Audit, loans: &[Loan]) -> Result<()> 
     if remarks.len() > NAMED_IN_WARNINGS {
         audit.conclude(format!("fields were not put back in {} more cases", remarks.len() - NAMED_IN_WARNINGS));
     }
-    sizes.and(fields)
+    sizes.and(fields).and(statuses)
 }
 
 async fn each(api: &Api, loans: impl Iterator<Item = &Loan>, part: Part, remarks: &mut Vec<String>) -> Result<()> {
@@ -170,13 +171,6 @@ impl Restore<'_> {
             None => format!("{} {key} keeps the run's changes", resource.kind),
         }
     }
-
-    fn on_part(&self, call: Call) -> Call {
-        match self.part {
-            Part::Object => call,
-            Part::Scale => call.subresource("scale"),
-        }
-    }
 }
 
 impl Retryable for Restore<'_> {
@@ -185,7 +179,7 @@ impl Retryable for Restore<'_> {
     async fn attempt(&mut self, _follows_lost_answer: bool) -> Result<Outcome, Failure> {
         let Loan { resource, key, uid, .. } = self.loan;
 
-        let object: Value = self.api.read(&self.on_part(Call::read(resource, key))).await?;
+        let object: Value = self.api.read(&self.part.address(Call::read(resource, key))).await?;
         if object["metadata"]["uid"] != *uid {
             return Ok(Outcome { contested: Vec::new(), invalid: None });
         }
@@ -203,7 +197,7 @@ impl Retryable for Restore<'_> {
         let version = &object["metadata"]["resourceVersion"];
         json_patch::merge(&mut guarded, &json!({"metadata": {"uid": uid, "resourceVersion": version}}));
 
-        match self.api.send(&self.on_part(Call::patch(resource, key, Patch::Merge, &guarded))).await {
+        match self.api.send(&self.part.address(Call::patch(resource, key, Patch::Merge, &guarded))).await {
             Ok(_) => Ok(Outcome { contested, invalid: None }),
             Err(failure) if failure.is(422) => Ok(Outcome { contested, invalid: Some(patch) }),
             Err(failure) if failure.is_lost_race() => Err(failure.worth_a_retry()),

@@ -7,3 +7,4 @@ mod mistakes;
 mod recording;
 mod sandbox;
 mod spreading;
+mod status;
