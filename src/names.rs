@@ -7,8 +7,17 @@ pub(crate) const RUN_LABEL: &str = "kwok-sim/run";
 /// With the value [`FAKE`], this key marks a node that no real kubelet drives.
 pub(crate) const FAKE_NODE_KEY: &str = "kwok.x-k8s.io/node";
 pub(crate) const FAKE: &str = "fake";
-/// The annotation that says how long a pod runs. kwok's own stages read it too.
-pub(crate) const RUN_TIME: &str = "pod-complete.stage.kwok.x-k8s.io/delay";
+/// The annotations that say how long a pod takes to start, and how long it runs. kwok's own stages read them too.
+pub(crate) const START_TIME: DelayAnnotations = DelayAnnotations {
+    least: "pod-ready.stage.kwok.x-k8s.io/delay",
+    most: "pod-ready.stage.kwok.x-k8s.io/jitter-delay",
+};
+pub(crate) const RUN_TIME: DelayAnnotations = DelayAnnotations {
+    least: "pod-complete.stage.kwok.x-k8s.io/delay",
+    most: "pod-complete.stage.kwok.x-k8s.io/jitter-delay",
+};
+/// The annotation that gives the chance that a pod fails, from 0 to 1.
+pub(crate) const FAILURE_CHANCE: &str = "kwok-sim/failure-chance";
 pub(crate) const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 // The finalizers that kube-apiserver gives to storage objects, and that only kube-controller-manager removes.
 pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
@@ -18,6 +27,12 @@ pub(crate) const CLUSTER_API: &str = "cluster.x-k8s.io";
 pub(crate) const LEASE_NAMESPACE: &str = "kube-node-lease";
 /// The suffix of the embedded server's version.
 pub(crate) const EMBEDDED_BUILD: &str = "+kwok-sim";
+
+/// The annotations with the two ends of a range of delays.
+pub(crate) struct DelayAnnotations {
+    pub least: &'static str,
+    pub most: &'static str,
+}
 
 /// Whether `text` starts and ends with a letter, and has only letters and `punctuation` in between.
 fn is_word(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {

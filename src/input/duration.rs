@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use kube::core::duration::{Duration as GoDuration, ParseError};
+use serde_json::Value;
 
+use super::type_of;
 use crate::error::{Error, Result};
 
 /// The longest duration that a user may give. It keeps every sum of an instant and a duration far from overflow.
@@ -34,6 +36,15 @@ pub(crate) fn parse(text: &str) -> Result<Duration> {
         Ok(duration) => from_seconds(Duration::from(duration).as_secs_f64()),
         Err(error @ ParseError::Overflow) => Err(out_of_range(text).with_source(error)),
         Err(error) => Err(not_a_duration(text).with_source(error)),
+    }
+}
+
+/// Reads a number of seconds, or a string that [`parse`] takes.
+pub(crate) fn from_json(value: &Value) -> Result<Duration> {
+    match value {
+        Value::String(text) => parse(text),
+        Value::Number(seconds) => from_seconds(seconds.as_f64().unwrap_or(f64::NAN)),
+        other => Err(Error::input(format!("it must be a duration, not {}", type_of(other)))),
     }
 }
 

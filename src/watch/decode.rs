@@ -251,7 +251,7 @@ impl Decoder {
     fn run_time(&self, pod: &Metadata<'_>) -> Option<Duration> {
         let parsed = duration::parse(pod.annotations.run_time.as_ref()?);
         if let (Err(error), Some(context)) = (&parsed, &self.context) {
-            let topic = format!("the annotation {RUN_TIME} is no duration on some pods, so it has no effect there");
+            let topic = format!("the annotation {} is no duration on some pods, so it has no effect", RUN_TIME.least);
             context.audit.warn_once(&topic, || format!("{}: {error}", pod.name));
         }
         parsed.ok()

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
+use super::kubelet;
 use crate::{
     error::{Error, Result},
-    input::{duration, quantity::Quantity, suggest, type_of},
-    names::RUN_TIME,
+    input::{quantity::Quantity, suggest, type_of},
     template::MAX_REPLICAS,
 };
 
@@ -28,33 +28,9 @@ pub(in crate::template) fn check(kind: &str, defaults: &Value, parameters: Value
     }
 
     let mut parameters = Value::from(parameters);
-    set_run_time(&mut parameters).map_err(|error| error.at(format!("{kind} parameter \"kubelet\"")))?;
+    let may_end = matches!(kind, "pod" | "job");
+    kubelet::annotate(&mut parameters, may_end).map_err(|error| error.at(format!("{kind} parameter \"kubelet\"")))?;
     Ok(parameters)
-}
-
-/// Turns `kubelet.run` into the annotation that tells a kubelet, and makes the pod one that can end.
-fn set_run_time(parameters: &mut Value) -> Result<()> {
-    let Value::Object(kubelet) = &parameters["kubelet"] else { return Ok(()) };
-    if let Some(name) = kubelet.keys().find(|name| *name != "run") {
-        return Err(suggest::unknown("field", name, ["run"]));
-    }
-
-    let length = match kubelet.get("run") {
-        None | Some(Value::Null) => return Ok(()),
-        Some(Value::String(text)) => duration::parse(text)?,
-        Some(Value::Number(seconds)) => duration::from_seconds(seconds.as_f64().unwrap_or(f64::NAN))?,
-        Some(other) => return Err(Error::input(format!("run must be a duration, not {}", type_of(other)))),
-    };
-    parameters["annotations"][RUN_TIME] = format!("{}s", length.as_secs_f64()).into();
-
-    let restart_policy = &mut parameters["spec"]["restartPolicy"];
-    if restart_policy == "Always" {
-        return Err(Error::input("run has no effect on a pod whose restartPolicy is Always"));
-    }
-    if restart_policy.is_null() {
-        *restart_policy = "Never".into();
-    }
-    Ok(())
 }
 
 /// The empty value of the default's type. A number or a boolean has none, and so keeps its default.

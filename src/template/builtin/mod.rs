@@ -1,6 +1,7 @@
 //! The kinds that need no file: their templates and default parameters. The templates are compiled into the crate.
 
 mod check;
+mod kubelet;
 #[cfg(test)]
 mod tests;
 
@@ -70,17 +71,14 @@ fn pod_defaults() -> Value {
         "nodeName": "",
         "requests": {},
         "limits": {},
+        "kubelet": {},
         "spec": {},
     })
 }
 
 fn pod() -> Kind {
     let source = [POD_SPEC, include_str!("pod.j2")].concat();
-
-    let mut defaults = pod_defaults();
-    defaults["kubelet"] = json!({});
-
-    builtin("pod", &source, defaults)
+    builtin("pod", &source, pod_defaults())
 }
 
 /// The workloads share one template, which reads `object_kind` from its variable `kind`.
@@ -91,10 +89,6 @@ fn workload(name: &str, object_kind: &str) -> Kind {
     let mut defaults = pod_defaults();
     if object_kind != "DaemonSet" {
         defaults["replicas"] = 1.into();
-    }
-    // The pods of other workloads restart, so they have no time to run for.
-    if object_kind == "Job" {
-        defaults["kubelet"] = json!({});
     }
 
     builtin(name, &source, defaults)
