@@ -124,12 +124,12 @@ function Group:pick(amount) end
 ---@return Group
 function Group:pods() end
 
----Makes the nodes fail: they report that they are not ready, or go silent.
----@param mode "notready"|"silent"|string
+---Makes nodes report that they are not ready, or go silent. Makes pods crash.
+---@param mode "notready"|"silent"|"crash"|string
 ---@return Group
 function Group:fail(mode) end
 
----Makes failed nodes healthy again.
+---Makes failed nodes or pods healthy again.
 ---@return Group
 function Group:recover() end
 

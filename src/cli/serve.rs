@@ -36,7 +36,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "FILE")]
     write_kubeconfig: Option<PathBuf>,
     /// The API server alone: no kubelet, binder or other program
-    #[arg(long, conflicts_with_all = ["with", "kubelet_start"])]
+    #[arg(long, conflicts_with_all = ["with", "kubelet_start", "kubelet_run"])]
     bare: bool,
     /// With off, the cluster has no fake kubelet [default: on]
     #[arg(long, value_name = "on|off", hide_possible_values = true)]
@@ -44,6 +44,9 @@ pub(super) struct Flags {
     /// How long the fake kubelet takes to start a pod [default: 0s]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     kubelet_start: Option<Duration>,
+    /// How long a pod that does not restart runs [default: a Job's pod ends at once, and others never]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    kubelet_run: Option<Duration>,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
@@ -56,7 +59,7 @@ impl Flags {
         }
 
         let start = Delay::exactly(self.kubelet_start.unwrap_or_default());
-        Some(Behaviour { start, ..Behaviour::default() })
+        Some(Behaviour { start, run: self.kubelet_run.map(Delay::exactly), ..Behaviour::default() })
     }
 }
 

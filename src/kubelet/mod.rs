@@ -8,10 +8,10 @@
 //! its own. The driver holds the state's lock for one turn of a few keys, and never across an `await`. Requests go
 //! through `api` in tasks of their own, and are not measured.
 
-mod addresses;
 mod behaviour;
 mod guest;
 mod lease;
+mod life;
 mod node;
 mod pod;
 mod presence;
@@ -130,7 +130,6 @@ struct Driver {
     /// Holds every bound pod, driven or not, since a node may be seen later than its pods.
     pods: HashMap<Key, Box<pod::HostedPod>>,
     pods_by_node: HashMap<Key, HashSet<Key>>,
-    shared_addresses: addresses::SharedPools,
     /// The earliest alarm is on top.
     alarms: BinaryHeap<Reverse<Alarm>>,
     writes: JoinSet<Result<Written>>,
@@ -149,7 +148,6 @@ impl Driver {
     fn new(setup: Setup, stop: CancellationToken) -> Self {
         Self {
             leases: Arc::new(lease::Leases::new(&setup)),
-            shared_addresses: addresses::SharedPools::new(setup.is_beside_real_nodes),
             setup,
             nodes: HashMap::new(),
             pods: HashMap::new(),

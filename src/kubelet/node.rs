@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Driver, OtherRun, addresses::Pool, lease::Heartbeat, presence, status};
+use super::{Driver, OtherRun, lease::Heartbeat, presence, status};
 use crate::{
     api::{Call, Key, Patch, Resource},
     names::NOT_READY_TAINT,
@@ -15,9 +15,6 @@ use crate::{
 /// What the kubelet remembers of a node that it drives.
 pub(super) struct DrivenNode {
     uid: Arc<str>,
-    /// One pool for each of the node's pod ranges.
-    pub pools: Vec<Pool>,
-    pub address: Option<IpAddr>,
     /// A write for the node is in flight.
     pub is_busy: bool,
     /// The last write. It is not sent twice for one version, since the watch may not show its effect yet.
@@ -28,16 +25,11 @@ pub(super) struct DrivenNode {
 }
 
 impl DrivenNode {
-    fn update(&mut self, detail: &NodeDetail, outage: Option<Outage>) {
+    fn update(&mut self, outage: Option<Outage>) {
         if self.outage != outage {
             self.outage = outage;
             self.is_beating.send_replace(outage != Some(Outage::Silent));
             self.last_write = None;
-        }
-
-        self.address = detail.addresses.first().copied();
-        if self.pools.is_empty() {
-            self.pools = detail.pod_ranges.iter().copied().map(Pool::new).collect();
         }
     }
 }
@@ -45,7 +37,7 @@ impl DrivenNode {
 /// A write that a node needs.
 #[derive(Clone, Copy, PartialEq)]
 enum Step {
-    Report { is_ready: bool },
+    Report { is_ready: bool, address: Option<IpAddr> },
     RemoveTaint { position: usize },
 }
 
@@ -74,14 +66,17 @@ impl Driver {
         let outage = state.outage(self.setup.nodes, key);
         self.react_to_change(state, key, outage, since);
 
+        let lacks_address = self.node_to_drive(state, key)?.detail.addresses.is_empty();
+        let address = if lacks_address { state.addresses_of_node(self.setup.nodes, key).pop() } else { None };
+
         let SeenNode { object, detail } = self.node_to_drive(state, key)?;
         if !self.nodes.contains_key(key) {
             self.start_driving(object);
         }
         let driven = self.nodes.get_mut(key)?;
-        driven.update(detail, outage);
+        driven.update(outage);
 
-        let needed = needed_step(detail, outage).map(|step| StepAtVersion { step, version: object.version });
+        let needed = needed_step(detail, outage, address).map(|step| StepAtVersion { step, version: object.version });
         if driven.is_busy || driven.last_write == needed {
             return None;
         }
@@ -122,15 +117,8 @@ impl Driver {
         let renewing = self.leases.clone().keep(heartbeat);
         self.renewals.spawn(self.setup.context.halt.on_panic(renewing));
 
-        let driven = DrivenNode {
-            uid: node.uid.clone(),
-            pools: Vec::new(),
-            address: None,
-            is_busy: false,
-            last_write: None,
-            outage: None,
-            is_beating: sender,
-        };
+        let driven =
+            DrivenNode { uid: node.uid.clone(), is_busy: false, last_write: None, outage: None, is_beating: sender };
         self.nodes.insert(node.key.clone(), driven);
     }
 
@@ -178,18 +166,19 @@ impl Driver {
     }
 }
 
-fn needed_step(node: &NodeDetail, outage: Option<Outage>) -> Option<Step> {
+/// `address` is the one that the node has yet to report.
+fn needed_step(node: &NodeDetail, outage: Option<Outage>, address: Option<IpAddr>) -> Option<Step> {
     match outage {
-        Some(Outage::NotReady) if node.reports_ready => Some(Step::Report { is_ready: false }),
-        Some(Outage::NotReady | Outage::Silent) => None,
-        None if !node.reports_ready => Some(Step::Report { is_ready: true }),
+        Some(Outage::NotReady) if node.reports_ready => Some(Step::Report { is_ready: false, address }),
+        Some(_) => None,
+        None if !node.reports_ready || address.is_some() => Some(Step::Report { is_ready: true, address }),
         None => node.not_ready_taint.map(|position| Step::RemoveTaint { position }),
     }
 }
 
 fn call_for(step: Step, node: &Observed) -> Call {
     match step {
-        Step::Report { is_ready } => status::patch(&Resource::nodes(), node, status::node(is_ready)),
+        Step::Report { is_ready, address } => status::patch(&Resource::nodes(), node, status::node(is_ready, address)),
         // A merge replaces the taints as a whole, which could undo someone else's change.
         Step::RemoveTaint { position } => {
             let patch = json!([

@@ -1,34 +1,28 @@
-//! What the kubelet does about a pod: it starts it, ends it, makes it ready again, and completes its deletion.
+//! What the kubelet does about a pod: whether it drives it, the writes of its status, and the end of its deletion.
 
-use std::{cmp::Reverse, net::IpAddr, sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use super::{
     Alarm, Driver, Setup,
-    addresses::SharedPools,
-    behaviour::Fate,
-    node::DrivenNode,
-    status::{self, Outcome, Start},
+    life::{Life, Next, Situation},
+    status::{self, Fault, Outcome, Start},
 };
 use crate::{
     api::{Call, Key, Resource},
-    state::{Detail, Observed, PodDetail, PodPhase, State, States},
+    state::{Detail, Observed, Outage, PodDetail, PodPhase, State},
 };
 
 /// What the kubelet remembers of a pod that is bound to a node.
 pub(super) struct HostedPod {
     uid: Arc<str>,
     node: Key,
-    addresses: Vec<IpAddr>,
     /// A write for the pod is in flight.
     pub is_busy: bool,
-    /// The phase last reported, which the watch may not show yet.
-    phase: PodPhase,
-    /// When the pod is to leave that phase, once that is decided.
-    due: Option<Duration>,
+    life: Life,
+    /// The time of the last alarm that was set for the pod.
+    alarm: Duration,
     /// The final delete has been sent.
     is_deleted: bool,
-    /// The version at which the pod was last made ready again.
-    healed_version: u64,
 }
 
 impl HostedPod {
@@ -36,69 +30,22 @@ impl HostedPod {
         Self {
             uid: pod.object.uid.clone(),
             node: pod.node.clone(),
-            addresses: Vec::new(),
             is_busy: false,
-            phase: PodPhase::Pending,
-            due: None,
+            life: Life::default(),
+            alarm: Duration::ZERO,
             is_deleted: false,
-            healed_version: 0,
         }
     }
 
-    fn enter(&mut self, phase: PodPhase) {
-        self.phase = phase;
-        self.due = None;
-    }
-
-    /// Takes over an address and a phase that another kubelet, or an earlier one, has given the pod.
-    fn adopt_reported_status(
-        &mut self,
-        pod: BoundPod<'_>,
-        node: &mut DrivenNode,
-        shared: &mut SharedPools,
-        setup: &Setup,
-    ) {
-        if self.addresses.is_empty()
-            && let Some(address) = pod.detail.address
-        {
-            self.keep_address(address, node, shared);
-        }
-
-        let was_started_by_other = self.phase == PodPhase::Pending && pod.detail.phase == PodPhase::Running;
+    fn adopt_reported_status(&mut self, pod: BoundPod<'_>, setup: &Setup) {
+        let was_started_by_other = self.life.phase() == PodPhase::Pending && pod.detail.phase == PodPhase::Running;
         if was_started_by_other && setup.run_id.is_some() {
             setup.context.audit.doubt_once("another kubelet starts pods on this run's nodes", || {
                 format!("it started {}; stop it, or use --kubelet off", pod.object.key)
             });
         }
 
-        if pod.detail.phase > self.phase {
-            self.enter(pod.detail.phase);
-        }
-    }
-
-    /// Reserves the address that the pod had before this kubelet saw it.
-    fn keep_address(&mut self, address: IpAddr, node: &mut DrivenNode, shared: &mut SharedPools) {
-        for pool in &mut node.pools {
-            pool.keep(address);
-        }
-        shared.keep(address);
-        self.addresses.push(address);
-    }
-
-    /// Gives the pod its node's address if it is on the host's network, and else addresses of its own.
-    fn take_addresses(&mut self, is_on_host_network: bool, node: &mut DrivenNode, shared: &mut SharedPools) {
-        self.addresses = match node.address {
-            Some(address) if is_on_host_network && shared.allows(address) => vec![address],
-            _ => shared.take(&mut node.pools),
-        };
-    }
-
-    /// Whether the pod has lost its readiness at a version for which no status has been sent.
-    ///
-    /// The controller-manager marks the pods of a failed node not ready, and leaves the rest to its kubelet.
-    fn needs_healing(&self, pod: BoundPod<'_>) -> bool {
-        let is_running = self.phase == PodPhase::Running && pod.detail.phase == PodPhase::Running;
-        is_running && !pod.object.holds.has(States::READY) && self.healed_version != pod.object.version
+        self.life.adopt(pod.object, pod.detail.phase);
     }
 }
 
@@ -115,26 +62,32 @@ impl<'a> BoundPod<'a> {
         let Detail::Pod(detail) = &object.detail else { return None };
         Some(Self { object, detail, node: detail.node.as_ref()? })
     }
-
-    fn report(self, outcome: Outcome, start: Option<Start<'_>>) -> Call {
-        status::patch(&Resource::pods(), self.object, status::pod(&self.detail.spec, outcome, start))
-    }
 }
 
 /// A write that a pod needs.
-struct Step {
-    call: Call,
-    /// When a kubelet without a queue would have sent it.
-    due: Duration,
-    is_start: bool,
+enum Step {
+    Report(Next),
+    /// The delete without a grace period, by which a kubelet says that the pod's containers have stopped.
+    Delete,
 }
 
 impl Driver {
     /// Catches up with a pod that changed at `since`, and returns the write that it needs, if any.
     pub(super) fn sync_pod(&mut self, state: &mut State, key: &Key, since: Duration) -> Option<Call> {
-        let Step { call, due, is_start } = self.next_step(state, key, since)?;
-        self.pods.get_mut(key)?.is_busy = true;
+        let step = self.next_step(state, key, since)?;
+        let hosted = self.pods.get_mut(key)?;
+        hosted.is_busy = true;
 
+        let Step::Report(Next { outcome, due }) = step else {
+            hosted.is_deleted = true;
+            let call = Call::delete(&Resource::pods(), key, &hosted.uid, true);
+            self.book_wait(state, self.setup.pods, key, since);
+            return Some(call);
+        };
+
+        let is_start = hosted.life.phase() == PodPhase::Pending && outcome != Outcome::Failed(Fault::Deleted);
+        let start = if is_start { self.start_of(state, key) } else { None };
+        let call = self.report(state, key, outcome, start, since)?;
         if !is_start {
             self.book_wait(state, self.setup.pods, key, due);
             return Some(call);
@@ -166,10 +119,10 @@ impl Driver {
 
         let is_driven = self.nodes.get(pod.node).is_some_and(|node| node.outage.is_none());
         if pod.object.is_terminating() {
-            return self.complete_deletion(state, pod, is_driven, since);
+            return self.step_of_deletion(state, pod, is_driven, since);
         }
         if !is_driven {
-            hosted.due = None;
+            hosted.life.pause();
             self.check_node_is_own(state, pod);
             self.warn_if_escaped(state, pod.object, pod.node);
             return None;
@@ -179,25 +132,21 @@ impl Driver {
             self.warn_of_pending_pod(pod.object, pod.node);
             return None;
         }
-        self.advance(pod, since)
+        self.advance(state, pod, since).map(Step::Report)
     }
 
-    /// The delete without a grace period, by which a kubelet says that the pod's containers have stopped.
-    fn complete_deletion(
-        &mut self,
-        state: &State,
-        pod: BoundPod<'_>,
-        is_driven: bool,
-        since: Duration,
-    ) -> Option<Step> {
+    fn step_of_deletion(&self, state: &State, pod: BoundPod<'_>, is_driven: bool, since: Duration) -> Option<Step> {
         let is_ours_to_delete = is_driven || self.is_stranded(state, pod);
-        if !is_ours_to_delete || pod.detail.is_released {
+        if !is_ours_to_delete {
             return None;
         }
 
-        self.pods.get_mut(&pod.object.key)?.is_deleted = true;
-        let call = Call::delete(&Resource::pods(), &pod.object.key, &pod.object.uid, true);
-        Some(Step { call, due: since, is_start: false })
+        // Whoever holds a finalizer may wait for a terminal phase, as the Job controller does. Other pods go at once.
+        let phase = self.pods.get(&pod.object.key)?.life.phase().max(pod.detail.phase);
+        if pod.detail.has_finalizers && phase != PodPhase::Finished && !self.must_leave_pending(state, pod.object) {
+            return Some(Step::Report(Next { outcome: Outcome::Failed(Fault::Deleted), due: since }));
+        }
+        (!pod.detail.is_released).then_some(Step::Delete)
     }
 
     /// Whether this is a pod of the run whose node has gone. Its deletion would wait for a controller-manager.
@@ -221,79 +170,67 @@ impl Driver {
         });
     }
 
-    /// The status that takes the pod to its next phase, if that is due. If it is due later, an alarm is set.
-    fn advance(&mut self, pod: BoundPod<'_>, since: Duration) -> Option<Step> {
-        let fate = self.fate(pod);
-        let now = self.setup.context.clock.now();
-
+    /// The pod's next status, if that is due. If it is due later, an alarm is set.
+    fn advance(&mut self, state: &State, pod: BoundPod<'_>, since: Duration) -> Option<Next> {
+        let situation = self.situation(state, pod, since);
         let hosted = self.pods.get_mut(&pod.object.key)?;
-        let node = self.nodes.get_mut(&hosted.node)?;
-        hosted.adopt_reported_status(pod, node, &mut self.shared_addresses, &self.setup);
+        hosted.adopt_reported_status(pod, &self.setup);
 
-        if hosted.needs_healing(pod) {
-            hosted.healed_version = pod.object.version;
-            return Some(Step { call: pod.report(Outcome::Running, None), due: since, is_start: false });
+        let next = hosted.life.next(&situation)?;
+        if next.due <= self.setup.context.clock.now() {
+            return Some(next);
         }
 
-        let is_start = hosted.phase == PodPhase::Pending;
-        let delay = match hosted.phase {
-            PodPhase::Pending => fate.start,
-            PodPhase::Running => fate.run?,
-            PodPhase::Finished => return None,
-        };
-        let has_alarm = hosted.due.is_some();
-        let due = *hosted.due.get_or_insert(since + delay);
-        if due > now {
-            if !has_alarm {
-                self.alarms.push(Reverse(Alarm { at: due, pod: pod.object.key.clone() }));
-            }
-            return None;
+        if hosted.alarm != next.due {
+            hosted.alarm = next.due;
+            self.alarms.push(Reverse(Alarm { at: next.due, pod: pod.object.key.clone() }));
         }
-
-        let outcome = match hosted.phase {
-            PodPhase::Pending if fate.fails => Outcome::Failed,
-            PodPhase::Pending => Outcome::Running,
-            PodPhase::Running | PodPhase::Finished => Outcome::Succeeded,
-        };
-        hosted.enter(if outcome == Outcome::Running { PodPhase::Running } else { PodPhase::Finished });
-        if hosted.addresses.is_empty() {
-            hosted.take_addresses(pod.detail.spec.host_network, node, &mut self.shared_addresses);
-        }
-        if hosted.addresses.is_empty() {
-            self.setup.context.audit.warn("the fake kubelet has run out of addresses, so some pods have none");
-        }
-
-        let start = is_start.then_some(Start { pod_addresses: &hosted.addresses, host_address: node.address });
-        Some(Step { call: pod.report(outcome, start), due, is_start })
+        None
     }
 
-    fn fate(&self, pod: BoundPod<'_>) -> Fate {
-        let spec = &pod.detail.spec;
-        let controller = spec.controller_kind.as_deref();
+    fn situation<'a>(&self, state: &State, pod: BoundPod<'a>, since: Duration) -> Situation<'a> {
+        let BoundPod { object, detail, .. } = pod;
 
         // A StatefulSet makes a failed pod again under the same name, and must not fail for ever.
-        let identity = if controller.is_some() { &pod.object.uid } else { pod.object.key.name() };
-        let mut fate = self.setup.behaviour.fate(self.setup.seed, identity);
-        fate.run = pod.detail.run_time.or(fate.run);
+        let identity = if detail.spec.controller_kind.is_some() { &object.uid } else { object.key.name() };
+        let fate = self.setup.behaviour.fate(detail, self.setup.seed, identity);
 
-        if spec.restarts {
-            fate.run = None;
-        } else if controller == Some("Job") && fate.run.is_none() {
-            fate.run = Some(Duration::ZERO);
-        }
-        fate
+        let must_crash = state.outage(self.setup.pods, &object.key) == Some(Outage::Crash);
+        Situation { object, detail, fate, must_crash, since }
     }
 
-    /// Drops a pod that has gone or was replaced, and frees its addresses.
+    /// Gives a pod its addresses.
+    fn start_of(&self, state: &mut State, key: &Key) -> Option<Start> {
+        let Setup { nodes, pods, .. } = self.setup;
+        let pod = BoundPod::of(state.object(pods, key)?)?;
+        let is_bound_by_hand = !pod.detail.reports_scheduled;
+        let node = pod.node.clone();
+
+        let pod_addresses = state.addresses_of_pod(pods, nodes, key);
+        if pod_addresses.is_empty() {
+            self.setup.context.audit.warn("the fake kubelet has run out of addresses, so some pods have none");
+        }
+        Some(Start { pod_addresses, host_addresses: state.addresses_of_node(nodes, &node), is_bound_by_hand })
+    }
+
+    fn report(
+        &mut self,
+        state: &State,
+        key: &Key,
+        outcome: Outcome,
+        start: Option<Start>,
+        since: Duration,
+    ) -> Option<Call> {
+        let pod = BoundPod::of(state.object(self.setup.pods, key)?)?;
+        let situation = self.situation(state, pod, since);
+
+        let report = self.pods.get_mut(key)?.life.report(outcome, &situation, start);
+        Some(status::patch(&Resource::pods(), pod.object, report.status()))
+    }
+
+    /// Drops a pod that has gone or was replaced.
     fn forget(&mut self, key: &Key) {
         let Some(hosted) = self.pods.remove(key) else { return };
-
-        if let Some(node) = self.nodes.get_mut(&hosted.node) {
-            for pool in &mut node.pools {
-                pool.give_back(&hosted.addresses);
-            }
-        }
-        self.shared_addresses.give_back(&hosted.addresses);
 
         let Some(pods_of_node) = self.pods_by_node.get_mut(&hosted.node) else { return };
         pods_of_node.remove(key);

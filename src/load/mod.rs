@@ -15,6 +15,7 @@ mod edit;
 mod find;
 mod guard;
 mod namespaces;
+mod outage;
 mod read;
 mod replicas;
 mod scale;
@@ -34,6 +35,7 @@ pub(crate) use cleanup::{Places, Sweeper};
 use find::Finder;
 pub(crate) use find::{KnownKind, Member, Search};
 pub(crate) use namespaces::Placement;
+use outage::Outages;
 use read::Reader;
 use scale::Scaler;
 pub(crate) use scale::{Parameters, Scaling};
@@ -48,6 +50,7 @@ use crate::error::Result;
 pub(crate) struct Load {
     pub scaler: Scaler,
     pub updater: Updater,
+    pub outages: Outages,
     pub applier: Applier,
     pub finder: Finder,
     pub reader: Reader,
@@ -60,7 +63,8 @@ impl Load {
         let shared = Arc::new(Shared::new(&setup));
         Arc::new(Self {
             scaler: Scaler::new(&shared),
-            updater: Updater::new(&shared, setup.surroundings),
+            updater: Updater::new(&shared),
+            outages: Outages::new(&shared, setup.surroundings),
             applier: Applier::new(&shared, setup.is_embedded),
             finder: Finder::new(&shared),
             reader: Reader::new(&shared),

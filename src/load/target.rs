@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc};
 
 use crate::{
     api::{Key, Resource},
+    context::Audit,
     state::{GroupHistory, GroupKey, Lifecycle, Observed, Standing, State, States, TableId},
 };
 
@@ -110,6 +111,13 @@ impl Target {
 
     pub(super) fn standing(&self, state: &State, key: &Key, wanted: States) -> Standing {
         state[self.table].standing(key, self.uid_of(key), wanted)
+    }
+
+    /// Warns that a call has nothing to act on. `action` is its verb.
+    pub(super) fn warn_if_empty(&self, members: &[Chosen], action: &str, audit: &Audit) {
+        if members.is_empty() {
+            audit.warn(format!("{self} has no members, so there was nothing to {action}"));
+        }
     }
 
     /// The uid that a selected object had. A group's members have no fixed one.

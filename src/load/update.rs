@@ -1,13 +1,9 @@
-//! The commands that change members: their replica counts, their content, and the health of nodes.
+//! The commands that change members: their replica counts and their content.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use tracing::info;
 
 use super::{
     borrowed::Part,
@@ -15,18 +11,18 @@ use super::{
     edit,
     guard::Guard,
     replicas,
-    shared::{Shared, Surroundings},
+    shared::Shared,
     target::{Chosen, Target},
     writer::{Action, Writer},
 };
 use crate::{
-    api::{Api, Call, Discovery, Key, Patch, Resource},
+    api::{Api, Call, Discovery, Patch, Resource},
     context::Audit,
     error::{Error, Result},
     metrics::{Scope, Verb},
     request::Write,
     schedule::Pace,
-    state::{Outage, Shape, State, States, Tracker},
+    state::Tracker,
     template::Edit,
 };
 
@@ -62,11 +58,10 @@ pub(crate) struct Updater {
     cache: Arc<Cache>,
     writer: Arc<Writer>,
     guard: Arc<Guard>,
-    has_kubelet: bool,
 }
 
 impl Updater {
-    pub(super) fn new(shared: &Shared, surroundings: Surroundings) -> Self {
+    pub(super) fn new(shared: &Shared) -> Self {
         Self {
             audit: shared.context.audit.clone(),
             control: shared.control.clone(),
@@ -75,7 +70,6 @@ impl Updater {
             cache: shared.cache.clone(),
             writer: shared.writer.clone(),
             guard: shared.guard.clone(),
-            has_kubelet: surroundings.has_kubelet,
         }
     }
 
@@ -94,7 +88,7 @@ impl Updater {
     /// Gives each member its count of replicas.
     pub async fn resize(&self, target: &Target, counts: &PerMember<usize>, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.scalable_members(target).await?;
-        self.warn_if_empty("resize", target, &members);
+        target.warn_if_empty(&members, "resize", &self.audit);
 
         let mut patches = HashMap::new();
         for count in counts.all() {
@@ -134,7 +128,7 @@ impl Updater {
 
     pub async fn patch(&self, target: &Target, edits: &PerMember<Edit>, pace: Pace, scope: Scope) -> Result<()> {
         let members = self.cache.members(target).await?;
-        self.warn_if_empty("patch", target, &members);
+        target.warn_if_empty(&members, "patch", &self.audit);
 
         if target.resource == Resource::pods() {
             self.tracker.edit(|state| {
@@ -170,54 +164,6 @@ impl Updater {
             })
         });
         self.writer.perform(Action { name: "patch", target, pace, scope }, writes).await
-    }
-
-    /// Fails the nodes, or with `None` brings them back.
-    pub async fn set_outage(&self, target: &Target, outage: Option<Outage>, scope: Scope) -> Result<()> {
-        let members = self.cache.members(target).await?;
-        let action = if outage.is_some() { "fail" } else { "recover" };
-        self.warn_if_empty(action, target, &members);
-        info!(nodes = members.len(), "{action} {target}");
-
-        let keys: HashSet<Key> = members.iter().map(|member| member.key.clone()).collect();
-        let cause = self.writer.cause_now(scope);
-        self.tracker.change(|state| {
-            self.check_driven_by_kubelet(state, target, &keys)?;
-            state.set_outage(target.table, &keys, outage, &target.lifecycle, cause);
-            Ok::<_, Error>(())
-        })?;
-
-        if outage == Some(Outage::NotReady) {
-            self.wait_until_not_ready(target, &keys).await?;
-        }
-        Ok(())
-    }
-
-    fn check_driven_by_kubelet(&self, state: &State, target: &Target, keys: &HashSet<Key>) -> Result<()> {
-        let is_nodes = Shape::of(&target.resource) == Shape::Node;
-        let is_own = |key: &Key| state.object(target.table, key).is_none_or(|node| state.is_own(node));
-        if is_nodes && self.has_kubelet && keys.iter().all(is_own) {
-            return Ok(());
-        }
-
-        Err(Error::input(format!(
-            "{target} cannot fail or recover: that is for the run's own nodes, with the fake kubelet on"
-        )))
-    }
-
-    /// Without this, a wait for `ready` that follows the failure could find the nodes still ready.
-    async fn wait_until_not_ready(&self, target: &Target, keys: &HashSet<Key>) -> Result<()> {
-        let none_is_ready = |state: &mut State| {
-            let mut nodes = keys.iter().filter_map(|key| state.object(target.table, key));
-            nodes.all(|node| !node.holds.has(States::READY)).then_some(())
-        };
-        self.cache.caught_up(target, none_is_ready).await
-    }
-
-    fn warn_if_empty(&self, action: &str, target: &Target, members: &[Chosen]) {
-        if members.is_empty() {
-            self.audit.warn(format!("{target} has no members, so there was nothing to {action}"));
-        }
     }
 }
 

@@ -97,6 +97,7 @@ impl Connection {
         if allow_real_nodes {
             let audit = context.audit.clone();
             connection.stamp.keep_apart_from(real_nodes, move |warning| audit.warn(warning));
+            connection.tracker.edit(State::avoid_routed_addresses);
         } else {
             refuse_real_nodes(&real_nodes)?;
         }

@@ -150,7 +150,7 @@ impl Session {
 
     pub(super) async fn fail(self: Rc<Self>, _: Lua, given: Values) -> Result<Value> {
         let [this, mode] = given.at_most("fail")?;
-        let modes = [("notready", Outage::NotReady), ("silent", Outage::Silent)];
+        let modes = [("notready", Outage::NotReady), ("silent", Outage::Silent), ("crash", Outage::Crash)];
         let outage = value::choice("failure mode", &mode, &modes)?;
 
         self.set_outage(this, "fail", Some(outage)).await
@@ -166,7 +166,7 @@ impl Session {
 
         self.note_call(&json!([method, group.to_string(), format!("{outage:?}")]));
         for target in &group.targets {
-            group.load.updater.set_outage(target, outage, self.scope()).await?;
+            group.load.outages.set(target, outage, self.scope()).await?;
         }
         Ok(this)
     }

@@ -3,7 +3,8 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{
-    Observed, State, TableId,
+    Detail, Observed, State, TableId,
+    network::Network,
     record::{Deleter, Intent, Record},
 };
 use crate::{
@@ -83,7 +84,11 @@ impl State {
 
         let is_own = self.is_own(&object);
         let deleter = self.claims.deleter(&self.tables[table], &key);
-        samples += self.change(table, &key, deleter, at, |record, metrics| {
+        samples += self.change(table, &key, deleter, at, |record, metrics, network| {
+            if record.addresses.is_empty() {
+                record.addresses = object.addresses().into();
+                network.hold(&record.addresses);
+            }
             if !is_own && record.intent == Intent::Creating {
                 // Someone else took the name first, so its states say nothing about the run's request.
                 record.arrival.end_all(End::Failed(at), metrics);
@@ -101,6 +106,9 @@ impl State {
     fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
         if let Some(object) = self.tables[table].object(key) {
             self.ledger.forget(&object.uid);
+            if let Detail::Node(node) = &object.detail {
+                self.network.forget_ranges(&node.pod_ranges);
+            }
         }
 
         let deleter = self.claims.deleter(&self.tables[table], key);
@@ -108,7 +116,10 @@ impl State {
             owners.before_loss(table, key, at, &mut self.tables, &mut self.metrics);
         }
 
-        self.change(table, key, deleter, at, |record, metrics| record.vanish(deleter, at, metrics))
+        self.change(table, key, deleter, at, |record, metrics, network| {
+            network.release(&std::mem::take(&mut record.addresses));
+            record.vanish(deleter, at, metrics)
+        })
     }
 
     /// Makes a change that the watch showed. If someone else has deleted a member with it, that is noted.
@@ -118,7 +129,7 @@ impl State {
         key: &Key,
         deleter: Deleter,
         at: Duration,
-        change: impl FnOnce(&mut Record, &mut Metrics) -> u64,
+        change: impl FnOnce(&mut Record, &mut Metrics, &mut Network) -> u64,
     ) -> u64 {
         let table = &mut self.tables[table];
         table.note_change(key, at);
@@ -129,7 +140,7 @@ impl State {
             let was_own_member = record.call > 0 && record.is_alive();
             unreached = record.arrival.running();
 
-            let samples = change(record, &mut self.metrics);
+            let samples = change(record, &mut self.metrics, &mut self.network);
 
             if was_own_member && !record.is_alive() && deleter == Deleter::SomeoneElse {
                 lost_from = record.group.clone();

@@ -11,6 +11,7 @@ mod facts;
 mod groups;
 mod ledger;
 mod lifecycle;
+mod network;
 mod observed;
 mod outage;
 mod owners;
@@ -32,8 +33,10 @@ pub(crate) use groups::{GroupHistory, GroupKey};
 use ledger::Ledger;
 pub(crate) use ledger::{Creation, LostAttempts};
 pub(crate) use lifecycle::Lifecycle;
+use network::Network;
 pub(crate) use observed::{
-    Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject,
+    Container, Detail, NamedState, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, PodWishes, Restart, Shape,
+    States, WholeObject,
 };
 pub(crate) use outage::Outage;
 use owners::Owners;
@@ -60,6 +63,7 @@ pub(crate) struct State {
     requests: OpenRequests,
     /// `None` until the run follows a resource whose objects can own pods.
     owners: Option<Owners>,
+    network: Network,
     pub metrics: Metrics,
 }
 

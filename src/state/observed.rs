@@ -1,11 +1,14 @@
 //! The little that a run keeps of each object that it sees.
 
-use std::{collections::BTreeMap, net::IpAddr, ops, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::IpAddr, ops, sync::Arc};
 
 use ipnet::IpNet;
 use serde::Deserialize;
 
-use crate::api::{Key, Resource};
+use crate::{
+    api::{Key, Resource},
+    schedule::Delay,
+};
 
 /// A set of states, one bit each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -154,6 +157,15 @@ impl Observed {
         if let Detail::Pod(pod) = &self.detail { pod.node.as_ref() } else { None }
     }
 
+    /// The addresses that a pod or a node reports.
+    pub(super) fn addresses(&self) -> &[IpAddr] {
+        match &self.detail {
+            Detail::Pod(pod) => pod.address.as_slice(),
+            Detail::Node(node) => &node.addresses,
+            _ => &[],
+        }
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.holds.has(States::TERMINATING)
     }
@@ -199,9 +211,29 @@ pub(crate) struct PodDetail {
     pub address: Option<IpAddr>,
     /// The pod is deleted with no grace period left, so only finalizers hold it.
     pub is_released: bool,
-    /// How long the pod asks to run for.
-    pub run_time: Option<Duration>,
+    pub has_finalizers: bool,
+    /// It has the condition `PodScheduled`, which no scheduler gives to a pod that was made with its node's name.
+    pub reports_scheduled: bool,
+    pub wishes: Option<Box<PodWishes>>,
     pub spec: Arc<PodSpec>,
+}
+
+/// What a pod's annotations ask of the kubelet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PodWishes {
+    pub start: Option<Delay>,
+    pub run: Option<Delay>,
+    /// The chance that the pod fails, from 0 to 1.
+    pub failure: Option<f64>,
+}
+
+/// A pod's `restartPolicy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Restart {
+    #[default]
+    Always,
+    OnFailure,
+    Never,
 }
 
 /// What the kubelet needs of a pod's spec. All pods that are alike share one copy.
@@ -213,7 +245,8 @@ pub(crate) struct PodSpec {
     pub host_network: bool,
     /// It selects the label of fake nodes and tolerates their taint by name, as every pod does that is held to them.
     pub asks_for_fake_node: bool,
-    pub restarts: bool,
+    pub restart: Restart,
+    pub active_deadline_seconds: Option<u64>,
     pub controller_kind: Option<String>,
 }
 
@@ -222,8 +255,16 @@ pub(crate) struct PodSpec {
 pub(crate) struct Container {
     pub name: String,
     pub image: String,
-    /// Set on an init container that is a sidecar.
+    /// `Always` makes an init container a sidecar.
     pub restart_policy: Option<String>,
+    pub resources: Resources,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct Resources {
+    pub requests: BTreeMap<String, String>,
+    pub limits: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,8 +1,8 @@
-//! Nodes that the script has failed, and their recovery.
+//! Nodes and pods that the script has failed, and their recovery.
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Lifecycle, State, States, TableId, lifecycle::Clocks};
+use super::{Lifecycle, Shape, State, States, TableId, lifecycle::Clocks};
 use crate::{api::Key, metrics::Cause};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,40 +11,48 @@ pub(crate) enum Outage {
     NotReady,
     /// The kubelet stops reporting, and stops renewing its lease.
     Silent,
+    /// A pod's containers have crashed.
+    Crash,
 }
 
 impl State {
-    pub fn outage(&self, nodes: TableId, key: &Key) -> Option<Outage> {
-        self[nodes].record(key)?.outage
+    pub fn outage(&self, table: TableId, key: &Key) -> Option<Outage> {
+        self[table].record(key)?.outage
     }
 
-    /// Tells the kubelet to fail these nodes, or with `None` to bring them back. A recovery is timed until `ready`.
+    /// Tells the kubelet to fail these nodes or pods, or with `None` to bring them back.
+    ///
+    /// A recovery is timed until `ready`.
     pub fn set_outage(
         &mut self,
-        nodes: TableId,
+        table: TableId,
         keys: &HashSet<Key>,
         outage: Option<Outage>,
         lifecycle: &Arc<Lifecycle>,
         cause: Cause,
     ) {
-        self.blame_pods_on(|node| keys.contains(node), cause);
+        if Shape::of(self[table].resource()) == Shape::Pod {
+            self.blame_owners_of(table, &Vec::from_iter(keys.iter().cloned()), cause);
+        } else {
+            self.blame_pods_on(|node| keys.contains(node), cause);
+        }
 
         for key in keys {
-            self.tables[nodes].update(key, |record| {
+            self.tables[table].update(key, |record| {
                 let is_recovering = record.outage.is_some() && outage.is_none();
                 record.outage = outage;
 
-                // After a short silence the node may still count as ready, and then there is nothing to time.
+                // After a short silence a node may still count as ready, and a pod that has failed never will.
                 if is_recovering
-                    && let Some(node) = &record.seen
-                    && !node.holds.has(States::READY)
+                    && let Some(seen) = &record.seen
+                    && !(seen.holds | seen.missed).has(States::READY)
                 {
-                    let cause = self.metrics.about(key, node.split.as_ref(), cause);
+                    let cause = self.metrics.about(key, seen.split.as_ref(), cause);
                     let clocks = Clocks::start(lifecycle, States::READY, cause, &mut self.metrics);
-                    record.updates.time(clocks, node, cause.start);
+                    record.updates.time(clocks, seen, cause.start);
                 }
             });
-            self.dirty(nodes).mark(key, cause.start);
+            self.dirty(table).mark(key, cause.start);
         }
     }
 }

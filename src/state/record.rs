@@ -1,6 +1,6 @@
 //! One object: what the run asked for, what it saw, and the clocks between the two.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
     Detail, Observed, Outage, States, address::Address, groups::Membership, lifecycle::Clocks, updates::Updates,
@@ -91,8 +91,10 @@ pub(super) struct Record {
     pub root_owner: Option<Address>,
     /// The pod is counted among its root owner's ready ones.
     pub counts_as_ready: bool,
-    /// Set on a node that the script has failed.
+    /// Set on a node or pod that the script has failed.
     pub outage: Option<Outage>,
+    /// What a node or pod holds in the network: the addresses that it first reported, or that it was given.
+    pub addresses: Box<[IpAddr]>,
 }
 
 impl Record {

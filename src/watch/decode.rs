@@ -1,19 +1,21 @@
 //! From an object's JSON to what the run keeps of it: its identity, the states that it is in, and why not others.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::RwLock;
 
 use super::{
     fields::{self, AnyObject, Labelled, Metadata, Node, Object, Pod},
-    salvage, workload,
+    salvage, wishes, workload,
 };
 use crate::{
     api::{Key, Resource},
     context::Context,
-    input::{duration, excerpt},
-    names::{CLUSTER_API, FAKE, NOT_READY_TAINT, RUN_TIME},
-    state::{Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, Shape, States, WholeObject},
+    input::excerpt,
+    names::{CLUSTER_API, FAKE, NOT_READY_TAINT},
+    state::{
+        Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, PodWishes, Restart, Shape, States, WholeObject,
+    },
     template::Jq,
 };
 
@@ -241,20 +243,21 @@ impl Decoder {
             phase,
             address: status.address.parse().ok(),
             is_released: metadata.deletion_grace_period_seconds == Some(0),
-            run_time: self.run_time(&metadata),
+            has_finalizers: !metadata.finalizers.is_empty(),
+            reports_scheduled: status.conditions.holds("PodScheduled"),
+            wishes: self.wishes(&metadata),
             spec: self.intern_spec(kept_spec(spec, metadata.owner_references)),
         };
-        let lacks = States::DONE.when(detail.spec.restarts);
+        let lacks = States::DONE.when(detail.spec.restart == Restart::Always);
         Observed { holds: common.holds | reached, missed, lacks, detail: Detail::Pod(detail), ..common }
     }
 
-    fn run_time(&self, pod: &Metadata<'_>) -> Option<Duration> {
-        let parsed = duration::parse(pod.annotations.run_time.as_ref()?);
-        if let (Err(error), Some(context)) = (&parsed, &self.context) {
-            let topic = format!("the annotation {} is no duration on some pods, so it has no effect", RUN_TIME.least);
+    fn wishes(&self, pod: &Metadata<'_>) -> Option<Box<PodWishes>> {
+        wishes::read(&pod.annotations, &|annotation, error| {
+            let Some(context) = &self.context else { return };
+            let topic = format!("the annotation {annotation} cannot be read on some pods, so it has no effect there");
             context.audit.warn_once(&topic, || format!("{}: {error}", pod.name));
-        }
-        parsed.ok()
+        })
     }
 
     fn node(&mut self, node: &Node<'_>) -> Observed {
@@ -316,7 +319,12 @@ fn kept_spec(spec: fields::PodSpec<'_>, owners: Vec<fields::Owner>) -> PodSpec {
         init_containers: spec.init_containers,
         readiness_gates: spec.readiness_gates.into_iter().map(|gate| gate.condition_type).collect(),
         host_network: spec.host_network,
-        restarts: !matches!(&*spec.restart_policy, "Never" | "OnFailure"),
+        restart: match &*spec.restart_policy {
+            "Never" => Restart::Never,
+            "OnFailure" => Restart::OnFailure,
+            _ => Restart::Always,
+        },
+        active_deadline_seconds: spec.active_deadline_seconds,
         controller_kind: controller.map(|owner| owner.kind),
     }
 }

@@ -88,8 +88,16 @@ pub(super) struct AllLabels {
 pub(super) struct Annotations {
     #[serde(rename = "kwok.x-k8s.io/node")]
     pub node: Option<String>,
+    #[serde(rename = "pod-ready.stage.kwok.x-k8s.io/delay")]
+    pub start_time: Option<String>,
+    #[serde(rename = "pod-ready.stage.kwok.x-k8s.io/jitter-delay")]
+    pub longest_start_time: Option<String>,
     #[serde(rename = "pod-complete.stage.kwok.x-k8s.io/delay")]
     pub run_time: Option<String>,
+    #[serde(rename = "pod-complete.stage.kwok.x-k8s.io/jitter-delay")]
+    pub longest_run_time: Option<String>,
+    #[serde(rename = "kwok-sim/failure-chance")]
+    pub failure_chance: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,6 +150,7 @@ pub(super) struct PodSpec<'a> {
     #[serde(borrow)]
     pub restart_policy: Cow<'a, str>,
     pub host_network: bool,
+    pub active_deadline_seconds: Option<u64>,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub readiness_gates: Vec<ReadinessGate>,

@@ -11,6 +11,7 @@ mod salvage;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod wishes;
 mod workload;
 
 use std::{

@@ -10,6 +10,7 @@ mod credentials;
 mod groups;
 mod guest;
 mod kubeconfig;
+mod kubelet;
 mod layers;
 mod library;
 mod logs;
