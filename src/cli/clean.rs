@@ -20,7 +20,7 @@ use crate::{
     load::{Places, Sweeper},
     names::RUN_LABEL,
     request::Limits,
-    run::{Connection, Stage},
+    run::{Connection, Runtimes},
 };
 
 /// How long deleted objects may linger with none of them going.
@@ -47,10 +47,10 @@ struct Leftovers {
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let signals = Signals::install(console)?;
     let cluster = flags.cluster.open(Wanted::EXISTING, &signals)?;
-    let stage = Stage::new(console.warnings())?;
+    let runtimes = Runtimes::new(console.warnings())?;
 
-    let context = &stage.context;
-    signals.attend_to(&stage, context.halt.guard(clean(flags, &cluster, context, console)))
+    let context = &runtimes.context;
+    signals.attend_to(&runtimes, context.halt.guard(clean(flags, &cluster, context, console)))
 }
 
 async fn clean(flags: &Flags, cluster: &Cluster, context: &Context, console: &Console) -> Result<Exit> {

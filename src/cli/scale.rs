@@ -18,7 +18,7 @@ use crate::{
     metrics::{MetricKey, Scope, Summaries, Verb},
     report::text,
     request::Limits,
-    run::{Connection, Stage},
+    run::{Connection, Runtimes},
     schedule::Pace,
     script::Options,
 };
@@ -61,8 +61,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let signals = Signals::install(console)?;
     let cluster_flags = flags.cluster.or_kubeconfig(flags.group.kwokctl_kubeconfig())?;
     let cluster = cluster_flags.open(Wanted::EXISTING, &signals)?;
-    let stage = Stage::new(console.warnings())?;
-    let context = &stage.context;
+    let runtimes = Runtimes::new(console.warnings())?;
+    let context = &runtimes.context;
 
     let rate = limits.describe_rate();
     console.message(&format!("scaling {} {:?} to {replicas} on {cluster}, {rate}", kind.name, name.name));
@@ -71,19 +71,19 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
         let load = connection.load(flags.group.namespace.clone(), Surroundings::default()).await?;
         Ok((load, connection.tracker))
     };
-    let (load, tracker) = signals.attend_to(&stage, context.halt.guard(connect))?;
+    let (load, tracker) = signals.attend_to(&runtimes, context.halt.guard(connect))?;
 
     let scaling =
         Scaling { kind, group: name, namespaces: None, replicas, pace: Pace::default(), scope: Scope::default() };
     if flags.dry_run {
         let preview = context.halt.guard(load.scaler.preview(scaling, &mut parameters));
-        let changes = signals.attend_to(&stage, preview)?;
+        let changes = signals.attend_to(&runtimes, preview)?;
         let lines: String = changes.iter().map(|change| format!("would {change}\n")).collect();
         console.result(&format!("{lines}dry run: {} changes, none made\n", changes.len()));
         return Ok(Exit::Passed);
     }
 
-    let outcome = signals.attend_to(&stage, async {
+    let outcome = signals.attend_to(&runtimes, async {
         let outcome = context.halt.guard(load.scaler.scale(scaling, &mut parameters)).await;
         load.finish().await;
         outcome

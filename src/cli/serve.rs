@@ -24,7 +24,7 @@ use crate::{
     input::text,
     kubelet::Behaviour,
     request::Limits,
-    run::{Connection, Stage, first_death},
+    run::{Connection, Runtimes, first_death},
     schedule::Delay,
 };
 
@@ -67,8 +67,8 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
     let published = flags.write_kubeconfig.as_deref().map(PublishedKubeconfig::reserve).transpose()?;
     let signals = Signals::install(console)?;
     let cluster = flags.cluster.open(Wanted { is_bare: flags.bare, ..Wanted::EMBEDDED }, &signals)?;
-    let stage = Stage::new(console.warnings())?;
-    let context = &stage.context;
+    let runtimes = Runtimes::new(console.warnings())?;
+    let context = &runtimes.context;
 
     let serve = async {
         let allow_real_nodes = flags.cluster.allow_real_nodes;
@@ -90,7 +90,7 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
             never = return_free_memory() => match never {},
         }
     };
-    signals.attend_to(&stage, context.halt.guard(serve))
+    signals.attend_to(&runtimes, context.halt.guard(serve))
 }
 
 /// The allocator hands freed memory back to the system only as it allocates, which an idle server never does.

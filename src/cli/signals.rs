@@ -19,7 +19,7 @@ use super::{Exit, console::Console, progress};
 use crate::{
     context::{Context, Threads},
     error::{Error, Result},
-    run::Stage,
+    run::Runtimes,
 };
 
 /// After the first signal, a command with nothing to clean up is waited for this long, and then the process ends.
@@ -85,7 +85,7 @@ impl Signals {
     /// Runs `work` on this thread, while another shows its progress and passes an interrupt on.
     ///
     /// After a signal, the process ends if `work` blocks this thread for long. It may await for as long as it needs.
-    pub fn attend_to<T>(&self, stage: &Stage, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub fn attend_to<T>(&self, runtimes: &Runtimes, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(work);
         let watched_work = poll_fn(|task| {
             self.set_may_be_abandoned(true);
@@ -96,11 +96,11 @@ impl Signals {
 
         let done = CancellationToken::new();
         std::thread::scope(|scope| {
-            scope.spawn(|| self.pass_interrupt_on(&stage.context, || done.is_cancelled()));
+            scope.spawn(|| self.pass_interrupt_on(&runtimes.context, || done.is_cancelled()));
             let _done_even_after_a_panic = done.clone().drop_guard();
 
-            let outcome = stage.block_on(watched_work);
-            match stage.context.halt.first_panic() {
+            let outcome = runtimes.block_on(watched_work);
+            match runtimes.context.halt.first_panic() {
                 Some(panic) => Err(panic),
                 None => outcome,
             }

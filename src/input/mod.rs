@@ -1,9 +1,10 @@
 //! Reading what users write: files, durations, quantities, tables, YAML, and names with typos.
 //!
-//! It imports only `error`. `text` reads files, and everything else is pure.
+//! It imports only `error`. `text` reads files and `folder` lists them, and everything else is pure.
 
 pub(crate) mod controls;
 pub(crate) mod duration;
+pub(crate) mod folder;
 pub(crate) mod quantity;
 pub(crate) mod suggest;
 pub(crate) mod table;

@@ -16,16 +16,16 @@ mod host;
 mod monitor;
 mod processes;
 mod queues;
+mod runtimes;
 mod settings;
 mod simulation;
-mod stage;
 mod supervisor;
 
 use std::thread::JoinHandle;
 
 pub use simulation::Simulation;
 #[cfg(feature = "cli")]
-pub(crate) use {connection::Connection, processes::first_death, simulation::read_resources, stage::Stage};
+pub(crate) use {connection::Connection, processes::first_death, runtimes::Runtimes, simulation::read_resources};
 
 use crate::{
     context::Context,

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 use super::{
     Run,
     processes::Exec,
+    runtimes::Runtimes,
     settings::Settings,
-    stage::Stage,
     supervisor::{self, Supervisor},
 };
 use crate::{
@@ -170,19 +170,19 @@ impl Simulation {
         self.settings.options.limits().check()?;
 
         let on_log = self.settings.on_log.clone();
-        let stage = Stage::new(Arc::new(move |warning| on_log(&format!("warning: {warning}"))))?;
-        let context = stage.context.clone();
+        let runtimes = Runtimes::new(Arc::new(move |warning| on_log(&format!("warning: {warning}"))))?;
+        let context = runtimes.context.clone();
         let id = new_run_id();
 
         let supervisor = Supervisor::new(self.settings, cluster.clone(), context.clone(), id.clone());
-        let thread = spawn_thread("run", move || stage.block_on(supervisor.run()))?;
+        let thread = spawn_thread("run", move || runtimes.block_on(supervisor.run()))?;
         Ok(Run { id, context, thread: Some(thread) })
     }
 
     /// The scenario's `args` with their defaults. The script runs only as far as its first use of the cluster.
     pub(crate) fn declared_arguments(self) -> Result<BTreeMap<String, serde_json::Value>> {
-        let stage = Stage::new(Arc::new(|_| {}))?;
-        supervisor::declared_arguments(&self.settings, &stage.context)
+        let runtimes = Runtimes::new(Arc::new(|_| {}))?;
+        supervisor::declared_arguments(&self.settings, &runtimes.context)
     }
 }
 

@@ -9,12 +9,12 @@ use crate::{
 };
 
 /// Dropping it stops the threads, and with them every task of the context.
-pub(crate) struct Stage {
+pub(crate) struct Runtimes {
     pub context: Context,
     _threads: [Threads; 2],
 }
 
-impl Stage {
+impl Runtimes {
     /// `on_warning` hears each warning once.
     pub fn new(on_warning: Listener) -> Result<Self> {
         let io = Threads::start("io", 1)?;
@@ -36,7 +36,7 @@ impl Stage {
         Ok(Self { context, _threads: [background, io] })
     }
 
-    /// Runs `work` on the calling thread, with the stage's timers.
+    /// Runs `work` on the calling thread, with these timers.
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         self.context.background.block_on(work)
     }
@@ -49,12 +49,12 @@ mod tests {
 
     #[test]
     fn a_slow_expression_leaves_the_background_thread_once_the_run_has_halted() {
-        let stage = Stage::new(Arc::new(|_| {})).unwrap();
-        stage.context.halt.raise(Error::interrupted());
+        let runtimes = Runtimes::new(Arc::new(|_| {})).unwrap();
+        runtimes.context.halt.raise(Error::interrupted());
 
         let slow = Jq::compile("last(repeat(1))").unwrap();
-        let task = stage.context.background.spawn(async move { slow.holds_for(&1.into()) });
-        let error = stage.block_on(task).unwrap().unwrap_err().to_string();
+        let task = runtimes.context.background.spawn(async move { slow.holds_for(&1.into()) });
+        let error = runtimes.block_on(task).unwrap().unwrap_err().to_string();
         assert!(error.contains("the run is stopping"), "{error}");
     }
 }

@@ -1,7 +1,5 @@
 //! `apply`, `find` and `needs`: what a scenario takes from its surroundings.
 
-mod folder;
-
 use std::{path::Path, rc::Rc};
 
 use mlua::{Lua, Value};
@@ -16,7 +14,10 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    input::yaml::{Manifest, Manifests},
+    input::{
+        folder,
+        yaml::{Manifest, Manifests},
+    },
     load::{KnownKind, Search},
     names::{is_label_value, is_qualified_name},
     template::GroupName,

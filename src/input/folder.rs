@@ -5,17 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    error::{Error, Result},
-    input::excerpt,
-};
+use super::excerpt;
+use crate::error::{Error, Result};
 
 const EXTENSIONS: [&str; 3] = [".json", ".yaml", ".yml"];
 const MAX_ENTRIES: usize = 10_000;
 const MAX_SHOWN_CHARACTERS: usize = 200;
 
 #[derive(Debug, Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     /// The names of the files to read, sorted by their bytes.
     pub manifests: Vec<String>,
     /// The names that are skipped although they may hold manifests, such as a subfolder or `a.YAML`.
@@ -29,12 +27,12 @@ impl Listing {
         }
 
         let names = excerpt(&self.near_misses.join(", "), MAX_SHOWN_CHARACTERS);
-        Some(format!("skipped {names}, since apply reads only a folder's own .json, .yaml and .yml files"))
+        Some(format!("skipped {names}, since only a folder's own .json, .yaml and .yml files are read"))
     }
 }
 
 /// Lists a folder. It never enters another one, so links cannot lead it in a circle.
-pub(super) fn list(folder: &Path) -> Result<Listing> {
+pub(crate) fn list(folder: &Path) -> Result<Listing> {
     let mut listing = Listing::default();
     for path in sorted_entries(folder)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
