@@ -11,6 +11,15 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
+/// What the address functions of a Stage's template can ask about its object.
+pub(crate) trait Network {
+    /// The node that the object is, or is bound to. It is empty if there is none.
+    fn node_name(&self) -> &str;
+    fn addresses_of_node(&self, name: &str) -> Vec<IpAddr>;
+    /// The object's own addresses, if it is a bound pod. Each call gives the same ones.
+    fn addresses_of_pod(&self) -> Vec<IpAddr>;
+}
+
 pub(super) fn parse_ip(text: &str) -> Result<IpAddr> {
     text.parse().map_err(|error| Error::input(format!("{text:?} is not an IP address")).with_source(error))
 }

@@ -26,17 +26,19 @@ mod output;
 mod parameters;
 mod pattern;
 mod resource_file;
+mod stage;
 mod stamp;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub(crate) use address::{Addresses, add_to_ip};
+pub(crate) use address::{Addresses, Network, add_to_ip};
 pub(crate) use blueprint::{Blueprint, Rendered};
 pub(crate) use group_name::{GroupName, MAX_REPLICAS};
-pub(crate) use jq::Jq;
+pub(crate) use jq::{Jq, JqInput};
 pub(crate) use meter::give_way_when;
 pub(crate) use parameters::Edit;
 use serde_json::{Value, json};
+pub(crate) use stage::StageTemplate;
 pub(crate) use stamp::Stamp;
 
 use crate::{error::Result, input::suggest};

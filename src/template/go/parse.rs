@@ -7,7 +7,7 @@ use gotmpl::{
     parse::{DefineNode, Expr, ListNode, Node, Parser, PipeNode},
 };
 
-use super::{functions, origin::Origin, structure};
+use super::{functions::Dialect, origin::Origin, structure};
 use crate::{
     error::{Error, Result},
     input::{MAX_OBJECT_BYTES, excerpt, suggest},
@@ -20,7 +20,7 @@ pub(super) struct Program {
     pub definitions: HashMap<String, ListNode>,
 }
 
-pub(super) fn parse(origin: &Origin) -> Result<Program> {
+pub(super) fn parse(origin: &Origin, dialect: Dialect) -> Result<Program> {
     if origin.source.len() > MAX_OBJECT_BYTES {
         return Err(Error::input("the template is larger than the limit of 3 MiB").at(origin.place(1)));
     }
@@ -33,7 +33,7 @@ pub(super) fn parse(origin: &Origin) -> Result<Program> {
     let (body, defined) = parsed.map_err(|cause| syntax_error(origin, cause))?;
 
     let program = Program { body, definitions: definitions_by_name(origin, defined)? };
-    check_functions(origin, &program)?;
+    check_functions(origin, &program, dialect)?;
     Ok(program)
 }
 
@@ -72,40 +72,43 @@ struct UnknownCall<'a> {
 }
 
 /// Reports the first unknown function, even in a branch that never runs.
-fn check_functions(origin: &Origin, program: &Program) -> Result<()> {
+fn check_functions(origin: &Origin, program: &Program, dialect: Dialect) -> Result<()> {
     let bodies = program.definitions.values().chain([&program.body]);
-    let Some(call) = bodies.filter_map(unknown_in_list).min() else { return Ok(()) };
+    let Some(call) = bodies.filter_map(|body| unknown_in_list(body, dialect)).min() else { return Ok(()) };
 
-    let error = suggest::unknown("function", &excerpt(call.name, 60), functions::names());
+    let error = suggest::unknown("function", &excerpt(call.name, 60), dialect.names());
     Err(origin.explain(error, call.line))
 }
 
-fn unknown_in_list(list: &ListNode) -> Option<UnknownCall<'_>> {
-    list.nodes.iter().find_map(unknown_in_node)
+fn unknown_in_list(list: &ListNode, dialect: Dialect) -> Option<UnknownCall<'_>> {
+    list.nodes.iter().find_map(|node| unknown_in_node(node, dialect))
 }
 
-fn unknown_in_node(node: &Node) -> Option<UnknownCall<'_>> {
+fn unknown_in_node(node: &Node, dialect: Dialect) -> Option<UnknownCall<'_>> {
     match node {
-        Node::List(list) => unknown_in_list(list),
-        Node::Action(action) => unknown_in_pipe(&action.pipe),
-        Node::If(branch) | Node::Range(branch) | Node::With(branch) => unknown_in_pipe(&branch.pipe)
-            .or_else(|| unknown_in_list(&branch.body))
-            .or_else(|| unknown_in_list(branch.else_body.as_ref()?)),
-        Node::Template(call) => unknown_in_pipe(call.pipe.as_ref()?),
-        Node::Define(definition) => unknown_in_list(&definition.body),
+        Node::List(list) => unknown_in_list(list, dialect),
+        Node::Action(action) => unknown_in_pipe(&action.pipe, dialect),
+        Node::If(branch) | Node::Range(branch) | Node::With(branch) => unknown_in_pipe(&branch.pipe, dialect)
+            .or_else(|| unknown_in_list(&branch.body, dialect))
+            .or_else(|| unknown_in_list(branch.else_body.as_ref()?, dialect)),
+        Node::Template(call) => unknown_in_pipe(call.pipe.as_ref()?, dialect),
+        Node::Define(definition) => unknown_in_list(&definition.body, dialect),
         Node::Text(_) | Node::Break(_) | Node::Continue(_) => None,
     }
 }
 
-fn unknown_in_pipe(pipe: &PipeNode) -> Option<UnknownCall<'_>> {
-    pipe.commands.iter().flat_map(|command| &command.args).find_map(unknown_in_expression)
+fn unknown_in_pipe(pipe: &PipeNode, dialect: Dialect) -> Option<UnknownCall<'_>> {
+    pipe.commands
+        .iter()
+        .flat_map(|command| &command.args)
+        .find_map(|expression| unknown_in_expression(expression, dialect))
 }
 
-fn unknown_in_expression(expression: &Expr) -> Option<UnknownCall<'_>> {
+fn unknown_in_expression(expression: &Expr, dialect: Dialect) -> Option<UnknownCall<'_>> {
     match expression {
-        Expr::Identifier(place, name) if !functions::exists(name) => Some(UnknownCall { line: place.line, name }),
-        Expr::Pipe(_, pipe) => unknown_in_pipe(pipe),
-        Expr::Chain(_, base, _) => unknown_in_expression(base),
+        Expr::Identifier(place, name) if !dialect.has(name) => Some(UnknownCall { line: place.line, name }),
+        Expr::Pipe(_, pipe) => unknown_in_pipe(pipe, dialect),
+        Expr::Chain(_, base, _) => unknown_in_expression(base, dialect),
         _ => None,
     }
 }

@@ -79,7 +79,7 @@ proptest! {
 
     #[test]
     fn any_call_gives_a_value_or_an_error_with_its_place(
-        name in select(functions::names().collect::<Vec<_>>()),
+        name in select(functions::Dialect::Stage.names().collect::<Vec<_>>()),
         operands in prop::collection::vec(select(OPERANDS.as_slice()), 1..4),
     ) {
         let source = ["{{ $_ := ", name, " ", &operands.join(" "), " }}a: 1"].concat();

@@ -40,6 +40,8 @@ type Filter = jaq_core::Filter<Data>;
 
 /// A predicate runs for every event of a watch, so one that reaches a limit this often in a row is not run again.
 const MAX_HALTS_IN_A_ROW: usize = 3;
+/// No object has more values than this, so only an expression without end has further results.
+const MAX_RESULTS: usize = 1_000_000;
 
 /// A compiled expression. It is cheap to clone, and equals another with the same text.
 #[derive(Clone)]
@@ -47,6 +49,15 @@ pub(crate) struct Jq {
     code: Arc<str>,
     filter: Arc<Filter>,
     halts: Arc<Halts>,
+}
+
+/// A value that is converted once for several expressions.
+pub(crate) struct JqInput(Val);
+
+impl JqInput {
+    pub fn new(value: &Value) -> Self {
+        Self(convert::to_jaq(value))
+    }
 }
 
 /// How an expression has fared as a predicate.
@@ -63,6 +74,14 @@ impl Jq {
         Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default() })
     }
 
+    /// An expression that takes a whole object, and runs `code` on its status with the object as `$object`.
+    pub fn compile_for_status(code: &str) -> Result<Self> {
+        // The line break ends a comment at the end of the code.
+        let filter = compile::compile(&format!(". as $object | .status | {code}\n"));
+        let filter = filter.map_err(|error| error.at(describe(code)))?;
+        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default() })
+    }
+
     /// The error to show when an expression fails on a Secret. jq's own message quotes the values involved.
     pub fn failure_on_secret() -> Error {
         Error::input("a jq expression failed on a Secret, and its message is left out, since it may quote the content")
@@ -74,7 +93,7 @@ impl Jq {
 
     /// The expression's one result. No result, several results and null are errors, since none can be parameters.
     pub fn transform(&self, input: &Value) -> Result<Value> {
-        let fault = match self.first_results(input, 2)?.as_mut_slice() {
+        let fault = match self.first_results(&JqInput::new(input), 2)?.as_mut_slice() {
             [] => "gave no result",
             [Value::Null] => "gave null",
             [result] => return Ok(result.take()),
@@ -87,7 +106,7 @@ impl Jq {
 
     /// The expression's one result, or null if it has none.
     pub fn project(&self, input: &Value) -> Result<Value> {
-        let mut results = self.first_results(input, 2)?;
+        let mut results = self.first_results(&JqInput::new(input), 2)?;
         if results.len() > 1 {
             let error = Error::input(format!("{} gave more than one result", describe(&self.code)));
             return Err(error.hint("put it in brackets to get a list, as in `[.spec.containers[].name]`"));
@@ -97,13 +116,35 @@ impl Jq {
 
     /// Whether there is a first result, and it is neither false nor null.
     pub fn holds_for(&self, input: &Value) -> Result<bool> {
-        if let Some(limit) = self.halts.given_up_at.get() {
-            return Err(Error::input(*limit).at(describe(&self.code)));
-        }
+        self.holds_for_input(&JqInput::new(input))
+    }
+
+    pub fn holds_for_input(&self, input: &JqInput) -> Result<bool> {
+        self.check_not_given_up()?;
 
         let results = self.first_results(input, 1);
         self.count_halt(budget::halt_reason());
         Ok(!matches!(results?.first(), None | Some(Value::Null | Value::Bool(false))))
+    }
+
+    /// The results that are not null. An expression that raises an error has none, but one that hits a limit fails.
+    pub fn results_or_none(&self, input: &JqInput) -> Result<Vec<Value>> {
+        self.check_not_given_up()?;
+
+        let results = self.first_results(input, MAX_RESULTS);
+        let limit = budget::halt_reason();
+        self.count_halt(limit);
+
+        let mut results = if limit.is_some() { results? } else { results.unwrap_or_default() };
+        results.retain(|result| !result.is_null());
+        Ok(results)
+    }
+
+    fn check_not_given_up(&self) -> Result<()> {
+        match self.halts.given_up_at.get() {
+            Some(limit) => Err(Error::input(*limit).at(describe(&self.code))),
+            None => Ok(()),
+        }
     }
 
     fn count_halt(&self, reason: Option<Limit>) {
@@ -119,14 +160,14 @@ impl Jq {
     }
 
     /// Runs the expression with a fresh budget, and stops it after `limit` results.
-    fn first_results(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
+    fn first_results(&self, input: &JqInput, limit: usize) -> Result<Vec<Value>> {
         meter::run(|| self.evaluate(input, limit)).map_err(|error| error.at(describe(&self.code)))
     }
 
-    fn evaluate(&self, input: &Value, limit: usize) -> Result<Vec<Value>> {
+    fn evaluate(&self, input: &JqInput, limit: usize) -> Result<Vec<Value>> {
         budget::reset();
         let context = Ctx::<Data>::new(&self.filter.lut, Vars::new([]));
-        let outputs = self.filter.id.run((context, convert::to_jaq(input)));
+        let outputs = self.filter.id.run((context, input.0.clone()));
 
         let results = outputs.take(limit).map(|output| match output {
             Ok(value) => convert::from_jaq(&value),

@@ -23,6 +23,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("Quote", 1..=1, |_, args| quote(&args[0]).map(Val::from)),
     function("YAML", 1..=2, |_, args| yaml(args).map(Val::from)),
     function("NodeConditions", 0..=0, |_, _| Ok(node_conditions())),
+    function("Version", 0..=0, |_, _| Ok(concat!("v", env!("CARGO_PKG_VERSION")).into())),
     function("Now", 0..=0, |_, _| Ok(Timestamp::now().to_string().into())),
     function("StartTime", 0..=0, |_, _| Ok(START_TIME.to_string().into())),
 ];

@@ -11,6 +11,7 @@ mod kwok;
 mod language;
 mod lists;
 mod logic;
+mod network;
 mod numbers;
 mod printf;
 mod random;
@@ -28,7 +29,7 @@ use super::{
     budget::{Budget, check_size},
     value::{Entries, Outcome, Val},
 };
-use crate::template::Member;
+use crate::template::{Member, Network};
 
 /// As the end of an arity, this allows any number of arguments.
 const ANY: usize = usize::MAX;
@@ -51,7 +52,7 @@ const SHALLOW: [&str; 12] =
     ["index", "len", "and", "or", "not", "get", "hasKey", "default", "empty", "set", "first", "last"];
 
 static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
-    let functions = SPRIG_AND_KWOK.into_iter().chain([language::FUNCTIONS]).flatten();
+    let functions = SPRIG_AND_KWOK.into_iter().chain([language::FUNCTIONS, network::FUNCTIONS]).flatten();
     functions.flat_map(|function| function.names().map(move |name| (name, function))).collect()
 });
 
@@ -91,12 +92,22 @@ impl Function {
     }
 }
 
-pub(super) fn exists(name: &str) -> bool {
-    BY_NAME.contains_key(name)
+/// The kind of document that a template is in, which decides the functions that it has.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Dialect {
+    Resource,
+    Stage,
 }
 
-pub(super) fn names() -> impl Iterator<Item = &'static str> {
-    BY_NAME.keys().copied()
+impl Dialect {
+    pub fn has(self, name: &str) -> bool {
+        let is_for_stages = network::FUNCTIONS.iter().any(|function| function.names == name);
+        BY_NAME.contains_key(name) && (self == Self::Stage || !is_for_stages)
+    }
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        BY_NAME.keys().copied().filter(move |name| self.has(name))
+    }
 }
 
 /// The names of all functions but those of Go's template language itself.
@@ -121,6 +132,8 @@ pub(in crate::template) fn call_with_json(
 /// Calls the functions, and holds what they share during one rendering.
 pub(super) struct Library<'a> {
     member: &'a Member<'a>,
+    /// Only a Stage's template has this.
+    pub network: Option<&'a dyn Network>,
     pub budget: Budget,
     /// The generator is made on first use, since most templates draw nothing.
     random: Option<ChaCha8Rng>,
@@ -131,7 +144,7 @@ pub(super) struct Library<'a> {
 
 impl<'a> Library<'a> {
     pub fn new(member: &'a Member<'a>) -> Self {
-        Self { member, budget: Budget::new(), random: None, random_stream: 0, changed_maps: Vec::new() }
+        Self { member, network: None, budget: Budget::new(), random: None, random_stream: 0, changed_maps: Vec::new() }
     }
 
     /// Calls a function. An error starts with the function's name, unless the template worded it with `fail`.
