@@ -59,6 +59,7 @@ use std::{
 };
 
 use admission::Webhooks;
+pub(crate) use cel::{StageExpression, StageValue};
 pub(crate) use http::Listener;
 use json::Lenient;
 use notices::Notices;

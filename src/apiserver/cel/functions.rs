@@ -8,11 +8,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chrono::{DateTime, FixedOffset};
 use kube_cel::{
     KubeCelExt,
     cel::{
         Context, ExecutionError, FunctionContext, IdedExpr, ResolveResult, Value,
         common::ast::{CallExpr, Expr},
+        extractors::This,
         objects::{Key, OptionalValue},
     },
 };
@@ -24,6 +26,10 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 const LONGEST_RANGE: i64 = 1_000_000;
 /// The function that `rewrite` puts into the evaluator's own loops. No expression can spell its name.
 pub(super) const HAS_TIME_LEFT: &str = "@has_time_left";
+/// The functions that only kwok's Stages have. No expression can spell these names either.
+pub(super) const NOW: &str = "@now";
+pub(super) const UNIX_SECOND: &str = "@unix_second";
+pub(super) const SINCE_SECOND: &str = "@since_second";
 /// A type is held as its name.
 pub(super) const TYPES: [&str; 9] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 
@@ -43,6 +49,10 @@ pub(super) static LIBRARY: LazyLock<Context<'static>> = LazyLock::new(|| {
     library.add_function("dyn", |value: Value| -> ResolveResult { Ok(value) });
     library.add_function("bool", to_bool);
     library.add_function("lists.range", range);
+
+    library.add_function(NOW, || -> ResolveResult { Ok(Value::Timestamp(now())) });
+    library.add_function(UNIX_SECOND, |This(time): This<DateTime<FixedOffset>>| time.timestamp_micros() as f64 / 1e6);
+    library.add_function(SINCE_SECOND, age_in_seconds);
 
     library.add_function("all", |call: &FunctionContext| decide(call, false));
     library.add_function("exists", |call: &FunctionContext| decide(call, true));
@@ -72,6 +82,20 @@ fn has_time_left(call: &FunctionContext) -> Result<bool, ExecutionError> {
         return Err(call.error("call cost exceeds limit"));
     }
     Ok(true)
+}
+
+fn now() -> DateTime<FixedOffset> {
+    DateTime::from_timestamp_nanos(jiff::Timestamp::now().as_nanosecond() as i64).fixed_offset()
+}
+
+fn age_in_seconds(This(object): This<Value>) -> Result<f64, ExecutionError> {
+    let field =
+        |of: &Value, name: &str| if let Value::Map(map) = of { map.map.get(&Key::from(name)).cloned() } else { None };
+
+    match field(&object, "metadata").and_then(|metadata| field(&metadata, "creationTimestamp")) {
+        Some(Value::Timestamp(created)) => Ok((now() - created).as_seconds_f64()),
+        _ => Err(ExecutionError::NoSuchOverload),
+    }
 }
 
 fn type_name(value: Value) -> ResolveResult {

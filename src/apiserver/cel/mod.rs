@@ -1,4 +1,5 @@
-//! CEL, the language of a definition's validation rules and of a webhook's match conditions.
+//! CEL, the language of a definition's validation rules and of a webhook's match conditions. `stage` has kwok's
+//! dialect of it.
 //!
 //! The crates `cel` and `kube-cel` parse and evaluate it. `source`, `rewrite`, `functions` and `corrections` close
 //! the gaps between them and Kubernetes' dialect.
@@ -9,6 +10,7 @@ mod corrections;
 mod functions;
 mod rewrite;
 mod source;
+mod stage;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -21,6 +23,7 @@ use std::{
 
 pub(super) use kube_cel::cel::Value;
 use kube_cel::cel::{Context, ExecutionError, IdedExpr, parser::Parser};
+pub(crate) use stage::{StageExpression, StageValue};
 pub(super) use values::{optional, typed, untyped};
 
 use super::compiled::Cache;
@@ -52,16 +55,18 @@ pub(super) fn compile(text: &str) -> Compiled {
 }
 
 fn parse(text: &str) -> Result<Program, Unfit> {
-    // The parser panics on some syntax errors.
-    let parsed = catch_unwind(|| Parser::new().enable_optional_syntax(true).parse(&source::respell(text)));
-    let mut expression = match parsed {
-        Ok(Ok(expression)) => expression,
-        Ok(Err(errors)) => return Err(Unfit::Invalid(errors.to_string())),
-        Err(_) => return Err(Unfit::Invalid("syntax error".into())),
-    };
-
+    let mut expression = parse_unchanged(text)?;
     rewrite::rewrite(&mut expression)?;
     Ok(Program(expression))
+}
+
+fn parse_unchanged(text: &str) -> Result<IdedExpr, Unfit> {
+    // The parser panics on some syntax errors.
+    match catch_unwind(|| Parser::new().enable_optional_syntax(true).parse(&source::respell(text))) {
+        Ok(Ok(expression)) => Ok(expression),
+        Ok(Err(errors)) => Err(Unfit::Invalid(errors.to_string())),
+        Err(_) => Err(Unfit::Invalid("syntax error".into())),
+    }
 }
 
 impl Program {

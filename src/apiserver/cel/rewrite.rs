@@ -146,7 +146,7 @@ fn unescape(identifier: &str) -> String {
     field + rest
 }
 
-fn children_mut(expression: &mut Expr) -> Vec<&mut IdedExpr> {
+pub(super) fn children_mut(expression: &mut Expr) -> Vec<&mut IdedExpr> {
     match expression {
         Expr::Call(call) => call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
         Expr::Select(select) => vec![&mut select.operand],
