@@ -1,6 +1,6 @@
 //! One request, ready to be sent any number of times.
 
-use std::{fmt, sync::Arc};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request, header};
@@ -19,6 +19,8 @@ pub(crate) enum Patch {
     Merge,
     Strategic,
     Json,
+    /// A server-side apply. It needs [`Call::forced_as`].
+    Apply,
 }
 
 impl Patch {
@@ -27,6 +29,7 @@ impl Patch {
             Self::Merge => "application/merge-patch+json",
             Self::Strategic => "application/strategic-merge-patch+json",
             Self::Json => "application/json-patch+json",
+            Self::Apply => "application/apply-patch+yaml",
         }
     }
 }
@@ -61,7 +64,7 @@ pub(crate) struct Call {
     /// The verb as RBAC names it, for messages.
     verb: &'static str,
     subject: Subject,
-    subresource: Option<&'static str>,
+    subresource: Option<Cow<'static, str>>,
 }
 
 impl Call {
@@ -115,9 +118,16 @@ impl Call {
         Self { method: Method::DELETE, verb: "delete", body: to_json(&options), ..Self::read(resource, key) }
     }
 
-    pub fn subresource(mut self, name: &'static str) -> Self {
-        self.path.extend(["/", name]);
+    pub fn subresource(mut self, name: impl Into<Cow<'static, str>>) -> Self {
+        let name = name.into();
+        self.path.extend(["/", &name]);
         self.subresource = Some(name);
+        self
+    }
+
+    /// Makes a server-side apply take its fields over for `manager`, whoever has them.
+    pub fn forced_as(mut self, manager: &'static str) -> Self {
+        self.path.extend(["?force=true&fieldManager=", manager]);
         self
     }
 
@@ -191,7 +201,7 @@ impl fmt::Display for Call {
         };
 
         write!(f, "{} {plural}", self.verb)?;
-        if let Some(subresource) = self.subresource {
+        if let Some(subresource) = &self.subresource {
             write!(f, "/{subresource}")?;
         }
         if let Subject::Object { key, .. } = &self.subject {

@@ -120,6 +120,13 @@ impl Resource {
         group.contains('.') && !group.ends_with(".k8s.io")
     }
 
+    /// Whether the server surely refuses a patch of `/status` or `/scale` that names another uid.
+    ///
+    /// It does for the core resources and the built-in workloads. Any other resource may be a custom one.
+    pub fn checks_uid_of_subresources(&self) -> bool {
+        matches!(&*self.api_version, "v1" | "apps/v1")
+    }
+
     /// The resources that may stand between an object of this one and its pods, in the chain of owners.
     pub fn owners_of_its_pods(&self) -> Vec<Self> {
         let jobs = Self::new("batch/v1", "Job", "jobs", true);

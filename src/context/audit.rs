@@ -28,6 +28,9 @@ pub(crate) struct Evidence {
     pub lag: Latencies,
     /// How long pods that were due to start waited for the fake kubelet.
     pub kubelet_backlog: Latencies,
+    /// How late stages were played, and the same for those whose object had no clock running to book that on.
+    pub stage_backlog: Latencies,
+    pub stage_backlog_off_the_clock: Latencies,
     /// The longest that one of the run's own threads stood still.
     pub longest_pause: Duration,
     /// The most that a script's `sleep` took longer than it was to.

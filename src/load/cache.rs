@@ -42,6 +42,11 @@ impl Cache {
         Ok(self.watches.follow(resource).await?)
     }
 
+    /// Like [`Cache::follow`], and from now on the state gets each version of the objects whole, for stages.
+    pub async fn follow_whole(&self, resource: &Resource) -> Result<()> {
+        Ok(self.watches.follow_whole(resource).await?)
+    }
+
     /// Follows a resource, and every resource through which its objects own pods.
     ///
     /// `kind` names the metrics of the group. `defined` are the states that a script has added to that kind.

@@ -7,7 +7,7 @@ use crate::{
     template::{Jq, Stamp},
 };
 
-pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value> {
+pub(crate) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value> {
     let new = match expression.transform(old) {
         Ok(new) => new,
         Err(_) if old["kind"] == "Secret" => return Err(Jq::failure_on_secret()),
@@ -21,7 +21,7 @@ pub(super) fn patch_for(old: &Value, expression: &Jq, uid: &str) -> Result<Value
 }
 
 /// Widens a patch for one of the run's objects, so that the result is still kept apart from real nodes and pods.
-pub(super) fn kept_apart(old: &Value, patch: &Value, stamp: &Stamp, uid: &str) -> Result<Value> {
+pub(crate) fn kept_apart(old: &Value, patch: &Value, stamp: &Stamp, uid: &str) -> Result<Value> {
     let mut new = old.clone();
     json_patch::merge(&mut new, patch);
     if let Some(new) = new.as_object_mut() {
@@ -31,14 +31,14 @@ pub(super) fn kept_apart(old: &Value, patch: &Value, stamp: &Stamp, uid: &str) -
 }
 
 /// Makes a merge patch hold only for the object with this uid, and not for a later one of its name.
-pub(super) fn with_uid(patch: &Value, uid: &str) -> Value {
+pub(crate) fn with_uid(patch: &Value, uid: &str) -> Value {
     let mut patch = patch.clone();
     json_patch::merge(&mut patch, &json!({"metadata": {"uid": uid}}));
     patch
 }
 
 /// The JSON merge patch that turns `old` into `new`.
-pub(super) fn merge_patch(old: &Value, new: &Value) -> Value {
+pub(crate) fn merge_patch(old: &Value, new: &Value) -> Value {
     let Some(old) = old.as_object() else { return new.clone() };
     let Some(new) = new.as_object() else { return new.clone() };
 

@@ -107,7 +107,7 @@ impl Finder {
         Ok(target.selecting(found))
     }
 
-    async fn resource_of(&self, kind_name: &str, known: Option<&KnownKind>) -> Result<Resource> {
+    pub async fn resource_of(&self, kind_name: &str, known: Option<&KnownKind>) -> Result<Resource> {
         let Some(KnownKind { kind, parameters }) = known else {
             return self.discovery.by_name(kind_name).await;
         };

@@ -93,7 +93,7 @@ impl Guard {
         let has_status_apart =
             patch.get("status").is_some() && self.discovery.has_subresource(&target.resource, "status").await?;
         let is_split = has_status_apart && !changes_only_status(patch);
-        let ignores_uid = (part == Part::Scale || has_status_apart) && !checks_uid_of_subresources(&target.resource);
+        let ignores_uid = (part == Part::Scale || has_status_apart) && !target.resource.checks_uid_of_subresources();
         let may_undo_stamp = !is_foreign && self.stamp.may_be_undone_by(patch, target.resource.is_custom());
         if !is_foreign && !ignores_uid && !may_undo_stamp && !is_split {
             return Ok(None);
@@ -172,11 +172,6 @@ impl Guard {
         let newest_version = move || tracker.read(|state| state.object(table, &key).map(|object| object.version));
         Ok(revision.with_read_ahead(ReadAhead { object, newest_version: Arc::new(newest_version) }))
     }
-}
-
-/// The core resources and the built-in workloads do. Any other resource may be a custom one.
-fn checks_uid_of_subresources(resource: &Resource) -> bool {
-    matches!(&*resource.api_version, "v1" | "apps/v1")
 }
 
 /// With a `stamp`, the patched object is kept apart from real nodes and pods.

@@ -11,7 +11,7 @@ mod cache;
 mod cleanup;
 mod collector;
 mod creations;
-mod edit;
+pub(crate) mod edit;
 mod find;
 mod guard;
 mod namespaces;

@@ -13,6 +13,7 @@ pub(crate) enum Queue {
     /// Requests that wait for one of the `concurrency` slots.
     Slots,
     Kubelet,
+    Stages,
     MachineController,
 }
 

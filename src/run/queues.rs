@@ -15,7 +15,7 @@ const NOTABLE_SHARE: f64 = 0.1;
 const DOMINANT_MS: f64 = 250.0;
 const DOMINANT_SHARE: f64 = 0.5;
 
-const QUEUES: [Queue; 3] = [Queue::Slots, Queue::Kubelet, Queue::MachineController];
+const QUEUES: [Queue; 4] = [Queue::Slots, Queue::Kubelet, Queue::Stages, Queue::MachineController];
 const LEVELS: [Level; 2] =
     [Level { label: "p50", percentile: Percentile::P50 }, Level { label: "p99", percentile: Percentile::P99 }];
 
@@ -59,6 +59,23 @@ pub(super) fn explain(snapshot: &Snapshot, audit: &Audit) {
     for Finding { weight, warning } in worst.into_values() {
         if weight.is_dominant { audit.doubt(warning) } else { audit.conclude(warning) }
     }
+    explain_stages_off_the_clock(snapshot, audit);
+}
+
+/// A stage on an object that has no clock, such as a pod's volume, holds up the states of others. Which ones is not
+/// known, so its wait is compared with the slowest.
+fn explain_stages_off_the_clock(snapshot: &Snapshot, audit: &Audit) {
+    let Some(waited) = audit.evidence().stage_backlog_off_the_clock.percentile_ms(Percentile::P99) else { return };
+    let of_states = snapshot.series().filter(|(name, _)| matches!(name.key(), MetricKey::State { .. }));
+    let slowest = of_states.filter_map(|(_, series)| series.finished_ms(Percentile::P99)).fold(0.0, f64::max);
+
+    let warning =
+        format!("stages were played late (p99 {}), which may be a real part of the states' times", latency(waited));
+    if waited > DOMINANT_MS.max(slowest * DOMINANT_SHARE) {
+        audit.doubt(warning);
+    } else if waited > NOTABLE_MS.max(slowest * NOTABLE_SHARE) {
+        audit.conclude(warning);
+    }
 }
 
 fn judge(name: &MetricName, series: &Series, queue: Queue, level: Level) -> Option<Finding> {
@@ -71,6 +88,7 @@ fn judge(name: &MetricName, series: &Series, queue: Queue, level: Level) -> Opti
 
     let who = match (queue, name.key().whole()) {
         (Queue::Slots, _) => "requests waited for the limit of concurrency",
+        (Queue::Stages, _) => "objects waited for their stages to be played",
         (Queue::MachineController, _) => "Machines waited for the run's machine controller",
         (Queue::Kubelet, MetricKey::State { kind, .. }) if &**kind == "node" => "nodes waited for the fake kubelet",
         (Queue::Kubelet, _) => "pods waited for the fake kubelet",

@@ -3,7 +3,7 @@
 use crate::api::Key;
 
 /// The position of a resource's table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct TableId(pub(super) usize);
 
 #[derive(Clone)]

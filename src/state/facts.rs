@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use super::{
-    Detail, Observed, State, TableId,
+    Detail, Observed, Sighting, State, TableId,
     network::Network,
     record::{Deleter, Intent, Record},
 };
@@ -82,6 +82,13 @@ impl State {
             samples += self.lose(table, &key, at);
         }
 
+        if let Some(json) = object.json.take()
+            && let Some(sightings) = &mut self.tables[table].sightings
+        {
+            let sighting = Sighting { version: object.version, holds: object.holds, json, at };
+            sighting.join(sightings.unread.entry(key.clone()).or_default());
+        }
+
         let is_own = self.is_own(&object);
         let deleter = self.claims.deleter(&self.tables[table], &key);
         samples += self.change(table, &key, deleter, at, |record, metrics, network| {
@@ -104,6 +111,7 @@ impl State {
     }
 
     fn lose(&mut self, table: TableId, key: &Key, at: Duration) -> u64 {
+        self.take_sightings_of(table, key);
         if let Some(object) = self.tables[table].object(key) {
             self.ledger.forget(&object.uid);
             if let Detail::Node(node) = &object.detail {

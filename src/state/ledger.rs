@@ -41,6 +41,13 @@ impl LostAttempts {
     }
 }
 
+/// Each StatefulSet that a claim may be named after. Such a name is `TEMPLATE-SET-ORDINAL`, and both may have dashes.
+pub(crate) fn possible_sets_of(claim: &Key) -> impl Iterator<Item = Key> {
+    let numbered = claim.name().rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+    let stem = numbered.map_or("", |(stem, _)| stem);
+    stem.match_indices('-').map(move |(dash, _)| Key::new(claim.namespace(), &stem[dash + 1..]))
+}
+
 /// An object's name, which is the same at every version of its resource.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Name {
@@ -84,6 +91,10 @@ impl Ledger {
 
     pub fn stateful_sets(&self) -> impl Iterator<Item = &Key> {
         self.stateful_sets.iter()
+    }
+
+    pub fn has_stateful_set(&self, key: &Key) -> bool {
+        self.stateful_sets.contains(key)
     }
 
     /// Makes `uid` share the ledger's allocation, if the ledger has it.

@@ -72,6 +72,8 @@ struct Started {
     possible: States,
     /// How long the object has waited for the fake kubelet since the cause.
     kubelet_wait: Duration,
+    /// How late stages have been played on it since.
+    stage_wait: Duration,
 }
 
 impl Clocks {
@@ -83,7 +85,8 @@ impl Clocks {
         }
 
         let lifecycle = lifecycle.clone();
-        let started = Started { lifecycle, cause, running: States::NONE, possible, kubelet_wait: Duration::ZERO };
+        let [kubelet_wait, stage_wait] = [Duration::ZERO; 2];
+        let started = Started { lifecycle, cause, running: States::NONE, possible, kubelet_wait, stage_wait };
         Self(Some(Box::new(started)))
     }
 
@@ -124,6 +127,7 @@ impl Clocks {
             metrics.end(metric, clocks.cause, end);
             if matches!(end, End::Reached(_)) {
                 metrics.note_wait(metric, clocks.cause, Queue::Kubelet, clocks.kubelet_wait);
+                metrics.note_wait(metric, clocks.cause, Queue::Stages, clocks.stage_wait);
             }
             ended += 1;
         }
@@ -149,6 +153,12 @@ impl Clocks {
     pub fn add_kubelet_wait(&mut self, wait: Duration) {
         if let Some(clocks) = &mut self.0 {
             clocks.kubelet_wait += wait;
+        }
+    }
+
+    pub fn add_stage_wait(&mut self, wait: Duration) {
+        if let Some(clocks) = &mut self.0 {
+            clocks.stage_wait += wait;
         }
     }
 

@@ -17,11 +17,12 @@ mod outage;
 mod owners;
 mod record;
 mod requests;
+mod sightings;
 mod table;
 mod tracker;
 mod updates;
 
-use std::{ops::Index, sync::Arc, time::Duration};
+use std::{collections::HashSet, ops::Index, sync::Arc, time::Duration};
 
 pub(crate) use address::TableId;
 use claims::Claims;
@@ -31,7 +32,7 @@ pub(crate) use events::{Answered, Attempted, Event, Objects, Outcome, RequestId,
 pub(crate) use facts::Fact;
 pub(crate) use groups::{GroupHistory, GroupKey};
 use ledger::Ledger;
-pub(crate) use ledger::{Creation, LostAttempts};
+pub(crate) use ledger::{Creation, LostAttempts, possible_sets_of};
 pub(crate) use lifecycle::Lifecycle;
 use network::Network;
 pub(crate) use observed::{
@@ -42,6 +43,7 @@ pub(crate) use outage::Outage;
 use owners::Owners;
 pub(crate) use record::Standing;
 use requests::OpenRequests;
+pub(crate) use sightings::{Sighted, Sighting};
 pub(crate) use table::Table;
 use table::Tables;
 pub(crate) use tracker::{Claim, Tracker};
@@ -64,6 +66,8 @@ pub(crate) struct State {
     /// `None` until the run follows a resource whose objects can own pods.
     owners: Option<Owners>,
     network: Network,
+    /// The other runs that are known not to drive their nodes.
+    absent_runs: HashSet<Arc<str>>,
     pub metrics: Metrics,
 }
 
@@ -84,6 +88,15 @@ impl State {
     /// Finds the table of a resource, or adds an empty one.
     pub fn table(&mut self, resource: &Resource) -> TableId {
         self.tables.find_or_add(resource)
+    }
+
+    pub fn find_table(&self, resource: &Resource) -> Option<TableId> {
+        self.tables.find(resource)
+    }
+
+    /// The objects that have this key, in any table.
+    pub fn namesakes(&self, key: &Key) -> impl Iterator<Item = (TableId, &Observed)> {
+        self.tables().enumerate().filter_map(move |(position, table)| Some((TableId(position), table.object(key)?)))
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &Table> {
@@ -129,6 +142,16 @@ impl State {
             }
         }
         self.ledger.note(kind, key, creation);
+    }
+
+    pub fn has_created(&self, uid: &str) -> bool {
+        self.ledger.has(uid)
+    }
+
+    /// Whether an object is a claim that one of the run's StatefulSets has made. Only its label and its name tell.
+    pub fn is_claim_of_own_set(&self, table: TableId, object: &Observed) -> bool {
+        let is_labelled_claim = &*self[table].resource().kind == "PersistentVolumeClaim" && self.is_own(object);
+        is_labelled_claim && possible_sets_of(&object.key).any(|set| self.ledger.has_stateful_set(&set))
     }
 
     /// Whether the run created the object with this uid, or it is a pod of a workload that the run created.
@@ -203,6 +226,16 @@ impl State {
         for clocks in self.tables[table].clocks(key) {
             clocks.add_kubelet_wait(wait);
         }
+    }
+
+    /// The like for a stage that was played late. Says whether the object has any state to reach.
+    pub fn add_stage_wait(&mut self, table: TableId, key: &Key, wait: Duration) -> bool {
+        let mut has_clocks = false;
+        for clocks in self.tables[table].clocks(key) {
+            clocks.add_stage_wait(wait);
+            has_clocks |= !clocks.are_over();
+        }
+        has_clocks
     }
 
     /// Notes that a wait for `wanted` has given up on the object, so the window of that state's rate lasts until `at`.

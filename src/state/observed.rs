@@ -149,6 +149,8 @@ pub(crate) struct Observed {
     /// Why the object has not come further, as its status or finalizers say.
     pub reason: Option<Arc<str>>,
     pub detail: Detail,
+    /// The whole object, if its resource has stages. The state hands it on to those, and does not keep it.
+    pub json: Option<Arc<String>>,
 }
 
 impl Observed {

@@ -52,7 +52,7 @@ impl State {
                     record.updates.time(clocks, seen, cause.start);
                 }
             });
-            self.dirty(table).mark(key, cause.start);
+            self.queue(table, key, cause.start);
         }
     }
 }

@@ -95,6 +95,8 @@ pub(super) struct Record {
     pub outage: Option<Outage>,
     /// What a node or pod holds in the network: the addresses that it first reported, or that it was given.
     pub addresses: Box<[IpAddr]>,
+    /// Set on a pod that Stages may not touch, although they have taken pods over from the kubelet.
+    pub is_left_to_kubelet: bool,
 }
 
 impl Record {
@@ -246,6 +248,7 @@ impl Record {
         self.seen = None;
         self.vanished = true;
         self.outage = None;
+        self.is_left_to_kubelet = false;
 
         let reached = States::TERMINATING | States::GONE.when(self.is_gone());
         self.removal.end(reached, End::Reached(at), metrics)

@@ -12,6 +12,7 @@ use super::{
     groups::Groups,
     lifecycle::Clocks,
     record::{OwnedPods, Record, Standing},
+    sightings::Sightings,
 };
 use crate::api::{Key, Resource};
 
@@ -19,9 +20,13 @@ use crate::api::{Key, Resource};
 pub(super) struct Tables(Vec<Table>);
 
 impl Tables {
+    pub fn find(&self, resource: &Resource) -> Option<TableId> {
+        self.0.iter().position(|table| table.resource == *resource).map(TableId)
+    }
+
     pub fn find_or_add(&mut self, resource: &Resource) -> TableId {
-        if let Some(position) = self.0.iter().position(|table| table.resource == *resource) {
-            return TableId(position);
+        if let Some(table) = self.find(resource) {
+            return table;
         }
 
         self.0.push(Table::new(resource.clone()));
@@ -54,6 +59,8 @@ pub(crate) struct Table {
     pub(super) groups: Groups,
     /// `None` until someone reads the queue, so that it cannot fill up for nobody.
     dirty: Option<Dirty>,
+    /// The like for stages.
+    pub(super) sightings: Option<Sightings>,
     newest_version: u64,
     last_change: Duration,
     size: usize,
@@ -167,6 +174,7 @@ impl Table {
             records: HashMap::new(),
             groups: Groups::default(),
             dirty: None,
+            sightings: None,
             newest_version: 0,
             last_change: Duration::ZERO,
             size: 0,
@@ -230,8 +238,16 @@ impl Table {
     /// Notes that the watch has shown a change to the object.
     pub(super) fn note_change(&mut self, key: &Key, at: Duration) {
         self.last_change = self.last_change.max(at);
+        self.queue(key, at);
+    }
+
+    /// Marks a key in each queue that someone reads.
+    pub(super) fn queue(&mut self, key: &Key, since: Duration) {
         if let Some(dirty) = &mut self.dirty {
-            dirty.mark(key, at);
+            dirty.mark(key, since);
+        }
+        if let Some(sightings) = &mut self.sightings {
+            sightings.changed.mark(key, since);
         }
     }
 

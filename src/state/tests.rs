@@ -23,6 +23,7 @@ fn pod(serial: u64, holds: States) -> Observed {
         lacks: States::DONE,
         reason: None,
         detail: Detail::None,
+        json: None,
     }
 }
 

@@ -1,6 +1,12 @@
 //! From an object's JSON to what the run keeps of it: its identity, the states that it is in, and why not others.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::RwLock;
 
@@ -29,12 +35,18 @@ pub(crate) struct DefinedState {
     pub(super) predicate: Jq,
 }
 
-/// The defined states of one resource, in the order of their bits. The lock is read while one object is judged.
-pub(super) type Predicates = Arc<RwLock<Vec<DefinedState>>>;
+/// What the run wants to know of one resource's objects, beyond what it always reads.
+#[derive(Default)]
+pub(crate) struct Interest {
+    /// The defined states, in the order of their bits. The lock is read while one object is judged.
+    pub(super) predicates: RwLock<Vec<DefinedState>>,
+    /// The resource has stages, which need whole objects.
+    pub(super) is_in_whole: AtomicBool,
+}
 
 pub(crate) struct Decoder {
     resource: Resource,
-    predicates: Predicates,
+    interest: Arc<Interest>,
     /// Texts and pod specs are interned, since thousands of objects have the same ones.
     texts: HashSet<Arc<str>>,
     specs: HashSet<Arc<PodSpec>>,
@@ -47,10 +59,10 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(resource: Resource, predicates: Predicates) -> Self {
+    pub fn new(resource: Resource, interest: Arc<Interest>) -> Self {
         Self {
             resource,
-            predicates,
+            interest,
             texts: HashSet::new(),
             specs: HashSet::new(),
             version: String::new(),
@@ -77,7 +89,12 @@ impl Decoder {
             self.report_misread(&mut object, &fault);
         }
         object.split = self.split_of(json);
+        object.json = self.is_for_stages().then(|| Arc::new(json.to_owned()));
         Ok(object)
+    }
+
+    pub(super) fn is_for_stages(&self) -> bool {
+        self.interest.is_in_whole.load(Ordering::SeqCst)
     }
 
     /// This reads the object a second time, so that a run without a split pays nothing for it.
@@ -146,7 +163,7 @@ impl Decoder {
     }
 
     fn judge_defined_states(&self, json: &str, object: &mut Observed) -> serde_json::Result<()> {
-        let defined = self.predicates.read();
+        let defined = self.interest.predicates.read();
 
         // Slow predicates would keep this thread from the clean-up that follows a halt.
         let has_halted = self.context.as_ref().is_some_and(|context| context.halt.cause().is_some());
@@ -196,6 +213,7 @@ impl Decoder {
             lacks: States::NONE,
             reason: reason.map(|reason| self.intern(&reason)),
             detail: Detail::None,
+            json: None,
         }
     }
 

@@ -16,13 +16,13 @@ mod workload;
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use decode::Decoder;
-use decode::{DefinedState, Predicates};
+use decode::{DefinedState, Interest};
 use reflector::Reflector;
 use tokio_util::{
     sync::CancellationToken,
@@ -56,7 +56,7 @@ pub(crate) struct Watches {
     context: Context,
     tracker: Arc<Tracker>,
     /// The lock is held for one lookup.
-    predicates: parking_lot::Mutex<HashMap<Resource, Predicates>>,
+    interests: parking_lot::Mutex<HashMap<Resource, Arc<Interest>>>,
     /// The lock is held across a first list, so that two callers cannot both start a reflector for one resource.
     running: tokio::sync::Mutex<HashMap<Resource, RunningWatch>>,
     tasks: TaskTracker,
@@ -69,7 +69,7 @@ impl Watches {
             api,
             context,
             tracker,
-            predicates: Default::default(),
+            interests: Default::default(),
             running: Default::default(),
             tasks: TaskTracker::new(),
             stopped: CancellationToken::new(),
@@ -78,12 +78,12 @@ impl Watches {
 
     /// Returns the bit of each of these states. If one is new, objects that were seen before are judged again.
     pub async fn define_states(&self, resource: &Resource, defined: &[StateDefinition]) -> Result<Vec<States>, Error> {
-        let predicates = self.predicates_of(resource);
+        let interest = self.interest_in(resource);
         let mut states = Vec::new();
         let mut has_new = false;
 
         for StateDefinition { predicate, .. } in defined {
-            let mut known = predicates.write();
+            let mut known = interest.predicates.write();
             if let Some(same) = known.iter().find(|other| other.predicate == *predicate) {
                 states.push(same.state);
                 continue;
@@ -129,6 +129,17 @@ impl Watches {
         Ok(table)
     }
 
+    /// Follows a resource, and hands each version of its objects to the state whole, starting with the present ones.
+    pub async fn follow_whole(&self, resource: &Resource) -> Result<(), Failure> {
+        let was_followed = {
+            let running = self.running.lock().await;
+            self.interest_in(resource).is_in_whole.store(true, Ordering::SeqCst);
+            running.contains_key(resource)
+        };
+
+        if was_followed { self.reflector(resource).reread().await } else { self.follow(resource).await.map(drop) }
+    }
+
     /// Fills the table once, for a command that waits for nothing.
     pub async fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Result<TableId, Failure> {
         let mut reflector = self.reflector(resource);
@@ -172,12 +183,12 @@ impl Watches {
     }
 
     fn reflector(&self, resource: &Resource) -> Reflector {
-        let predicates = self.predicates_of(resource);
-        Reflector::new(self.api.clone(), self.context.clone(), self.tracker.clone(), resource.clone(), predicates)
+        let interest = self.interest_in(resource);
+        Reflector::new(self.api.clone(), self.context.clone(), self.tracker.clone(), resource.clone(), interest)
     }
 
-    fn predicates_of(&self, resource: &Resource) -> Predicates {
-        self.predicates.lock().entry(resource.clone()).or_default().clone()
+    fn interest_in(&self, resource: &Resource) -> Arc<Interest> {
+        self.interests.lock().entry(resource.clone()).or_default().clone()
     }
 
     fn known_objects(&self, table: TableId) -> Vec<Known> {

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use tracing::debug;
 
 use super::{
-    decode::{Decoder, Predicates},
+    decode::{Decoder, Interest},
     event,
     stream::{Arrival, Stream},
 };
@@ -28,6 +28,8 @@ const TOLERATED_GAP: Duration = Duration::from_millis(100);
 const SHORT_PAUSE: Duration = TOLERATED_GAP.checked_div(2).unwrap();
 /// After a gap, what arrives this soon is taken to be a replay of it.
 const REPLAY_TIME: Duration = Duration::from_millis(250);
+/// How often a resource that is not served any more is asked for.
+const UNSERVED_PAUSE: Duration = Duration::from_millis(500);
 const MAX_EVENT_BYTES: usize = 32 << 20;
 
 /// Where a reflector is in its cycle. [`Reflector::step`] goes from one state to the next.
@@ -39,6 +41,8 @@ enum State {
     Expired {
         pause: Duration,
     },
+    /// The CRD of a resource that has stages was deleted. That must not end `serve`, whose user may install it again.
+    Unserved,
     /// The next watch starts after `pause`.
     Pausing {
         pause: Duration,
@@ -95,9 +99,9 @@ pub(super) struct Reflector {
 }
 
 impl Reflector {
-    pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, predicates: Predicates) -> Self {
+    pub fn new(api: Api, context: Context, tracker: Arc<Tracker>, resource: Resource, interest: Arc<Interest>) -> Self {
         let table = tracker.edit(|state| state.table(&resource));
-        let mut decoder = Decoder::new(resource.clone(), predicates).in_run(context.clone());
+        let mut decoder = Decoder::new(resource.clone(), interest).in_run(context.clone());
         decoder.split_by = tracker.read(|state| state.split_label());
         let backoff = Backoff::new(api.patience.retry_for);
         Self { api, context, tracker, resource, table, decoder, backoff, last_contact: Duration::ZERO }
@@ -122,9 +126,9 @@ impl Reflector {
         Ok(())
     }
 
-    /// Lists the objects again, so that newly defined states are judged for those that do not change.
+    /// Lists the objects again, so that new states and stages are judged for those that do not change.
     pub async fn reread(&mut self) -> Result<(), Failure> {
-        debug!("relisting {}: new states were defined", self.resource.plural);
+        debug!("relisting {}: new states or stages were defined", self.resource.plural);
         let listed = self.api.list(Query::all(&self.resource), |json| self.decoder.object(json)).await?;
 
         let facts = listed.items.into_iter().map(Fact::Reread).collect();
@@ -155,8 +159,11 @@ impl Reflector {
             }
             State::Expired { pause } => {
                 self.context.audit.evidence().relists += 1;
-                self.list("", "").await?;
-                Ok(State::Pausing { pause })
+                self.list_again(State::Pausing { pause }).await
+            }
+            State::Unserved => {
+                tokio::time::sleep(UNSERVED_PAUSE).await;
+                self.list_again(State::Ready).await
             }
             State::Pausing { pause } => {
                 let clock = self.context.clock;
@@ -164,6 +171,17 @@ impl Reflector {
                 Ok(State::Ready)
             }
         }
+    }
+
+    async fn list_again(&mut self, next: State) -> Result<State, Failure> {
+        match self.list("", "").await {
+            Err(failure) if self.may_be_served_again(&failure) => Ok(State::Unserved),
+            listed => listed.map(|()| next),
+        }
+    }
+
+    fn may_be_served_again(&self, failure: &Failure) -> bool {
+        failure.is(404) && self.decoder.is_for_stages()
     }
 
     fn start_watch(&self) -> Watch {
@@ -196,6 +214,10 @@ impl Reflector {
             Err(failure) if failure.is(410) => {
                 debug!("relisting {plural}: version {} is too old ({})", self.decoder.version, failure.class());
                 Ok(State::Expired { pause })
+            }
+            Err(failure) if self.may_be_served_again(&failure) => {
+                debug!("waiting for {plural} to be served again");
+                Ok(State::Unserved)
             }
             Err(failure) => {
                 self.context.audit.warn(failure.to_string());

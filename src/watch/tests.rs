@@ -1,8 +1,10 @@
 //! Objects of unusual forms, which anyone who shares the cluster may have made.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::decode::{Decoder, DefinedState, Predicates};
+use super::decode::{Decoder, DefinedState, Interest};
 use crate::{
     api::Resource,
     context::Context,
@@ -64,9 +66,9 @@ struct Decoded {
     is_in_doubt: bool,
 }
 
-fn decode_text(resource: &Resource, predicates: Predicates, json: &str) -> Decoded {
+fn decode_text(resource: &Resource, interest: Arc<Interest>, json: &str) -> Decoded {
     let context = Context::on_this_runtime();
-    let mut decoder = Decoder::new(resource.clone(), predicates).in_run(context.clone());
+    let mut decoder = Decoder::new(resource.clone(), interest).in_run(context.clone());
     let object = decoder.object(json).unwrap_or_else(|error| panic!("{error} in {json}"));
 
     let evidence = context.audit.evidence();
@@ -76,7 +78,7 @@ fn decode_text(resource: &Resource, predicates: Predicates, json: &str) -> Decod
 fn decode_with(resource: &Resource, pointer: &str, part: Value) -> Decoded {
     let mut object = ready_object();
     *object.pointer_mut(pointer).unwrap() = part;
-    decode_text(resource, Predicates::default(), &object.to_string())
+    decode_text(resource, Arc::default(), &object.to_string())
 }
 
 #[tokio::test]
@@ -122,18 +124,18 @@ async fn a_runs_object_that_cannot_be_understood_is_in_no_state_and_raises_a_dou
 
 #[tokio::test]
 async fn someone_elses_object_that_is_too_deep_for_a_predicate_gets_a_warning() {
-    let predicates = Predicates::default();
-    predicates.write().push(DefinedState { state: States::DONE, predicate: Jq::compile("true").unwrap() });
+    let interest = Arc::new(Interest::default());
+    interest.predicates.write().push(DefinedState { state: States::DONE, predicate: Jq::compile("true").unwrap() });
     let json = format!(r#"{{"metadata": {{"name": "a"}}, "spec": {}{}}}"#, "[".repeat(5000), "]".repeat(5000));
 
-    let decoded = decode_text(&Resource::namespaces(), predicates, &json);
+    let decoded = decode_text(&Resource::namespaces(), interest, &json);
     assert!(decoded.warnings[0].starts_with("some namespaces cannot be understood"), "{:?}", decoded.warnings);
     assert!(!decoded.is_in_doubt);
 }
 
 #[test]
 fn an_answer_without_a_name_is_no_object() {
-    let mut decoder = Decoder::new(Resource::pods(), Predicates::default());
+    let mut decoder = Decoder::new(Resource::pods(), Arc::default());
     assert!(decoder.object(r#"{"metadata": {"name": 3}}"#).is_err());
     assert!(decoder.object(r#""text""#).is_err());
 }

@@ -12,6 +12,7 @@ use super::{Sweeper, places::Stage};
 use crate::{
     api::{Failure, Key, Metadata, OwnerReference, Query, Resource},
     names::{LEASE_NAMESPACE, RUN_LABEL},
+    state::possible_sets_of,
 };
 
 /// The most owners that are followed upwards from one object. The limit also ends a loop of owners.
@@ -217,20 +218,8 @@ impl Sweeper {
 
 /// Whether a claim is named `TEMPLATE-SET-ORDINAL` after one of the run's StatefulSets, or after someone else's.
 fn is_of_own_set(claim: &Key, stateful_sets: &HashMap<Key, bool>) -> Option<bool> {
-    let (mut rest, ordinal) = claim.name().rsplit_once('-')?;
-    ordinal.parse::<u32>().ok()?;
-
-    // Both names may have dashes, so every split is tried. Someone else's set wins.
-    let mut verdict = None;
-    while let Some((_, set)) = rest.split_once('-') {
-        match stateful_sets.get(&Key::new(claim.namespace(), set)) {
-            Some(false) => return Some(false),
-            Some(true) => verdict = Some(true),
-            None => {}
-        }
-        rest = set;
-    }
-    verdict
+    // Someone else's set wins.
+    possible_sets_of(claim).filter_map(|set| stateful_sets.get(&set).copied()).min()
 }
 
 #[cfg(test)]
