@@ -44,6 +44,7 @@ mod request;
 mod run;
 mod schedule;
 mod script;
+mod stage;
 mod state;
 mod template;
 mod watch;

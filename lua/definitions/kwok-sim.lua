@@ -153,6 +153,19 @@ function apply(source) end
 ---@return Group
 function find(kind, which) end
 
+---@class Stage
+---@field when? string The name of a state, or a jq predicate.
+---@field after? Delay A duration, a range, or jq that gives seconds or a duration.
+---@field create? Edit An object, or jq from the object to a new one.
+---@field patch? Edit
+---@field status? Edit As jq, it gets and gives the status, with the object as `$object`.
+---@field delete? boolean
+
+---Acts on one of the run's objects each time that `when` becomes true of it.
+---@param kind string
+---@param rule Stage
+function stage(kind, rule) end
+
 ---Calls `body`, and only then starts the programs of `--exec`.
 ---@param body fun()
 function setup(body) end

@@ -5,9 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use clap::Args;
 use serde_json::Value;
 
+use super::console::Console;
 use crate::{
     error::Result,
-    run::read_resources,
+    run::{Config, Uses},
     template::{Catalog, Edit, GroupName, Jq, Kind},
 };
 
@@ -30,7 +31,7 @@ pub(super) struct GroupFlags {
     /// Wins over the template's own
     #[arg(short, long)]
     pub namespace: Option<String>,
-    /// A file of KwokctlResource documents; repeatable, or a comma-separated list
+    /// A file or folder of KwokctlResource documents; repeatable, or a comma-separated list
     #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
     config: Vec<PathBuf>,
     /// A cluster that kwokctl made, under $KWOK_WORKDIR or ~/.kwok
@@ -54,8 +55,8 @@ fn kwok_folder() -> Option<PathBuf> {
 }
 
 impl GroupFlags {
-    pub fn request(&self, allow_real_nodes: bool) -> Result<GroupRequest> {
-        let mut catalog = self.catalog()?;
+    pub fn request(&self, allow_real_nodes: bool, console: &Console) -> Result<GroupRequest> {
+        let mut catalog = self.catalog(console)?;
         if allow_real_nodes {
             catalog.adapt_to_real_nodes();
         }
@@ -81,18 +82,26 @@ impl GroupFlags {
     }
 
     /// The built-in kinds, those in kwokctl's own files, and those of `--config`. Later ones win.
-    fn catalog(&self) -> Result<Catalog> {
-        let mut catalog = Catalog::builtin();
+    fn catalog(&self, console: &Console) -> Result<Catalog> {
+        // kwokctl's own files hold its whole configuration, so their other documents draw no warning.
+        let mut of_kwokctl = Config::new(Uses { resources: true, stages: false });
+        let mut given = of_kwokctl.clone();
 
         for folder in [kwok_folder(), self.cluster_folder()].into_iter().flatten() {
             let file = folder.join("kwok.yaml");
             if file.exists() {
-                catalog.add(read_resources(&file)?);
+                of_kwokctl.read(&file)?;
             }
         }
-        for file in &self.config {
-            catalog.add(read_resources(file)?);
+        for path in &self.config {
+            given.read(path)?;
         }
+        for warning in given.warnings() {
+            console.warnings()(&warning);
+        }
+
+        let mut catalog = Catalog::builtin();
+        catalog.add(of_kwokctl.kinds.into_iter().chain(given.kinds));
         Ok(catalog)
     }
 

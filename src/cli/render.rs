@@ -66,7 +66,7 @@ struct ScaleOnly {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let GroupRequest { kind, mut name, parameters } = flags.group.request(flags.allow_real_nodes)?;
+    let GroupRequest { kind, mut name, parameters } = flags.group.request(flags.allow_real_nodes, console)?;
     name.namespace = name.namespace.or(flags.group.namespace.clone());
 
     let mut blueprint = Blueprint::new(kind, name, &parameters)?;

@@ -37,7 +37,7 @@ pub(super) struct Flags {
     /// The namespace of groups whose name has none
     #[arg(short, long)]
     namespace: Option<String>,
-    /// A file of KwokctlResource documents, for more kinds; repeatable
+    /// A file or folder of kwok's documents: KwokctlResources for more kinds, and Stages to play; repeatable
     #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
     config: Vec<PathBuf>,
     /// A shell command to run beside the scenario, such as your controller, with KUBECONFIG set; repeatable

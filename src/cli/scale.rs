@@ -54,7 +54,7 @@ impl Flags {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
-    let GroupRequest { kind, name, mut parameters } = flags.group.request(flags.cluster.allow_real_nodes)?;
+    let GroupRequest { kind, name, mut parameters } = flags.group.request(flags.cluster.allow_real_nodes, console)?;
     let replicas = flags.group.replicas;
     let limits = flags.limits();
 

@@ -23,8 +23,9 @@ use crate::{
     error::{Error, Result},
     input::text,
     kubelet::Behaviour,
+    load::Surroundings,
     request::Limits,
-    run::{Connection, Runtimes, first_death},
+    run::{Config, Connection, Runtimes, Uses, first_death},
     schedule::Delay,
 };
 
@@ -47,6 +48,9 @@ pub(super) struct Flags {
     /// How long a pod that does not restart runs [default: a Job's pod ends at once, and others never]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     kubelet_run: Option<Duration>,
+    /// A file or folder of kwok's Stage documents, to play; repeatable
+    #[arg(short, long, value_name = "FILE", value_delimiter = ',')]
+    config: Vec<PathBuf>,
     #[command(flatten)]
     cluster: ClusterFlags,
 }
@@ -64,17 +68,32 @@ impl Flags {
 }
 
 pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
+    let mut config = Config::new(Uses { resources: false, stages: true });
+    for path in &flags.config {
+        config.read(path)?;
+    }
+
     let published = flags.write_kubeconfig.as_deref().map(PublishedKubeconfig::reserve).transpose()?;
     let signals = Signals::install(console)?;
     let cluster = flags.cluster.open(Wanted { is_bare: flags.bare, ..Wanted::EMBEDDED }, &signals)?;
     let runtimes = Runtimes::new(console.warnings())?;
     let context = &runtimes.context;
 
+    for warning in config.warnings() {
+        context.audit.warn(warning);
+    }
+
     let serve = async {
         let allow_real_nodes = flags.cluster.allow_real_nodes;
         let connection = Connection::open(&cluster, context, Limits::default(), None, allow_real_nodes).await?;
+        let _stages = if config.stages.is_empty() {
+            None
+        } else {
+            let load = connection.load(None, Surroundings::default()).await?;
+            Some(connection.stages(&load, &config.stages, flags.kubelet().is_some()).await?)
+        };
         let kubelet = match flags.kubelet() {
-            Some(behaviour) => Some(connection.kubelet(behaviour).await?),
+            Some(behaviour) => Some(connection.kubelet(behaviour, &config.stages).await?),
             None => None,
         };
         if let Some(published) = &published {

@@ -8,7 +8,7 @@ use crate::{
     state::{PodDetail, PodWishes, Restart},
 };
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Behaviour {
     /// How long a bound pod takes to start.
     pub start: Delay,

@@ -55,6 +55,10 @@ pub(crate) struct Setup {
     pub is_on_shared_cluster: bool,
     /// The cluster may have real nodes, and real clients that dial the addresses of pods.
     pub is_beside_real_nodes: bool,
+    /// Stages write the status of nodes. The kubelet still keeps their leases, untaints them and fails them.
+    pub has_node_stages: bool,
+    /// Stages drive the pods, apart from those that they leave to the kubelet.
+    pub has_pod_stages: bool,
     pub behaviour: Behaviour,
     pub seed: u64,
 }
@@ -116,13 +120,6 @@ struct Alarm {
     pod: Key,
 }
 
-/// What the kubelet of `serve` knows of a run whose nodes it has seen.
-#[derive(Clone, Copy, PartialEq)]
-enum OtherRun {
-    MayDriveItsNodes,
-    Absent,
-}
-
 /// The kubelet's main loop and its memory. `node` and `pod` decide what each object needs.
 struct Driver {
     setup: Setup,
@@ -135,7 +132,8 @@ struct Driver {
     writes: JoinSet<Result<Written>>,
     queue: queue::QueueAccount,
     warned: guest::Warned,
-    other_runs: HashMap<Arc<str>, OtherRun>,
+    /// Under `serve`, the runs whose nodes it has seen.
+    other_runs: HashSet<Arc<str>>,
     /// Each task returns the id of another run once that run is absent.
     ending_runs: JoinSet<Result<Arc<str>>>,
     leases: Arc<lease::Leases>,
@@ -156,7 +154,7 @@ impl Driver {
             writes: JoinSet::new(),
             queue: queue::QueueAccount::default(),
             warned: guest::Warned::default(),
-            other_runs: HashMap::new(),
+            other_runs: HashSet::new(),
             ending_runs: JoinSet::new(),
             renewals: TaskTracker::new(),
             stop,
@@ -213,7 +211,7 @@ impl Driver {
                 if let Ok(Ok(run_id)) = joined {
                     debug!("taking over the nodes of the run {run_id}, which does not drive them");
                     let tracker = self.setup.tracker.clone();
-                    tracker.edit(|state| self.take_over_from(state, run_id));
+                    tracker.change(|state| self.take_over_from(state, run_id));
                 }
             }
             () = changed => {}

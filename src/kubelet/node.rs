@@ -5,7 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{Driver, OtherRun, lease::Heartbeat, presence, status};
+use super::{Driver, lease::Heartbeat, presence, status};
 use crate::{
     api::{Call, Key, Patch, Resource},
     names::NOT_READY_TAINT,
@@ -66,7 +66,7 @@ impl Driver {
         let outage = state.outage(self.setup.nodes, key);
         self.react_to_change(state, key, outage, since);
 
-        let lacks_address = self.node_to_drive(state, key)?.detail.addresses.is_empty();
+        let lacks_address = self.node_to_drive(state, key)?.detail.addresses.is_empty() && !self.setup.has_node_stages;
         let address = if lacks_address { state.addresses_of_node(self.setup.nodes, key).pop() } else { None };
 
         let SeenNode { object, detail } = self.node_to_drive(state, key)?;
@@ -76,7 +76,10 @@ impl Driver {
         let driven = self.nodes.get_mut(key)?;
         driven.update(outage);
 
-        let needed = needed_step(detail, outage, address).map(|step| StepAtVersion { step, version: object.version });
+        let is_for_stages =
+            |step: &Step| self.setup.has_node_stages && matches!(step, Step::Report { is_ready: true, .. });
+        let needed = needed_step(detail, outage, address).filter(|step| !is_for_stages(step));
+        let needed = needed.map(|step| StepAtVersion { step, version: object.version });
         if driven.is_busy || driven.last_write == needed {
             return None;
         }
@@ -124,10 +127,10 @@ impl Driver {
 
     /// Under `serve`, starts to wait for the absence of a run that is new. Its nodes are left alone until then.
     fn note_run(&mut self, run_id: &Arc<str>) {
-        if self.setup.run_id.is_some() || self.other_runs.contains_key(run_id) {
+        if self.setup.run_id.is_some() || self.other_runs.contains(run_id) {
             return;
         }
-        self.other_runs.insert(run_id.clone(), OtherRun::MayDriveItsNodes);
+        self.other_runs.insert(run_id.clone());
 
         let run_id = run_id.clone();
         let api = self.setup.lease_api.clone();
@@ -139,14 +142,14 @@ impl Driver {
     }
 
     /// Queues the nodes of a run that is absent, so that this kubelet starts to drive them.
-    pub(super) fn take_over_from(&mut self, state: &mut State, run_id: Arc<str>) {
+    pub(super) fn take_over_from(&self, state: &mut State, run_id: Arc<str>) {
         let its_nodes = state.objects(self.setup.nodes).filter(|node| node.run.as_ref() == Some(&run_id));
         let keys: Vec<Key> = its_nodes.map(|node| node.key.clone()).collect();
 
         for key in keys {
-            state.dirty(self.setup.nodes).mark(&key, self.setup.context.clock.now());
+            state.queue(self.setup.nodes, &key, self.setup.context.clock.now());
         }
-        self.other_runs.insert(run_id, OtherRun::Absent);
+        state.note_absent_run(run_id);
     }
 
     /// The node with this key, if it is this kubelet's to drive.
@@ -158,7 +161,8 @@ impl Driver {
         }
 
         if let Some(run_id) = &object.run
-            && self.other_runs.get(run_id) == Some(&OtherRun::MayDriveItsNodes)
+            && self.other_runs.contains(run_id)
+            && !state.is_run_absent(run_id)
         {
             return None;
         }

@@ -117,7 +117,8 @@ impl Driver {
             return None;
         }
 
-        let is_driven = self.nodes.get(pod.node).is_some_and(|node| node.outage.is_none());
+        let is_for_stages = self.setup.has_pod_stages && !state.is_left_to_kubelet(self.setup.pods, key);
+        let is_driven = !is_for_stages && self.nodes.get(pod.node).is_some_and(|node| node.outage.is_none());
         if pod.object.is_terminating() {
             return self.step_of_deletion(state, pod, is_driven, since);
         }

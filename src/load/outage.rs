@@ -23,7 +23,7 @@ pub(crate) struct Outages {
     tracker: Arc<Tracker>,
     cache: Arc<Cache>,
     writer: Arc<Writer>,
-    has_kubelet: bool,
+    surroundings: Surroundings,
 }
 
 impl Outages {
@@ -33,13 +33,18 @@ impl Outages {
             tracker: shared.tracker.clone(),
             cache: shared.cache.clone(),
             writer: shared.writer.clone(),
-            has_kubelet: surroundings.has_kubelet,
+            surroundings,
         }
     }
 
     /// Fails the members, or with `None` brings them back.
     pub async fn set(&self, target: &Target, outage: Option<Outage>, scope: Scope) -> Result<()> {
         check_mode(target, outage)?;
+        if self.surroundings.has_pod_stages && target.resource == Resource::pods() {
+            let error = Error::input(format!("{target} cannot crash or recover, since Stages have taken pods over"));
+            return Err(error.hint("patch a label that one of those Stages selects"));
+        }
+
         let members = self.cache.members(target).await?;
         let action = if outage.is_some() { "fail" } else { "recover" };
         target.warn_if_empty(&members, action, &self.audit);
@@ -74,7 +79,7 @@ impl Outages {
 
         let shape = Shape::of(&target.resource);
         let mut objects = keys.iter().filter_map(|key| state.object(target.table, key));
-        if matches!(shape, Shape::Node | Shape::Pod) && self.has_kubelet && objects.all(is_driven) {
+        if matches!(shape, Shape::Node | Shape::Pod) && self.surroundings.has_kubelet && objects.all(is_driven) {
             return Ok(());
         }
 

@@ -25,6 +25,8 @@ pub(crate) struct Surroundings {
     pub has_scheduler: bool,
     pub has_controllers: bool,
     pub has_kubelet: bool,
+    /// Stage documents have taken pods over from the kubelet.
+    pub has_pod_stages: bool,
 }
 
 pub(crate) struct Setup {

@@ -99,6 +99,9 @@ pub(crate) struct Limits {
     pub allow_real_nodes: bool,
     /// The fake kubelet's settings. `None` if it was off.
     pub kubelet: Option<Kubelet>,
+    /// A hash of the Stage documents that `-c` gave. It is left out if there were none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stages_sha256: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,6 +131,9 @@ pub(crate) struct Health {
     pub lag_p99_ms: Option<f64>,
     pub lag_max_ms: Option<f64>,
     pub kubelet_backlog_p99_ms: Option<f64>,
+    /// How late stages were played, at p99. It is left out if none was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage_backlog_p99_ms: Option<f64>,
     pub longest_pause_ms: f64,
     pub retries: u64,
     pub conflicts: u64,

@@ -14,6 +14,7 @@ use crate::{
     load::{self, Load, Placement, Surroundings},
     names::EMBEDDED_BUILD,
     request::Limits,
+    stage::{self, StageFiles, Stages},
     state::{Detail, Observed, State, Tracker},
     template::Stamp,
     watch::Watches,
@@ -140,10 +141,31 @@ impl Connection {
         }))
     }
 
+    /// Starts the engine that plays stages. Its connection is opened only by its first request.
+    pub async fn stages(&self, load: &Load, files: &StageFiles, has_kubelet: bool) -> Result<Arc<Stages>> {
+        let context = &self.context;
+        let api = self.connector.api(stage::CONCURRENCY, self.limits.patience(), &context.background, context);
+        if !files.is_empty() {
+            api.warm_up().await?;
+        }
+
+        let continues_on_error = self.limits.continue_on_error;
+        let stages = Stages::start(stage::Setup { shared: load.shared.clone(), api, has_kubelet, continues_on_error });
+        stages.add_files(files).await?;
+        Ok(stages)
+    }
+
     /// Starts the fake kubelet. Its leases have a connection of their own, so that they never queue behind pods.
-    pub async fn kubelet(&self, behaviour: Behaviour) -> Result<Kubelet> {
+    pub async fn kubelet(&self, behaviour: Behaviour, files: &StageFiles) -> Result<Kubelet> {
         info!("starting the fake kubelet");
         let context = &self.context;
+        let has_pod_stages = files.have(&Resource::pods());
+        if has_pod_stages && behaviour != Behaviour::default() {
+            context
+                .audit
+                .warn("Stages have taken pods over, so the kubelet's times and failures have no effect on them");
+        }
+
         let connect = || self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context);
         let api = connect();
         let lease_api = connect().untimed();
@@ -162,6 +184,8 @@ impl Connection {
             run_id: self.stamp.run_id.clone(),
             is_on_shared_cluster: self.is_shared,
             is_beside_real_nodes: self.stamp.real_nodes.is_some(),
+            has_node_stages: files.have(&Resource::nodes()),
+            has_pod_stages,
             behaviour,
             seed: self.stamp.seed,
         };

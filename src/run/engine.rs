@@ -1,4 +1,4 @@
-//! What is running once the script has asked for the cluster: the load, the kubelet and the user's programs.
+//! What is running once the script has asked for the cluster: the load, the kubelet, the stages and the user's programs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,6 +11,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
+    api::Resource,
     cluster::Cluster,
     context::Context,
     error::Result,
@@ -19,6 +20,7 @@ use crate::{
     load::{Load, Surroundings},
     nodegroup::NodeGroups,
     script::Options,
+    stage::Stages,
     state::State,
 };
 
@@ -29,13 +31,14 @@ const SETTLING_LIMIT: Duration = Duration::from_secs(2);
 /// A run lasts at least this long after it has started the user's programs. One that fails at once must not pass
 /// because the scenario was quicker still.
 const SHORTEST_RUN_WITH_EXEC: Duration = Duration::from_millis(250);
-/// How far the fake kubelet may be behind at the end before the run is not trusted.
+/// How far the fake kubelet or the stages may be behind at the end before the run is not trusted.
 const TOLERATED_LAST_BACKLOG: Duration = Duration::from_millis(250);
 
 pub(super) struct Engine {
     pub connection: Connection,
     pub load: Arc<Load>,
     pub node_groups: Arc<NodeGroups>,
+    pub stages: Arc<Stages>,
     kubelet: Option<Kubelet>,
     /// The longest that the fake kubelet is told to take over a pod's start.
     slowest_start: Duration,
@@ -52,6 +55,7 @@ pub(super) fn surroundings(cluster: &Cluster) -> Surroundings {
         has_scheduler: programs.is_none_or(|programs| programs.scheduler.is_some()),
         has_controllers: programs.is_none_or(|programs| programs.controllers.is_some()),
         has_kubelet: false,
+        has_pod_stages: false,
     }
 }
 
@@ -74,15 +78,19 @@ impl Engine {
         }
 
         let behaviour = options.kubelet();
-        let surroundings = Surroundings { has_kubelet: behaviour.is_some(), ..surroundings(cluster) };
+        let files = &settings.config.stages;
+        let has_kubelet = behaviour.is_some();
+        let has_pod_stages = files.have(&Resource::pods());
+        let surroundings = Surroundings { has_kubelet, has_pod_stages, ..surroundings(cluster) };
         let load = connection.load(settings.namespace.clone(), surroundings).await?;
 
         let execs = Arc::new(ExecPrograms::new(&settings.execs, cluster));
         if !options.has_setup {
             execs.start(context.clock.now())?;
         }
+        let stages = connection.stages(&load, files, has_kubelet).await?;
         let kubelet = match behaviour {
-            Some(behaviour) => Some(connection.kubelet(behaviour).await?),
+            Some(behaviour) => Some(connection.kubelet(behaviour, files).await?),
             None => None,
         };
         let monitor = Monitor::start(cluster, &execs, context, &connection.tracker);
@@ -91,6 +99,7 @@ impl Engine {
             connection,
             node_groups: NodeGroups::new(load.clone()),
             load,
+            stages,
             kubelet,
             slowest_start: behaviour.map_or(Duration::ZERO, |behaviour| behaviour.start.most),
             monitor,
@@ -110,7 +119,11 @@ impl Engine {
     /// Lets states that are still arriving be timed, although the script did not wait for them.
     /// Fails if a program has died by then.
     pub async fn settle(&self) -> Result<()> {
-        _ = tokio::time::timeout(SETTLING_LIMIT, self.until_states_stop_arriving()).await;
+        let settling = async {
+            self.until_states_stop_arriving().await;
+            self.stages.until_idle().await;
+        };
+        _ = tokio::time::timeout(SETTLING_LIMIT, settling).await;
         if let Some(since) = self.execs.running_since() {
             self.context.clock.sleep_until(since + SHORTEST_RUN_WITH_EXEC).await;
         }
@@ -135,16 +148,17 @@ impl Engine {
     }
 
     /// Makes sure that the clocks which still run are waiting for the cluster, and not for the run itself.
-    pub async fn check_unfinished(&self) {
+    pub async fn check_unfinished(&self, stages_backlog: Option<Duration>) {
         if self.connection.tracker.read(State::open_clocks) == 0 {
             return;
         }
 
-        if let Some(queued_at) = self.kubelet.as_ref().and_then(Kubelet::oldest_queued) {
-            let backlog = self.context.clock.now().saturating_sub(queued_at);
-            if backlog > TOLERATED_LAST_BACKLOG {
+        let queued_at = self.kubelet.as_ref().and_then(Kubelet::oldest_queued);
+        let kubelet_backlog = queued_at.map(|at| self.context.clock.now().saturating_sub(at));
+        for (who, backlog) in [("the fake kubelet", kubelet_backlog), ("the playing of stages", stages_backlog)] {
+            if let Some(backlog) = backlog.filter(|backlog| *backlog > TOLERATED_LAST_BACKLOG) {
                 self.context.audit.doubt(format!(
-                    "the fake kubelet was {} behind at the end, so what counts as unfinished may be its own doing",
+                    "{who} was {} behind at the end, so what counts as unfinished may be its own doing",
                     duration::show(backlog)
                 ));
             }
@@ -182,7 +196,10 @@ impl Engine {
         info!("cleaning up");
         let hint = self.cluster.clean_hint(&sweeper.run_id);
         let restored = self.load.restore_borrowed().await;
-        let swept = sweeper.sweep(stop_kubelet).await;
+        let swept = tokio::select! {
+            swept = sweeper.sweep(stop_kubelet) => swept,
+            never = self.stages.keep_releasing() => match never {},
+        };
 
         let Err(error) = swept.and(restored) else {
             info!("clean-up is complete");

@@ -236,5 +236,6 @@ fn describe_limits(options: &Options, settings: &Settings) -> schema::Limits {
         namespace: settings.namespace.clone(),
         allow_real_nodes: settings.allow_real_nodes,
         kubelet,
+        stages_sha256: settings.config.stages.sha256(),
     }
 }

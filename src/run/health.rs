@@ -19,6 +19,7 @@ pub(super) fn judge(audit: &Audit) -> Health {
         lag_p99_ms: evidence.lag.percentile_ms(Percentile::P99),
         lag_max_ms: evidence.lag.percentile_ms(Percentile::MAX),
         kubelet_backlog_p99_ms: evidence.kubelet_backlog.percentile_ms(Percentile::P99),
+        stage_backlog_p99_ms: evidence.stage_backlog.percentile_ms(Percentile::P99),
         longest_pause_ms: evidence.longest_pause.as_micros() as f64 / 1e3,
         retries: evidence.retries + evidence.unmeasured_retries,
         conflicts: evidence.conflicts,

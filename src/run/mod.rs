@@ -7,6 +7,7 @@
 //! and prints nothing. Its locks guard the transcript, the engine and the samples, and none is held across an await.
 
 mod caveats;
+mod config;
 mod connection;
 mod contention;
 mod engine;
@@ -25,7 +26,12 @@ use std::thread::JoinHandle;
 
 pub use simulation::Simulation;
 #[cfg(feature = "cli")]
-pub(crate) use {connection::Connection, processes::first_death, runtimes::Runtimes, simulation::read_resources};
+pub(crate) use {
+    config::{Config, Uses},
+    connection::Connection,
+    processes::first_death,
+    runtimes::Runtimes,
+};
 
 use crate::{
     context::Context,

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::processes::Exec;
+use super::{
+    config::{Config, Uses},
+    processes::Exec,
+};
 use crate::{
     context::Listener,
     script::{HostFunction, Options, Scenario},
-    template::Catalog,
 };
 
 #[derive(Clone)]
@@ -21,7 +23,7 @@ pub(super) struct Settings {
     /// The run's objects are left in the cluster.
     pub keep: bool,
     pub allow_real_nodes: bool,
-    pub catalog: Catalog,
+    pub config: Config,
     pub execs: Vec<Exec>,
     pub functions: BTreeMap<String, HostFunction>,
     pub keeps_timings: bool,
@@ -39,7 +41,7 @@ impl Settings {
             namespace: None,
             keep: false,
             allow_real_nodes: false,
-            catalog: Catalog::builtin(),
+            config: Config::new(Uses { resources: true, stages: true }),
             execs: Vec::new(),
             functions: BTreeMap::new(),
             keeps_timings: false,

@@ -10,13 +10,7 @@ use super::{
     supervisor::{self, Supervisor},
 };
 use crate::{
-    cluster::Cluster,
-    context::spawn_thread,
-    error::Result,
-    input::{duration::LONGEST, text},
-    schedule::Delay,
-    script::Scenario,
-    template::Kind,
+    cluster::Cluster, context::spawn_thread, error::Result, input::duration::LONGEST, schedule::Delay, script::Scenario,
 };
 
 /// A scenario with its arguments and limits. What is set here wins over the scenario's `options`.
@@ -100,9 +94,11 @@ impl Simulation {
         self
     }
 
-    /// Adds the kinds in a file of KwokctlResource documents. They win over built-in ones.
+    /// Reads a file of kwok's documents, or a folder of such files.
+    ///
+    /// KwokctlResource documents add kinds, which win over built-in ones. Stage documents are played during the run.
     pub fn config(mut self, file: impl AsRef<Path>) -> Result<Self> {
-        self.settings.catalog.add(read_resources(file.as_ref())?);
+        self.settings.config.read(file.as_ref())?;
         Ok(self)
     }
 
@@ -189,10 +185,4 @@ impl Simulation {
 /// Twelve random hex digits. They do not come from the seed, so that runs of one scenario can share a cluster.
 fn new_run_id() -> String {
     format!("{:012x}", rand::random::<u64>() >> 16)
-}
-
-/// The kinds in a file of KwokctlResource documents.
-pub(crate) fn read_resources(file: &Path) -> Result<Vec<Kind>> {
-    let source = text::read(file)?;
-    Kind::from_resource_file(&file.display().to_string(), &source)
 }

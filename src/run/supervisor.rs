@@ -19,6 +19,7 @@ use crate::{
     load::Surroundings,
     report::Report,
     script::{self, Connected, Options, Starter, Transcript},
+    template::Catalog,
 };
 
 /// A script inside a C function, such as a pattern match, cannot be stopped. Its thread is left behind after this.
@@ -53,6 +54,10 @@ impl Supervisor {
     pub async fn run(self) -> Report {
         let mut findings = Findings::new(&self.settings, &self.cluster, &self.run_id);
 
+        for warning in self.settings.config.warnings() {
+            self.context.audit.warn(warning);
+        }
+
         info!(scenario = self.settings.scenario.name, run = %self.run_id, "starting the script");
         let supervisor = self.clone();
         let start: Starter = Box::new(move |options| Box::pin(supervisor.clone().start_engine(options)));
@@ -86,6 +91,7 @@ impl Supervisor {
         let connected = Connected {
             load: engine.load.clone(),
             node_groups: engine.node_groups.clone(),
+            stages: engine.stages.clone(),
             // Without an engine, the run is over already.
             start_programs: Box::new(move || started.lock().as_ref().map_or(Ok(()), Engine::start_programs)),
         };
@@ -102,10 +108,16 @@ impl Supervisor {
             outcome = halt.guard(engine.settle()).await;
         }
 
+        let stages_backlog = engine.stages.oldest_due().map(|due| self.context.clock.now().saturating_sub(due));
+        engine.stages.stop().await;
+        if outcome.is_ok() {
+            engine.stages.warn_of_idle_stages();
+        }
+
         engine.node_groups.stop().await;
-        // A machine controller may have begun a create since, and clean-up must know what that makes.
+        // A stage or a machine controller may have begun a create since, and clean-up must know what that makes.
         engine.load.finish().await;
-        _ = halt.guard(engine.check_unfinished().map(Ok)).await;
+        _ = halt.guard(engine.check_unfinished(stages_backlog).map(Ok)).await;
         outcome
     }
 
@@ -138,7 +150,8 @@ async fn run_script(
     transcript: &Arc<Mutex<Transcript>>,
     start: Starter,
 ) -> Result<()> {
-    let mut catalog = settings.catalog.clone();
+    let mut catalog = Catalog::builtin();
+    catalog.add(settings.config.kinds.iter().cloned());
     if settings.allow_real_nodes {
         catalog.adapt_to_real_nodes();
     }
@@ -184,7 +197,8 @@ pub(super) fn declared_arguments(
     context: &Context,
 ) -> Result<BTreeMap<String, serde_json::Value>> {
     let transcript = Arc::default();
-    let everything = Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true };
+    let everything =
+        Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true, has_pod_stages: false };
     let stop_here: Starter = Box::new(|_| Box::pin(async { Err(Error::interrupted()) }));
 
     let script = run_script(settings, everything, context, &transcript, stop_here);

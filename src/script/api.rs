@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use mlua::{Lua, Value};
 
-use super::{HostFunction, Session, binding::Values, group, json, nodegroup, yielding};
+use super::{HostFunction, Session, binding::Values, failure::Place, group, json, nodegroup, yielding};
 use crate::error::{Error, Result};
 
 impl Session {
@@ -37,6 +37,7 @@ impl Session {
         globals.set("every", self.waiting(lua, Self::every)?)?;
         globals.set("apply", self.waiting(lua, Self::apply)?)?;
         globals.set("find", self.waiting(lua, Self::find)?)?;
+        globals.set("stage", self.waiting(lua, |session, lua, given| session.stage(Place::here(&lua), given))?)?;
         globals.set("nodegroup", self.waiting(lua, Self::nodegroup)?)
     }
 

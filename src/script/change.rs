@@ -129,7 +129,7 @@ fn same_for_all<T: Clone>(group: &Group, result: &T) -> Vec<Computed<T>> {
 }
 
 /// An edit as the plan's hash takes it.
-fn describe(edit: &Edit) -> serde_json::Value {
+pub(super) fn describe(edit: &Edit) -> serde_json::Value {
     match edit {
         Edit::Merge(patch) => patch.clone(),
         Edit::Jq(expression) => expression.source().into(),

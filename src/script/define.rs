@@ -12,6 +12,7 @@ use crate::{
     error::{Error, Result},
     input::{suggest, yaml},
     load::export,
+    stage::StageFiles,
     template::{Kind, StateDefinition},
 };
 
@@ -117,7 +118,12 @@ impl Session {
             return self.kind_from_object(name, file, only.value.clone());
         }
 
-        let mut kinds = Kind::from_resource_file(file, &text)?;
+        let resources = documents.iter().filter(|document| Kind::is_defined_by(document));
+        let mut kinds: Vec<Kind> =
+            resources.map(|document| Kind::from_resource(file, document)).collect::<Result<_>>()?;
+        if documents.iter().any(|document| StageFiles::takes(&document.value)) {
+            self.setup.context.audit.warn(format!("define does not play the Stages in {file}: give that file to -c"));
+        }
         if kinds.is_empty() {
             let error = Error::input(format!("{file} has no KwokctlResource"));
             return Err(error.hint("a plain manifest must hold exactly one object"));

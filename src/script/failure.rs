@@ -34,6 +34,10 @@ impl Place {
         Self(places.flatten().next())
     }
 
+    pub fn line(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
     /// Puts this place before an error that has none, and wraps the error for Lua.
     ///
     /// There is no place on a Lua thread without the user's code, as in `parallel(sleep)` or in a phase of a shipped

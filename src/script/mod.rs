@@ -1,7 +1,7 @@
 //! Runs a scenario: Lua values in, typed commands out.
 //!
-//! This module owns the Lua state and all that a script declares. It sends no requests itself: commands go to `load`
-//! and `nodegroup`, which also do their pacing. Its only I/O is reading the files that a scenario names.
+//! This module owns the Lua state and all that a script declares. It sends no requests itself: commands go to `load`,
+//! `nodegroup` and `stage`, which also do their pacing. Its only I/O is reading the files that a scenario names.
 //!
 //! Everything here runs on the script's thread, so cells are enough. Only its stopwatch has a thread besides. The one
 //! lock is the transcript's, which the report reads from another thread. It is never held across an `await`.
@@ -31,6 +31,7 @@ mod runaway;
 mod sandbox;
 mod scale;
 mod scenario;
+mod stage;
 mod tail_call;
 mod tickers;
 mod traceback;
@@ -62,6 +63,7 @@ use crate::{
     load::{Load, Surroundings},
     metrics::Scope,
     nodegroup::NodeGroups,
+    stage::Stages,
     template::{Catalog, Jq},
 };
 
@@ -77,6 +79,7 @@ pub(crate) type Starter = Box<dyn Fn(Options) -> LocalBoxFuture<'static, Result<
 pub(crate) struct Connected {
     pub load: Arc<Load>,
     pub node_groups: Arc<NodeGroups>,
+    pub stages: Arc<Stages>,
     /// Starts the user's programs, if they have waited for `setup`.
     pub start_programs: Box<dyn Fn() -> Result<()>>,
 }
@@ -110,6 +113,7 @@ struct Session {
     caught: RefCell<Caught>,
     /// This is false while a params function runs.
     may_wait: Cell<bool>,
+    stage_count: Cell<usize>,
     stopwatch: Arc<Stopwatch>,
     /// The memory of all that the script has declared.
     declared: Allowance,
@@ -138,6 +142,7 @@ impl Session {
             compiled: Default::default(),
             caught: Default::default(),
             may_wait: Cell::new(true),
+            stage_count: Cell::new(0),
             stopwatch: Default::default(),
             declared: Allowance::new("the script's kinds, args, phases and expectations"),
             branches: Rc::default(),

@@ -83,12 +83,7 @@ impl Session {
         let kind_name = value::text("a kind", &kind)?;
         let search = search(&which)?;
 
-        // A kind that the catalog lacks may still be a resource that the cluster serves.
-        let mut known = None;
-        if let Ok(kind) = self.catalog.borrow().kind(&kind_name) {
-            let parameters = kind.parameters(&[])?;
-            known = Some(KnownKind { kind, parameters });
-        }
+        let known = self.known_kind(&kind_name)?;
 
         let load = self.load().await?;
         let selectors =
@@ -96,6 +91,12 @@ impl Session {
         self.note_call(&json!(["find", kind_name, search.namespace, search.name, selectors]));
         let found = load.finder.find(&kind_name, known, search).await?;
         Ok(Group::selection(load, vec![found]))
+    }
+
+    /// A kind that the catalog lacks may still be a resource that the cluster serves.
+    pub(super) fn known_kind(&self, name: &str) -> Result<Option<KnownKind>> {
+        let Some(kind) = self.catalog.borrow().get(name).cloned() else { return Ok(None) };
+        Ok(Some(KnownKind { parameters: kind.parameters(&[])?, kind }))
     }
 
     /// Fails unless the cluster runs each named program. A cluster that someone else runs is taken to have them all.

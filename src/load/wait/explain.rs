@@ -17,7 +17,10 @@ const HINTS: [(&str, &str); 5] = [
     ("Too many pods", "add nodes, or raise their allocatable.pods"),
     ("no nodes available", "scale some nodes first"),
     ("no scheduler", "is a scheduler running on this cluster?"),
-    ("no kubelet", "the fake kubelet drives only this run's nodes; with it off, a kwok controller must"),
+    (
+        "no kubelet",
+        "the fake kubelet drives only this run's nodes; Stages for Pod or Node replace it, and with it off, a kwok controller must",
+    ),
 ];
 
 /// `ending` completes the sentence "3 of 10 pods in "web" ...".

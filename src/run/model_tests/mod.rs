@@ -25,6 +25,7 @@ use crate::{
     nodegroup::NodeGroups,
     request::Limits,
     script::{self, Connected, HostFunction},
+    stage::{self, Stages},
     state::{State, Tracker},
     template::{Catalog, Stamp},
     watch::Watches,
@@ -83,7 +84,11 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome
         start: Box::new(move |_| {
             let load = connected.clone();
             Box::pin(async {
-                Ok(Connected { start_programs: Box::new(|| Ok(())), node_groups: NodeGroups::new(load.clone()), load })
+                let shared = load.shared.clone();
+                let api = shared.control.clone();
+                let stages = Stages::start(stage::Setup { shared, api, has_kubelet: false, continues_on_error: false });
+                let node_groups = NodeGroups::new(load.clone());
+                Ok(Connected { start_programs: Box::new(|| Ok(())), node_groups, stages, load })
             })
         }),
     };
