@@ -26,10 +26,13 @@ macro_rules! embedded {
 const SHIPPED: &[Embedded] = embedded!("scenarios":
     "ramp", "scheduler-basic", "scheduler-anti-affinity", "scheduler-affinity", "scheduler-node-affinity",
     "scheduler-spread", "scheduler-preemption", "scheduler-unschedulable", "scheduler-churn",
-    "density", "deployment-churn", "job-burst", "zone-failure", "controller-knee", "node-group",
+    "scheduler-dra", "scheduler-volumes",
+    "density", "deployment-churn", "job-burst", "zone-failure", "pod-chaos", "controller-knee", "node-group",
     "cluster-density", "api-intensive", "trace-replay", "bin-packing"
 );
-const MODULES: &[Embedded] = embedded!("lua": "kwok-sim/standard", "kwok-sim/search", "kwok-sim/placement");
+const MODULES: &[Embedded] = embedded!("lua":
+    "kwok-sim/standard", "kwok-sim/search", "kwok-sim/placement", "kwok-sim/devices", "kwok-sim/volumes"
+);
 
 const SAMPLE_TRACE: Embedded =
     Embedded { name: "data/sample-trace.csv", source: include_str!("../../scenarios/data/sample-trace.csv") };
