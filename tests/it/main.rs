@@ -27,6 +27,7 @@ mod scenarios;
 mod script;
 mod secrets;
 mod serve;
+mod stages;
 mod support;
 mod survival;
 mod tracebacks;
