@@ -121,6 +121,11 @@ fn every_example_of_the_node_groups_page_runs() {
 }
 
 #[test]
+fn every_example_of_the_stages_page_runs() {
+    assert_examples_run("docs/stages.md");
+}
+
+#[test]
 fn every_function_of_the_api_has_a_heading_with_an_example() {
     assert_functions_have_examples("lua/definitions/kwok-sim.lua");
 }
@@ -130,4 +135,6 @@ fn every_function_of_the_built_in_modules_has_a_heading_with_an_example() {
     assert_functions_have_examples("lua/kwok-sim/standard.lua");
     assert_functions_have_examples("lua/kwok-sim/search.lua");
     assert_functions_have_examples("lua/kwok-sim/placement.lua");
+    assert_functions_have_examples("lua/kwok-sim/devices.lua");
+    assert_functions_have_examples("lua/kwok-sim/volumes.lua");
 }
