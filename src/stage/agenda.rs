@@ -6,13 +6,11 @@ use serde_json::Value;
 
 use super::{
     condition::Subject,
+    fields::Fields,
     rule::Rule,
     timing::{self, Complain},
 };
-use crate::{
-    error::{Error, Result},
-    state::Sighting,
-};
+use crate::{error::Result, state::Sighting};
 
 /// Rules that follow from each other's writes with less of a wait than this may be caught in a loop.
 pub(super) const HASTY: Duration = Duration::from_millis(100);
@@ -22,6 +20,8 @@ pub(super) const LONGEST_STREAK: u32 = 100;
 /// What an object is judged by.
 pub(super) struct Judge<'a> {
     pub rules: &'a [Arc<Rule>],
+    /// What the rules look at.
+    pub fields: &'a Fields,
     pub seed: u64,
     /// Stage documents may be played on the object now. Those for pods and nodes stand in for a kubelet.
     pub takes_drawn: bool,
@@ -94,7 +94,7 @@ impl Agenda {
         while let Some(sighting) = self.unread.pop_front() {
             self.follow_streak(sighting.version);
             if judge.rules.iter().any(|rule| !rule.is_drawn()) {
-                let parsed = object.insert(parse(&sighting)?);
+                let parsed = object.insert(judge.fields.read(&sighting.json)?);
                 self.judge_edges(judge, &Subject::new(parsed, sighting.holds, judge.seed, self.plays), sighting.at);
             }
             self.latest = Some(sighting);
@@ -143,7 +143,7 @@ impl Agenda {
         self.drawn_for = judge.takes_drawn.then_some(self.version);
         let Some(latest) = self.latest.clone().filter(|_| judge.takes_drawn) else { return Ok(()) };
 
-        let object = object.map_or_else(|| parse(&latest), Ok)?;
+        let object = object.map_or_else(|| judge.fields.read(&latest.json), Ok)?;
         let subject = Subject::new(&object, latest.holds, judge.seed, self.plays);
         let numbered = judge.rules.iter().map(Arc::as_ref).enumerate();
         let (positions, fitting): (Vec<usize>, Vec<&Rule>) =
@@ -200,8 +200,4 @@ fn fits(rule: &Rule, subject: &Subject<'_>, judge: &Judge<'_>) -> bool {
         (judge.complain)(rule, error);
         false
     })
-}
-
-pub(super) fn parse(sighting: &Sighting) -> Result<Value> {
-    serde_json::from_str(&sighting.json).map_err(|error| Error::cluster("it cannot be read").because(error))
 }

@@ -60,7 +60,11 @@ impl<'a> Subject<'a> {
 
     /// The results of an expression that are not null. As in kwok, one that fails on this object has none.
     pub fn results_of(&self, expression: &Jq) -> Result<Vec<Value>> {
-        expression.results_or_none(self.for_jq())
+        match expression.look_up(self.object) {
+            Some(Value::Null) => Ok(Vec::new()),
+            Some(value) => Ok(vec![value.clone()]),
+            None => expression.results_or_none(self.for_jq()),
+        }
     }
 
     pub fn evaluate(&self, expression: &StageExpression) -> Result<StageValue> {

@@ -12,12 +12,13 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CONCURRENCY,
     account::Account,
-    agenda::{self, Agenda, HASTY, Judge, LONGEST_STREAK, Turn},
+    agenda::{Agenda, HASTY, Judge, LONGEST_STREAK, Turn},
     condition::without_secrets,
+    fields::Fields,
     lineage,
     play::{Play, Player, Progress, Staged},
     reach::Reach,
-    rule::Rule,
+    rule::{Rule, Step},
 };
 use crate::{
     api::{Key, Resource, WithMetadata},
@@ -82,6 +83,8 @@ pub(super) struct Driver {
     additions: mpsc::Receiver<Addition>,
     stop: CancellationToken,
     kinds: HashMap<TableId, Addition>,
+    /// What the rules of each kind look at.
+    fields: HashMap<TableId, Fields>,
     objects: HashMap<Address, Tracked>,
     /// When each object has its next play, earliest first. One that is overdue waits here for a free slot.
     alarms: BTreeSet<(Duration, Address)>,
@@ -108,6 +111,7 @@ impl Driver {
             additions,
             stop,
             kinds: HashMap::new(),
+            fields: HashMap::new(),
             objects: HashMap::new(),
             alarms: BTreeSet::new(),
             revisits: VecDeque::new(),
@@ -145,6 +149,7 @@ impl Driver {
         self.player.births.lock().entry(kind.table).or_default();
         let known = self.kinds.entry(kind.table).or_insert(Addition { kind, rules: Vec::new() });
         known.rules.extend(rules);
+        self.fields.insert(known.kind.table, Fields::judged_by(&known.rules));
     }
 
     async fn wait_for_work(&mut self, changed: impl Future<Output = ()>) {
@@ -296,14 +301,15 @@ impl Driver {
     fn catch_up(&mut self, address: &Address, is_in_reach: bool) {
         let Some(tracked) = self.objects.get_mut(address) else { return };
         let Some(Addition { kind, rules }) = self.kinds.get(&address.table) else { return };
+        let Some(fields) = self.fields.get(&address.table) else { return };
         let shared = &self.player.shared;
 
         let kind = &*kind.resource.kind;
         let place = || format!("{kind} {}", address.key);
         let complain = |rule: &Rule, error| self.account.complain(rule, without_secrets(error, kind).at(place()));
         let fail = |rule: &Rule, error| self.account.fail(rule, without_secrets(error, kind).at(place()));
-        let judge =
-            Judge { rules, seed: shared.stamp.seed, takes_drawn: is_in_reach, complain: &complain, fail: &fail };
+        let seed = shared.stamp.seed;
+        let judge = Judge { rules, fields, seed, takes_drawn: is_in_reach, complain: &complain, fail: &fail };
         if let Err(error) = tracked.agenda.catch_up(&judge, shared.context.clock.now()) {
             self.account.fail(&"a stage", error.at(place()));
         }
@@ -420,7 +426,10 @@ impl Driver {
 
 async fn play(player: &Player, kind: &Staged, key: &Key, turn: &Turn, progress: &mut Progress) -> Result<()> {
     let Turn { rule, sighting, plays, streak, .. } = turn;
-    let object = agenda::parse(sighting)?;
+    let only_deletes = matches!(rule.steps[..], [Step::Delete { .. }]);
+    let fields = if only_deletes { Fields::identity() } else { Fields::All };
+
+    let object = fields.read(&sighting.json)?;
     let play = Play { player, kind, rule, key, object: &object, holds: sighting.holds, plays: *plays, streak: *streak };
     play.run(|_| true, progress).await
 }

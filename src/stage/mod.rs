@@ -11,6 +11,7 @@ mod account;
 mod agenda;
 mod condition;
 mod driver;
+mod fields;
 mod file;
 mod lineage;
 mod others;

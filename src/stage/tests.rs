@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Condition, Rule, StageFiles, Trigger, Wait,
     agenda::{Agenda, Judge},
+    fields::Fields,
     rule::Finalizers,
 };
 use crate::{
@@ -76,7 +77,8 @@ impl Case {
     fn due(&mut self, now: u64) -> Option<Duration> {
         let complain = |_: &Rule, error: crate::Error| self.complaints.borrow_mut().push(error.to_string());
         let Self { seed, is_in_reach: takes_drawn, .. } = *self;
-        let judge = Judge { rules: &self.rules, seed, takes_drawn, complain: &complain, fail: &complain };
+        let fields = &Fields::judged_by(&self.rules);
+        let judge = Judge { rules: &self.rules, fields, seed, takes_drawn, complain: &complain, fail: &complain };
 
         self.agenda.catch_up(&judge, ms(now)).unwrap();
         self.agenda.next_due()

@@ -15,6 +15,7 @@ mod precedence;
 #[cfg(test)]
 mod properties;
 mod rewrite;
+mod start;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ use std::sync::{
 use jaq_core::{Ctx, Exn, Vars, data::JustLut};
 use jaq_json::Val;
 use serde_json::Value;
+use start::Start;
 
 use super::meter::{self, Limit};
 use crate::{
@@ -49,6 +51,7 @@ pub(crate) struct Jq {
     code: Arc<str>,
     filter: Arc<Filter>,
     halts: Arc<Halts>,
+    start: Arc<Start>,
 }
 
 /// A value that is converted once for several expressions.
@@ -71,7 +74,8 @@ struct Halts {
 impl Jq {
     pub fn compile(code: &str) -> Result<Self> {
         let filter = compile::compile(code).map_err(|error| error.at(describe(code)))?;
-        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default() })
+        let start = Arc::new(Start::of(code));
+        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default(), start })
     }
 
     /// An expression that takes a whole object, and runs `code` on its status with the object as `$object`.
@@ -79,7 +83,7 @@ impl Jq {
         // The line break ends a comment at the end of the code.
         let filter = compile::compile(&format!(". as $object | .status | {code}\n"));
         let filter = filter.map_err(|error| error.at(describe(code)))?;
-        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default() })
+        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default(), start: Arc::default() })
     }
 
     /// The error to show when an expression fails on a Secret. jq's own message quotes the values involved.
@@ -102,6 +106,16 @@ impl Jq {
 
         let error = Error::input(format!("{} {fault}", describe(&self.code)));
         Err(error.hint("an expression must give the whole parameters, as `.a = 1 | .b = 2` does"))
+    }
+
+    /// The keys that lead to all that the expression can see of its input, such as `status` for `.status | length`.
+    pub fn only_path_read(&self) -> &[String] {
+        &self.start.keys
+    }
+
+    /// What the expression gives, if it is nothing but keys. Running it would take many times as long.
+    pub fn look_up<'a>(&self, input: &'a Value) -> Option<&'a Value> {
+        self.start.is_all.then(|| self.start.keys.iter().fold(input, |value, key| &value[key]))
     }
 
     /// The expression's one result, or null if it has none.
