@@ -50,16 +50,34 @@ fn code_of(status: &str) -> Option<u16> {
 
 /// Adds the facts in `lines`, which are whole events, to `facts`. Those before a fault stay there.
 pub(super) fn decode<'a>(lines: &'a [u8], decoder: &mut Decoder, facts: &mut Vec<Fact>) -> Result<(), Fault<'a>> {
-    for event in serde_json::Deserializer::from_slice(lines).into_iter::<Event<'a>>() {
-        let event = event?;
-        let json = event.object.get();
+    let mut rest = lines;
+    while let Some((r#type, json, after)) = leading_event(rest) {
+        decode_one(r#type, json, decoder, facts)?;
+        rest = after;
+    }
 
-        match &*event.r#type {
-            "ERROR" => return Err(Fault::Reported { status: json }),
-            "BOOKMARK" => decoder.bookmark(json)?,
-            "DELETED" => facts.push(Fact::Deleted(decoder.object(json)?)),
-            _ => facts.push(Fact::Seen(decoder.object(json)?)),
-        }
+    for event in serde_json::Deserializer::from_slice(rest).into_iter::<Event<'a>>() {
+        let event = event?;
+        decode_one(&event.r#type, event.object.get(), decoder, facts)?;
+    }
+    Ok(())
+}
+
+/// Cuts the type and the object out of a line in the form that API servers write, which saves one pass over the object.
+fn leading_event(lines: &[u8]) -> Option<(&str, &str, &[u8])> {
+    let (line, after) = lines.split_at(memchr::memchr(b'\n', lines)? + 1);
+    let fields = str::from_utf8(line).ok()?.strip_prefix(r#"{"type":""#)?.strip_suffix("}\n")?;
+    let (r#type, rest) = fields.split_once('"')?;
+    let json = rest.strip_prefix(r#","object":"#).filter(|json| json.ends_with('}'))?;
+    Some((r#type, json, after))
+}
+
+fn decode_one<'a>(r#type: &str, json: &'a str, decoder: &mut Decoder, facts: &mut Vec<Fact>) -> Result<(), Fault<'a>> {
+    match r#type {
+        "ERROR" => return Err(Fault::Reported { status: json }),
+        "BOOKMARK" => decoder.bookmark(json)?,
+        "DELETED" => facts.push(Fact::Deleted(decoder.object(json)?)),
+        _ => facts.push(Fact::Seen(decoder.object(json)?)),
     }
     Ok(())
 }
@@ -95,6 +113,13 @@ mod tests {
         let decoded = decoded(&[ADDED, BOOKMARK]);
         assert_eq!(decoded.version, "9");
         assert_eq!(decoded.facts.len(), 1);
+    }
+
+    #[test]
+    fn an_event_in_another_layout_is_read_too() {
+        let swapped = r#"{"object": {"metadata": {"name": "b", "resourceVersion": "8"}}, "type": "DELETED"}"#;
+        let decoded = decoded(&[ADDED, swapped, ADDED, ""]);
+        assert!(matches!(decoded.facts[..], [Fact::Seen(_), Fact::Deleted(_), Fact::Seen(_)]));
     }
 
     #[test]
