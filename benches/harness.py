@@ -4,6 +4,7 @@
 import contextlib
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -53,7 +54,12 @@ def measure(command: Sequence[str]) -> Cost:
         if process.returncode:
             log.seek(0)
             sys.exit(f"{' '.join(command)} exited {process.returncode}:\n{log.read().decode()[-2000:]}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    return cost_of(usage, wall)
+
+
+def cost_of(usage: resource.struct_rusage, wall_seconds: float) -> Cost:
+    peak_mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(usage.ru_utime + usage.ru_stime, wall_seconds, peak_mib)
 
 
 def run(scenario: str, *flags: str, **arguments: object) -> tuple[Cost, Any]:
