@@ -11,6 +11,9 @@ use serde::Serialize;
 use super::resource::{Key, Resource};
 
 const JSON: &str = "application/json";
+pub(super) const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+/// As Go's clients ask, since custom resources have no protobuf.
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 const DRY_RUN: &str = "?dryRun=All";
 const USER_AGENT: &str = concat!("kwok-sim/", env!("CARGO_PKG_VERSION"));
 
@@ -31,6 +34,20 @@ impl Patch {
             Self::Json => "application/json-patch+json",
             Self::Apply => "application/apply-patch+yaml",
         }
+    }
+}
+
+/// How a measured get or list asks for its answer.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(crate) struct ReadOptions {
+    /// Any version will do, so the server may answer from its watch cache.
+    pub is_cached: bool,
+    pub wants_protobuf: bool,
+}
+
+impl ReadOptions {
+    pub(super) fn accept(self) -> &'static str {
+        if self.wants_protobuf { PROTOBUF_OR_JSON } else { JSON }
     }
 }
 
@@ -83,6 +100,14 @@ impl Call {
 
     pub fn read(resource: &Resource, key: &Key) -> Self {
         Self { subject: Subject::object(resource, key), ..Self::get(resource.object_path(key)) }
+    }
+
+    pub fn read_with(resource: &Resource, key: &Key, options: ReadOptions) -> Self {
+        let mut call = Self { accept: options.accept(), ..Self::read(resource, key) };
+        if options.is_cached {
+            call.path += "?resourceVersion=0";
+        }
+        call
     }
 
     /// `verb` is `list` or `watch`.

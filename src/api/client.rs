@@ -145,6 +145,19 @@ impl Api {
 
     /// Like [`Api::send`], and tells `observe` of each exchange.
     pub async fn send_measured(&self, call: &Call, observe: impl Fn(Exchange)) -> Result<Answer, Failure> {
+        self.measured(call, |pass| self.exchange(call, pass), observe).await
+    }
+
+    pub(super) async fn measured<T, F>(
+        &self,
+        call: &Call,
+        exchange: impl Fn(Pass) -> F,
+        observe: impl Fn(Exchange),
+    ) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let exchange = &exchange;
         let observe = &observe;
         self.authorized(call, |pass| async move {
             if pass.is_retry {
@@ -152,11 +165,15 @@ impl Api {
             }
 
             let sent = Instant::now();
-            let answer = self.exchange(call, pass).await;
+            let answer = exchange(pass).await;
             observe(Exchange { took: sent.elapsed(), succeeded: answer.is_ok() });
             answer
         })
         .await
+    }
+
+    pub(super) fn address(&self) -> &str {
+        &self.pool.address
     }
 
     async fn authorized<T, F>(&self, call: &Call, attempt: impl Fn(Pass) -> F) -> Result<T, Failure>
@@ -217,7 +234,11 @@ impl Api {
         serde_json::from_slice(&body).map_err(|error| Failure::unreadable_because(call, error))
     }
 
-    async fn in_time<T>(&self, call: &Call, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    pub(super) async fn in_time<T>(
+        &self,
+        call: &Call,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
         let timeout = self.patience.request_timeout;
         match tokio::time::timeout(timeout, work).await {
             Ok(outcome) => outcome,
@@ -226,7 +247,7 @@ impl Api {
     }
 
     /// Sends the request. If the status is a success, returns the response with its body still unread.
-    async fn open(&self, call: &Call, pass: Pass) -> Result<Response<Body>, Failure> {
+    pub(super) async fn open(&self, call: &Call, pass: Pass) -> Result<Response<Body>, Failure> {
         let mut transport = self.pool.next_transport();
         let mut request = call.request().map_err(|error| Failure::unreadable_because(call, error))?;
         if let Some(grant) = pass.grant {
@@ -270,7 +291,7 @@ impl Api {
     }
 
     /// Reads a body to its end.
-    async fn collect(&self, call: &Call, mut body: Body) -> Result<Bytes, Failure> {
+    pub(super) async fn collect(&self, call: &Call, mut body: Body) -> Result<Bytes, Failure> {
         let mut whole = Vec::new();
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|error| Failure::transport(call, &self.pool.address, error))?;

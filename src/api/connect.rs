@@ -35,6 +35,7 @@ const STREAMS_PER_CONNECTION: usize = 80;
 const MIN_PING_TIME: Duration = Duration::from_secs(1);
 
 /// Makes connections that share one set of credentials.
+#[derive(Clone)]
 pub(crate) struct Connector {
     address: String,
     route: Arc<Route>,

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tracing::debug;
 
 use super::{
-    call::Call,
+    call::{Call, ReadOptions},
     client::Api,
     failure::Failure,
     resource::{Key, Resource},
@@ -122,6 +122,20 @@ impl<'a> Query<'a> {
         self.call("watch", WHOLE, parameters)
     }
 
+    /// One page of a measured list. With a `limit` of 0 there is only one.
+    pub fn page_with(&self, options: ReadOptions, limit: usize, token: &str) -> Call {
+        let mut parameters = Parameters::new();
+        if limit > 0 {
+            parameters.add("limit", &limit.to_string());
+        }
+        // A token stands for its own version.
+        if options.is_cached && token.is_empty() {
+            parameters.add("resourceVersion", "0");
+        }
+        parameters.add("continue", token);
+        self.call("list", options.accept(), parameters)
+    }
+
     /// One page of a list. The first page has an empty `token`.
     fn page(&self, accept: &'static str, token: &str) -> Call {
         let mut parameters = Parameters::new();
@@ -161,6 +175,13 @@ impl Api {
         mut decode: impl FnMut(&str) -> serde_json::Result<T>,
     ) -> Result<Listed<T>, Failure> {
         self.list_as(query, WHOLE, |text| decode(text).map(Some)).await
+    }
+
+    /// The version from which a watch shows only what happens from now on.
+    pub async fn present_version(&self, resource: &Resource, namespace: &str) -> Result<String, Failure> {
+        let call = Query { namespace, ..Query::all(resource) }.page_with(ReadOptions::default(), 1, "");
+        let body = self.send_with_retries(&call).await?;
+        Ok(Page::parse(&call, &body)?.metadata.resource_version)
     }
 
     pub async fn list_metadata(&self, query: Query<'_>) -> Result<Vec<Metadata>, Failure> {

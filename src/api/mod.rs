@@ -26,11 +26,12 @@ mod redact;
 mod request_log;
 mod resource;
 mod retry;
+mod skim;
 mod tls;
 mod tunnel;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use call::{Call, Patch};
+pub(crate) use call::{Call, Patch, ReadOptions};
 pub(crate) use client::{Answer, Api, Exchange, Patience};
 pub(crate) use connect::Connector;
 pub(crate) use discovery::Discovery;
@@ -42,3 +43,4 @@ pub(crate) use list::{Metadata, OwnerReference, Query, WithMetadata};
 pub(crate) use outcome::uid_in;
 pub(crate) use resource::{Key, Resource};
 pub(crate) use retry::{Retryable, retry};
+pub(crate) use skim::Skimmed;
