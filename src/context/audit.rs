@@ -43,6 +43,12 @@ pub(crate) struct Evidence {
     pub unmeasured_retries: u64,
     /// Writes that lost a race with another writer, and were retried.
     pub conflicts: u64,
+    /// What `read` and `watchers` have taken in, and how often a watcher had to open its watch again.
+    pub read_bytes: u64,
+    pub watcher_events: u64,
+    pub watcher_restarts: u64,
+    /// For how long the thread that takes those in had no rest.
+    pub reading_at_limit: Duration,
     /// Lists that a reflector made because its watch could not resume.
     pub relists: u64,
     /// Samples whose end was not seen as it happened.

@@ -48,6 +48,8 @@ pub(crate) struct Context {
     pub io: Handle,
     /// The runtime that decodes watches and plays the kubelet.
     pub background: Handle,
+    /// The runtime that takes in what `read` and `watchers` ask for, so that those bytes delay no write.
+    pub reading: Handle,
 }
 
 impl Context {
@@ -62,6 +64,7 @@ impl Context {
             board: Board::default(),
             io: Handle::current(),
             background: Handle::current(),
+            reading: Handle::current(),
         }
     }
 }

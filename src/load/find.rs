@@ -74,10 +74,7 @@ impl Finder {
     /// Selects existing objects. Without a `known` kind of that name, the cluster is asked for a resource of it.
     pub async fn find(&self, kind_name: &str, known: Option<KnownKind>, search: Search) -> Result<Target> {
         let resource = self.resource_of(kind_name, known.as_ref()).await?;
-        let namespace = match search.namespace {
-            Some(all) if all == "*" => String::new(),
-            named => self.namespaces.resolve(&resource, named)?.unwrap_or_default(),
-        };
+        let namespace = self.namespaces.resolve_or_all(&resource, search.namespace)?;
 
         let defined_states = known.as_ref().map_or(&[][..], |known| &known.kind.states);
         let title = GroupKey::new(&namespace, search.name.as_deref().unwrap_or("selection"));

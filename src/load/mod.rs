@@ -17,9 +17,11 @@ mod guard;
 mod namespaces;
 mod outage;
 mod read;
+mod read_load;
 mod replicas;
 mod scale;
 mod shared;
+mod strain;
 mod target;
 mod unattended;
 mod update;
@@ -37,6 +39,8 @@ pub(crate) use find::{KnownKind, Member, Search};
 pub(crate) use namespaces::Placement;
 use outage::Outages;
 use read::Reader;
+use read_load::ReadLoad;
+pub(crate) use read_load::Reading;
 use scale::Scaler;
 pub(crate) use scale::{Parameters, Scaling};
 pub(crate) use shared::{Setup, Shared, Surroundings};
@@ -54,6 +58,7 @@ pub(crate) struct Load {
     pub applier: Applier,
     pub finder: Finder,
     pub reader: Reader,
+    pub read_load: ReadLoad,
     pub waiter: Waiter,
     pub shared: Arc<Shared>,
 }
@@ -68,6 +73,7 @@ impl Load {
             applier: Applier::new(&shared, setup.is_embedded),
             finder: Finder::new(&shared),
             reader: Reader::new(&shared),
+            read_load: ReadLoad::new(&shared, setup.limits.concurrency),
             waiter: Waiter::new(&shared, setup.surroundings),
             shared,
         })

@@ -54,6 +54,14 @@ impl Namespaces {
         }
     }
 
+    /// The namespace of a search, which is empty for `*` and for a cluster-scoped resource.
+    pub(super) fn resolve_or_all(&self, resource: &Resource, named: Option<String>) -> Result<String> {
+        match named {
+            Some(all) if all == "*" => Ok(String::new()),
+            named => Ok(self.resolve(resource, named)?.unwrap_or_default()),
+        }
+    }
+
     /// Creates the namespace and its `default` ServiceAccount if they are missing. Without the account, a pod gets 403.
     pub async fn prepare(&self, namespace: &str) -> Result<()> {
         self.prepare_all(&[namespace]).await

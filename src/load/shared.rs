@@ -1,6 +1,9 @@
 //! What a load is built from, and the parts that its commands and node groups share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use super::{
     borrowed::Borrowed,
@@ -8,11 +11,13 @@ use super::{
     creations::Creations,
     guard::Guard,
     namespaces::{Namespaces, Placement},
+    strain,
     writer::Writer,
 };
 use crate::{
     api::{Api, Discovery},
     context::Context,
+    error::Result,
     request::{Limits, Requests},
     state::Tracker,
     template::Stamp,
@@ -29,12 +34,16 @@ pub(crate) struct Surroundings {
     pub has_pod_stages: bool,
 }
 
+/// Makes a client for so many requests at once, whose connections the `reading` thread drives.
+pub(crate) type Dial = Arc<dyn Fn(usize) -> Api + Send + Sync>;
+
 pub(crate) struct Setup {
     pub context: Context,
     /// The connection for measured requests alone.
     pub api: Api,
     /// The connection for requests that are in no metric.
     pub control: Api,
+    pub dial: Dial,
     pub tracker: Arc<Tracker>,
     pub watches: Arc<Watches>,
     pub limits: Limits,
@@ -49,6 +58,8 @@ pub(crate) struct Setup {
 pub(crate) struct Shared {
     pub context: Context,
     pub control: Api,
+    dial: Dial,
+    first_dial: Once,
     pub tracker: Arc<Tracker>,
     pub discovery: Arc<Discovery>,
     pub stamp: Stamp,
@@ -94,6 +105,8 @@ impl Shared {
         Self {
             context: context.clone(),
             control: control.clone(),
+            dial: setup.dial.clone(),
+            first_dial: Once::new(),
             tracker: tracker.clone(),
             discovery,
             stamp: stamp.clone(),
@@ -105,5 +118,15 @@ impl Shared {
             borrowed,
             guard: Arc::new(guard),
         }
+    }
+
+    /// Opens connections for reads or watchers, so that none of them pays for a handshake.
+    pub(super) async fn connect_for_reading(&self, concurrency: usize) -> Result<Api> {
+        let Context { reading, halt, .. } = &self.context;
+        self.first_dial.call_once(|| drop(reading.spawn(halt.on_panic(strain::keep_measuring(self.context.clone())))));
+
+        let api = (self.dial)(concurrency);
+        api.warm_up().await?;
+        Ok(api)
     }
 }

@@ -112,9 +112,11 @@ impl Bench {
         let api = Api::new(vec![transport], "the model".into(), limits.patience(), context.audit.clone());
 
         let tracker = Arc::new(Tracker::new(State::new(Some("run"))));
+        let for_reading = api.clone();
         let load = Load::new(Setup {
             watches: Arc::new(Watches::new(api.clone(), context.clone(), tracker.clone())),
             control: api.clone(),
+            dial: Arc::new(move |_| for_reading.clone()),
             stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
             placement: Placement { forced: None, fallback: "default".into() },
             surroundings: Surroundings::default(),

@@ -74,9 +74,15 @@ impl Writer {
         writes: impl ExactSizeIterator<Item = Result<Write>>,
     ) -> Result<()> {
         let label = format!("{name} {target}");
-        info!(requests = writes.len(), "{label}");
+        self.send_all(Operation { label, pace, scope, owner_check: Some(self.owner_check(target)) }, writes).await
+    }
 
-        let operation = Operation { label, pace, scope, owner_check: Some(self.owner_check(target)) };
+    pub(super) async fn send_all(
+        &self,
+        operation: Operation,
+        writes: impl ExactSizeIterator<Item = Result<Write>>,
+    ) -> Result<()> {
+        info!(requests = writes.len(), "{}", operation.label);
         self.requests.perform(operation, writes).await?;
         Ok(())
     }

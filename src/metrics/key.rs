@@ -10,10 +10,12 @@ pub(crate) enum Verb {
     Delete,
     Patch,
     Scale,
+    Get,
+    List,
 }
 
 impl Verb {
-    const ALL: [Self; 4] = [Self::Create, Self::Delete, Self::Patch, Self::Scale];
+    const ALL: [Self; 6] = [Self::Create, Self::Delete, Self::Patch, Self::Scale, Self::Get, Self::List];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -21,6 +23,8 @@ impl Verb {
             Self::Delete => "delete",
             Self::Patch => "patch",
             Self::Scale => "scale",
+            Self::Get => "get",
+            Self::List => "list",
         }
     }
 }

@@ -141,6 +141,21 @@ pub(crate) struct Health {
     pub upper_bounds: u64,
     pub tolerated_errors: u64,
     pub closed_loop: bool,
+    /// What `read` and `watchers` took in. It is left out if that was nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intake: Option<Intake>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Intake {
+    pub bytes: u64,
+    /// The events that all watchers got, whoever had caused them.
+    pub watcher_events: u64,
+    /// How often a watcher had to open its watch again.
+    pub watcher_restarts: u64,
+    /// For how long the thread that takes all this in had no rest.
+    pub at_limit_seconds: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

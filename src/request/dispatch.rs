@@ -10,7 +10,7 @@ use super::{
     Operation, Requests, Write,
     bottleneck::Observations,
     pacer::Permit,
-    send::{Delivery, Sender},
+    sender::{Delivery, Sender},
 };
 use crate::{
     context::Activity,

@@ -7,8 +7,10 @@ mod bottleneck;
 mod dispatch;
 mod limits;
 mod pacer;
+mod read;
 mod revision;
 mod send;
+mod sender;
 mod write;
 
 use std::sync::Arc;
@@ -20,7 +22,7 @@ use pacer::Pacer;
 pub(crate) use revision::{Journal, ReadAhead, Receipt, Revision, Verdict, changes_only_status};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-pub(crate) use write::{Claimed, Operation, OwnerCheck, Write};
+pub(crate) use write::{Claimed, Operation, OwnerCheck, Read, Subject, Turns, Write};
 
 use crate::{
     api::Api,

@@ -268,6 +268,11 @@ impl Drop for Lane {
 }
 
 impl Permit {
+    /// How much of the request's delay is owed to the limit on requests in flight.
+    pub fn slot_wait(&self) -> Duration {
+        self.plan.map_or(Duration::ZERO, |plan| plan.slot_wait)
+    }
+
     /// Waits until the rate has room for one more attempt. The slot stays taken, which bounds retries.
     pub async fn before_retry(&self) {
         let Some(plan) = self.plan else { return };

@@ -4,41 +4,25 @@ use std::{task::Poll, time::Duration};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{
-    Claimed, Operation, Requests, Revision, Write,
+    Claimed, Requests, Revision, Write,
     pacer::Permit,
     revision::{self, Plan, Receipt, Step},
-    write::Content,
+    sender::{Delivery, Sender},
+    write::{Change, Content},
 };
 use crate::{
     api::{Call, Exchange, Failure, Key, Retryable, retry, uid_in},
     context::{Context, joined},
     error::{Error, Result},
-    metrics::{Cause, Verb},
-    schedule::Speed,
+    metrics::Verb,
     state::{Answered, Attempted, Creation, Event, Outcome, RequestId, Sent, Stored},
 };
 
 /// A read that takes longer than this shows a stalled server, which the write would have waited for too.
 const LONGEST_UNTIMED_READ: Duration = Duration::from_millis(500);
-
-/// Sends the writes of one call.
-pub(super) struct Sender<'a> {
-    pub requests: &'a Requests,
-    pub operation: &'a Operation,
-    /// Once cancelled, no attempt starts. Those in flight finish, so that their result is known.
-    pub stop: &'a CancellationToken,
-}
-
-/// What became of a write.
-pub(super) struct Delivery {
-    /// `None` if it was not sent.
-    pub cause: Option<Cause>,
-    pub result: Result<()>,
-}
 
 enum Payload {
     Fixed(Call),
@@ -94,7 +78,11 @@ impl Sender<'_> {
             };
         }
 
-        let Unpacked { payload, waited, untimed } = match self.unpack(content).await {
+        let change = match content {
+            Content::Read(read) => return self.read(route, &read, permit).await,
+            Content::Change(change) => change,
+        };
+        let Unpacked { payload, waited, untimed } = match self.unpack(change).await {
             Ok(Some(unpacked)) => unpacked,
             Ok(None) => return Delivery { cause: None, result: Ok(()) },
             Err(error) => return Delivery { cause: None, result: Err(error) },
@@ -109,7 +97,7 @@ impl Sender<'_> {
         let verb = route.verb;
         let mut cause = self.cause(permit, waited + preparation.waited + preparation.untimed);
         cause.start += untimed + preparation.untimed;
-        let slot_wait = permit.plan.map_or(Duration::ZERO, |plan| plan.slot_wait);
+        let slot_wait = permit.slot_wait();
         let sent = Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely, split };
         tracker.post(Event::Sent(sent));
 
@@ -146,12 +134,12 @@ impl Sender<'_> {
     }
 
     /// `None` means that there is nothing to send after all.
-    async fn unpack(&self, content: Content) -> Result<Option<Unpacked>> {
-        match content {
-            Content::Fixed(call) => Ok(Some(Unpacked::at_once(Payload::Fixed(call)))),
-            Content::Revision(revision) => Ok(Some(Unpacked::at_once(Payload::Revision(revision)))),
-            Content::Claimed(claimed) => Ok(Some(Unpacked::claimed(claimed, Duration::ZERO))),
-            Content::Late(claiming) => {
+    async fn unpack(&self, change: Change) -> Result<Option<Unpacked>> {
+        match change {
+            Change::Fixed(call) => Ok(Some(Unpacked::at_once(Payload::Fixed(call)))),
+            Change::Revision(revision) => Ok(Some(Unpacked::at_once(Payload::Revision(revision)))),
+            Change::Claimed(claimed) => Ok(Some(Unpacked::claimed(claimed, Duration::ZERO))),
+            Change::Late(claiming) => {
                 let Resolved { claimed, waited } = self.resolve(claiming).await?;
                 Ok(claimed.map(|claimed| Unpacked::claimed(claimed, waited)))
             }
@@ -197,22 +185,6 @@ impl Sender<'_> {
         };
         joined(background.spawn(halt.on_panic(resolving))).await?
     }
-
-    /// A request's clock starts when it was due, moved later by the generator's own lateness. That is noted as lag.
-    fn cause(&self, permit: &Permit, waited: Duration) -> Cause {
-        let context = &self.requests.context;
-        let scope = self.operation.scope;
-        let could_go = context.clock.now() - waited;
-        let Some(plan) = permit.plan else { return Cause { scope, start: could_go, ..Cause::default() } };
-
-        let lag = could_go.saturating_sub(plan.ready);
-
-        // Other paces are due when the cap of qps allows them. A replay that the cap holds back is late.
-        let is_replay = matches!(self.operation.pace.speed, Speed::At(_));
-        let held_by_cap = if is_replay { plan.place.due - plan.place.wanted } else { Duration::ZERO };
-        context.audit.evidence().lag.record(lag + held_by_cap);
-        Cause { scope, start: plan.place.due + lag, gap: plan.place.gap, ..Cause::default() }
-    }
 }
 
 /// The attempts at one write.
@@ -254,17 +226,7 @@ impl Retryable for Attempts<'_> {
     }
 
     async fn wait_to_retry(&mut self, pause: Duration) -> bool {
-        let context = &self.sender.requests.context;
-        let waiting = async {
-            context.clock.sleep_until(self.last_answer + pause).await;
-            self.permit.before_retry().await;
-        };
-
-        let goes_on = self.sender.stop.run_until_cancelled(waiting).await.is_some();
-        if goes_on {
-            context.audit.evidence().retries += 1;
-        }
-        goes_on
+        self.sender.wait_to_retry(self.permit, self.last_answer + pause).await
     }
 }
 

@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::Revision;
 use crate::{
-    api::{Call, Failure, Key},
+    api::{Api, Call, Failure, Key, ReadOptions, Resource},
     error::Result,
     metrics::Scope,
     schedule::Pace,
@@ -35,7 +35,35 @@ pub(crate) struct Claimed {
     pub untimed: Duration,
 }
 
+/// What each read of one call asks for.
+pub(crate) struct Read {
+    /// Connections that the `reading` thread drives.
+    pub api: Api,
+    pub resource: Resource,
+    pub options: ReadOptions,
+    pub subject: Subject,
+}
+
+pub(crate) enum Subject {
+    /// Each read gets one of these.
+    Objects(Arc<dyn Turns>),
+    /// Empty texts select everything, and a `limit` of 0 asks for one page.
+    List { namespace: String, labels: String, fields: String, limit: usize },
+}
+
+/// Objects that are read in turn. These methods run off the thread that times requests, so they may use the state.
+pub(crate) trait Turns: Send + Sync {
+    fn next(&self) -> Result<Key>;
+    /// Whether the object is known to have gone, or the run is deleting it.
+    fn was_removed(&self, key: &Key) -> bool;
+}
+
 pub(super) enum Content {
+    Change(Change),
+    Read(Arc<Read>),
+}
+
+pub(super) enum Change {
     Fixed(Call),
     Claimed(Claimed),
     /// A write that can be claimed only once it is due. `None` means that there is nothing to send after all.
@@ -43,6 +71,7 @@ pub(super) enum Content {
     Revision(Revision),
 }
 
+/// One measured request. Most are writes, and a read is paced as they are.
 pub(crate) struct Write {
     pub(super) route: Arc<Route>,
     pub(super) key: Key,
@@ -54,12 +83,12 @@ pub(crate) struct Write {
 
 impl Write {
     pub fn fixed(route: &Arc<Route>, key: &Key, call: Call) -> Self {
-        Self::new(route, key, Content::Fixed(call))
+        Self::new(route, key, Change::Fixed(call))
     }
 
     pub fn claimed(route: &Arc<Route>, claim: Claim, call: Call) -> Self {
         let key = claim.key().clone();
-        Self::new(route, &key, Content::Claimed(Claimed { call, claim, untimed: Duration::ZERO }))
+        Self::new(route, &key, Change::Claimed(Claimed { call, claim, untimed: Duration::ZERO }))
     }
 
     /// `claiming` runs off the thread that times requests, so it may use the state.
@@ -68,11 +97,15 @@ impl Write {
         key: &Key,
         claiming: impl Future<Output = Result<Option<Claimed>>> + Send + 'static,
     ) -> Self {
-        Self::new(route, key, Content::Late(Box::pin(claiming)))
+        Self::new(route, key, Change::Late(Box::pin(claiming)))
     }
 
     pub fn revising(route: &Arc<Route>, key: &Key, revision: Revision) -> Self {
-        Self::new(route, key, Content::Revision(revision))
+        Self::new(route, key, Change::Revision(revision))
+    }
+
+    pub fn reading(route: &Arc<Route>, read: &Arc<Read>) -> Self {
+        Self::with_content(route, &Key::new("", ""), Content::Read(read.clone()))
     }
 
     /// Names the states that the new object is not expected to have.
@@ -90,7 +123,11 @@ impl Write {
         Self { leads_to_removal: true, ..self }
     }
 
-    fn new(route: &Arc<Route>, key: &Key, content: Content) -> Self {
+    fn new(route: &Arc<Route>, key: &Key, change: Change) -> Self {
+        Self::with_content(route, key, Content::Change(change))
+    }
+
+    fn with_content(route: &Arc<Route>, key: &Key, content: Content) -> Self {
         Self {
             route: route.clone(),
             key: key.clone(),
@@ -103,8 +140,8 @@ impl Write {
 
     pub(super) fn body_len(&self) -> usize {
         match &self.content {
-            Content::Fixed(call) | Content::Claimed(Claimed { call, .. }) => call.body_len(),
-            Content::Late(_) | Content::Revision(_) => 0,
+            Content::Change(Change::Fixed(call) | Change::Claimed(Claimed { call, .. })) => call.body_len(),
+            _ => 0,
         }
     }
 }

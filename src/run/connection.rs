@@ -127,10 +127,16 @@ impl Connection {
         let api = self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context);
         api.warm_up().await?;
 
+        let connector = self.connector.clone();
+        let context = self.context.clone();
+        let patience = self.limits.patience();
+        let dial = Arc::new(move |concurrency| connector.api(concurrency, patience, &context.reading, &context));
+
         Ok(Load::new(load::Setup {
             context: self.context.clone(),
             api,
             control: self.control.clone(),
+            dial,
             tracker: self.tracker.clone(),
             watches: self.watches.clone(),
             limits: self.limits.clone(),

@@ -3,16 +3,26 @@
 use crate::{
     context::Audit,
     metrics::Percentile,
-    report::{schema::Health, text::latency},
+    report::{
+        schema::{Health, Intake},
+        text::latency,
+    },
 };
 
 /// With more lag than these, the generator was short of CPU, and so it stamped answers late too.
 const TOLERATED_LAG_P99_MS: f64 = 50.0;
 const TOLERATED_LAG_MAX_MS: f64 = 500.0;
+const TOLERATED_READING_AT_LIMIT_MS: f64 = 500.0;
 
 /// Adds the last warnings to the audit, and returns the report's `health`.
 pub(super) fn judge(audit: &Audit) -> Health {
     let evidence = audit.evidence();
+    let intake = Intake {
+        bytes: evidence.read_bytes,
+        watcher_events: evidence.watcher_events,
+        watcher_restarts: evidence.watcher_restarts,
+        at_limit_seconds: evidence.reading_at_limit.as_millis() as f64 / 1e3,
+    };
     let mut health = Health {
         trusted: true,
         warnings: Vec::new(),
@@ -27,6 +37,7 @@ pub(super) fn judge(audit: &Audit) -> Health {
         upper_bounds: evidence.upper_bounds,
         tolerated_errors: evidence.tolerated_errors,
         closed_loop: evidence.closed_loop,
+        intake: (intake != Intake::default()).then_some(intake),
     };
     let unmeasured_retries = evidence.unmeasured_retries;
     let oversleep_ms = evidence.longest_oversleep.as_secs_f64() * 1e3;
@@ -72,6 +83,15 @@ fn doubt_timing(health: &Health, oversleep_ms: f64, audit: &Audit) {
         ));
     }
 
+    let at_limit_ms = health.intake.as_ref().map_or(0.0, |intake| intake.at_limit_seconds * 1e3);
+    if at_limit_ms > TOLERATED_READING_AT_LIMIT_MS {
+        audit.doubt(format!(
+            "the generator could not keep up with its reads and watchers for {}, and their latencies include that: \
+             lower the load, or spread it over more processes",
+            latency(at_limit_ms)
+        ));
+    }
+
     if health.upper_bounds > 0 {
         audit.doubt(counted(
             health.upper_bounds,
@@ -96,6 +116,8 @@ fn warn_of_counts(health: &Health, unmeasured_retries: u64, audit: &Audit) {
     );
     warn(health.conflicts, "write met a conflict", "writes met a conflict");
     warn(health.relists, "watch expired and was listed again", "watches expired and were listed again");
+    let watcher_restarts = health.intake.as_ref().map_or(0, |intake| intake.watcher_restarts);
+    warn(watcher_restarts, "watcher's watch was closed and resumed", "watches of watchers were closed and resumed");
     warn(health.tolerated_errors, "error did not stop the run", "errors did not stop the run");
 }
 

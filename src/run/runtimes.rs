@@ -11,7 +11,7 @@ use crate::{
 /// Dropping it stops the threads, and with them every task of the context.
 pub(crate) struct Runtimes {
     pub context: Context,
-    _threads: [Threads; 2],
+    _threads: [Threads; 3],
 }
 
 impl Runtimes {
@@ -19,6 +19,7 @@ impl Runtimes {
     pub fn new(on_warning: Listener) -> Result<Self> {
         let io = Threads::start("io", 1)?;
         let background = Threads::start("background", 1)?;
+        let reading = Threads::start("reading", 1)?;
 
         let context = Context {
             clock: Clock::start(),
@@ -27,13 +28,14 @@ impl Runtimes {
             board: Board::default(),
             io: io.handle.clone(),
             background: background.handle.clone(),
+            reading: reading.handle.clone(),
         };
 
         // Clean-up needs this thread, so jq patches and predicates must not hold it once the run has halted.
         let halt = context.halt.clone();
         context.background.spawn(async move { template::give_way_when(move || halt.cause().is_some()) });
 
-        Ok(Self { context, _threads: [background, io] })
+        Ok(Self { context, _threads: [reading, background, io] })
     }
 
     /// Runs `work` on the calling thread, with these timers.

@@ -37,6 +37,7 @@ impl Session {
         globals.set("every", self.waiting(lua, Self::every)?)?;
         globals.set("apply", self.waiting(lua, Self::apply)?)?;
         globals.set("find", self.waiting(lua, Self::find)?)?;
+        globals.set("read", self.waiting(lua, Self::read)?)?;
         globals.set("stage", self.waiting(lua, |session, lua, given| session.stage(Place::here(&lua), given))?)?;
         globals.set("nodegroup", self.waiting(lua, Self::nodegroup)?)
     }
@@ -57,6 +58,7 @@ impl Session {
         methods.set("names", self.immediate(lua, Self::names)?)?;
         methods.set("wait", self.waiting(lua, Self::wait)?)?;
         methods.set("get", self.waiting(lua, Self::get)?)?;
+        methods.set("read", self.waiting(lua, Self::read_members)?)?;
         methods.set("churn", self.waiting(lua, Self::churn)?)?;
         methods.set("resize", self.waiting(lua, Self::resize)?)?;
         methods.set("replicas", self.waiting(lua, Self::replicas)?)?;

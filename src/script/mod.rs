@@ -26,6 +26,7 @@ mod options;
 mod pace;
 mod params;
 mod random;
+mod read;
 mod record;
 mod runaway;
 mod sandbox;

@@ -128,7 +128,11 @@ fn search(which: &Value) -> Result<Search> {
         return Ok(Search { namespace, name: Some(name), labels: String::new(), fields: String::new() });
     }
 
-    let fields = Fields::of("a search", which, &["labels", "fields", "namespace"])?;
+    filters(&Fields::of("a search", which, &["labels", "fields", "namespace"])?)
+}
+
+/// Reads the fields `namespace`, `labels` and `fields`.
+pub(super) fn filters(fields: &Fields) -> Result<Search> {
     let namespace = fields.optional("namespace", value::text)?;
     let labels = fields.optional("labels", selector)?.unwrap_or_default();
     let fields = fields.optional("fields", field_selector)?.unwrap_or_default();
@@ -136,7 +140,7 @@ fn search(which: &Value) -> Result<Search> {
 }
 
 /// Reads a label selector, which is given as its text or as a table of labels.
-fn selector(what: &str, given: &Value) -> Result<String> {
+pub(super) fn selector(what: &str, given: &Value) -> Result<String> {
     let labels = match json::from_lua(what, given)? {
         serde_json::Value::String(selector) => return Ok(selector),
         serde_json::Value::Object(labels) => labels,
@@ -154,7 +158,7 @@ fn selector(what: &str, given: &Value) -> Result<String> {
 }
 
 /// Reads a field selector, which is given as its text or as a table from paths to values.
-fn field_selector(what: &str, given: &Value) -> Result<String> {
+pub(super) fn field_selector(what: &str, given: &Value) -> Result<String> {
     let fields = match json::from_lua(what, given)? {
         serde_json::Value::String(selector) => return Ok(selector),
         serde_json::Value::Object(fields) => fields,

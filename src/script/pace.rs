@@ -15,6 +15,8 @@ use crate::{
     template::MAX_REPLICAS,
 };
 
+const MAX_READS: usize = 100_000_000;
+
 /// What `scale` is to do: a size to reach or offsets to replay, how fast, and where.
 pub(super) struct Growth {
     /// This is 0 if the pace lists offsets.
@@ -82,6 +84,41 @@ fn offsets(what: &str, given: &Value) -> Result<Arc<[Duration]>> {
 pub(super) fn without_size(what: &str, given: &Value) -> Result<Pace> {
     let fields = Fields::of(what, given, &["over", "rate", "arrivals"])?;
     pace(&fields)
+}
+
+/// Reads a pace with a `duration` or a `count`, and gives the number of reads too.
+pub(super) fn of_reads(given: &Value, default_count: Option<usize>) -> Result<(usize, Pace)> {
+    if let (Value::Nil, Some(count)) = (given, default_count) {
+        return Ok((count, Pace::default()));
+    }
+
+    let fields = Fields::of("the pace of read", given, &["rate", "duration", "count", "over", "arrivals"])?;
+    let pace = pace(&fields)?;
+    let count = fields.optional("count", |what, given| value::count(what, given, MAX_READS))?;
+
+    let count = match (count, fields.optional("duration", value::duration)?) {
+        (Some(_), Some(_)) => return Err(Error::input("a pace takes either count or duration, not both")),
+        (None, Some(duration)) => count_within(duration, &pace.speed)?,
+        (count, None) => count.or(default_count).ok_or_else(|| Error::input("read needs a duration or a count"))?,
+    };
+    if count == 0 {
+        return Err(Error::input("at this pace, not one read would be sent"));
+    }
+    Ok((count, pace))
+}
+
+fn count_within(duration: Duration, speed: &Speed) -> Result<usize> {
+    let mean_rate = match *speed {
+        Speed::Rate(rate) => rate,
+        Speed::Ramp { from, to } => f64::midpoint(from, to),
+        _ => return Err(Error::input("a pace with a duration needs a finite rate").hint("a burst takes a count")),
+    };
+
+    let count = (mean_rate * duration.as_secs_f64()).round();
+    if count > MAX_READS as f64 {
+        return Err(Error::input(format!("that is {count} reads, and the limit is {MAX_READS}")));
+    }
+    Ok(count as usize)
 }
 
 fn pace(fields: &Fields) -> Result<Pace> {

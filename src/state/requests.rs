@@ -56,6 +56,7 @@ impl OpenRequests {
             Verb::Create => answer_create(record, outcome, at, metrics),
             Verb::Delete => answer_delete(record, outcome, at, metrics),
             Verb::Patch | Verb::Scale => answer_update(record, route.verb, answered, metrics),
+            Verb::Get | Verb::List => {}
         });
     }
 }
@@ -79,7 +80,7 @@ fn start_clocks(record: &mut Record, sent: &Sent, lifecycle: &Arc<Lifecycle>, me
             }
         }
         // A delete's claim lapses if another object takes the name before it is sent.
-        Verb::Create | Verb::Delete => {}
+        Verb::Create | Verb::Delete | Verb::Get | Verb::List => {}
     }
 }
 

@@ -38,10 +38,12 @@ fn load_on(model: &Arc<Model>, context: &Context, concurrency: usize) -> Arc<Loa
     let limits = Limits { concurrency, continue_on_error: true, ..Limits::default() };
     let api = Api::new(vec![model.transport()], "the model".into(), limits.patience(), context.audit.clone());
     let tracker = Arc::new(Tracker::new(State::new(Some("run"))));
+    let for_reading = api.clone();
 
     Load::new(load::Setup {
         watches: Arc::new(Watches::new(api.clone(), context.clone(), tracker.clone())),
         control: api.clone(),
+        dial: Arc::new(move |_| for_reading.clone()),
         stamp: Stamp { run_id: Some("run".into()), ..Stamp::default() },
         placement: Placement { forced: None, fallback: "default".into() },
         surroundings: Surroundings::default(),
