@@ -64,6 +64,7 @@ pub(crate) use http::Listener;
 use json::Lenient;
 use notices::Notices;
 use registry::Registry;
+pub(crate) use selector::JsonSelector;
 use serde_json::{Value, json};
 use tokens::Tokens;
 use write::Write;

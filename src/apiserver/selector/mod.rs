@@ -1,10 +1,11 @@
 //! Label and field selectors: which objects a list, a watch or a delete of a collection is about.
 //!
-//! This module only computes. It reads an object's labels and fields from the store's index, and never parses its JSON.
+//! This module only computes. It reads a stored object's labels and fields from the index, and never parses its JSON.
 
 mod labels;
 
 pub(super) use labels::Labels;
+use serde_json::Value;
 
 use super::{
     status::{Outcome, Status},
@@ -40,7 +41,40 @@ impl Selector {
     pub fn matches(&self, object: &Object) -> bool {
         object.key.starts_with(&self.prefix)
             && self.labels.matches(|key| object.label(key))
-            && self.fields.iter().all(|requirement| requirement.matches(object))
+            && self.fields.iter().all(|requirement| requirement.accepts(object.field(&requirement.path)))
+    }
+}
+
+/// The same selectors for a client, which must know what a watch is going to show it.
+pub(crate) struct JsonSelector(Selector);
+
+impl JsonSelector {
+    pub fn parse(labels: &str, fields: &str) -> Option<Self> {
+        Selector::parse("", labels, fields, |path| Some(path.to_owned())).ok().map(Self)
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.0.takes_all()
+    }
+
+    pub fn matches(&self, object: &Value) -> bool {
+        let Selector { labels, fields, .. } = &self.0;
+        labels.matches(|key| object["metadata"]["labels"][key].as_str())
+            && fields.iter().all(|requirement| requirement.accepts(&Self::field(object, &requirement.path)))
+    }
+
+    /// The path and the value of a field that every matching object has.
+    pub fn required_field(&self) -> Option<(&str, &str)> {
+        let is_exact = |field: &&FieldRequirement| !field.is_negated && field.value != zero_of(&field.path);
+        self.0.fields.iter().find(is_exact).map(|field| (&*field.path, &*field.value))
+    }
+
+    pub fn field(object: &Value, path: &str) -> String {
+        match path.split('.').fold(object, |value, key| &value[key]) {
+            Value::Null => String::new(),
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }
     }
 }
 
@@ -52,8 +86,7 @@ struct FieldRequirement {
 }
 
 impl FieldRequirement {
-    fn matches(&self, object: &Object) -> bool {
-        let found = object.field(&self.path);
+    fn accepts(&self, found: &str) -> bool {
         let is_equal = found == self.value || (found.is_empty() && self.value == zero_of(&self.path));
         is_equal != self.is_negated
     }
