@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// kube-apiserver allows 100 streams on a connection, and a request beyond that would wait unseen.
-const STREAMS_PER_CONNECTION: usize = 80;
+pub(crate) const STREAMS_PER_CONNECTION: usize = 80;
 const MIN_PING_TIME: Duration = Duration::from_secs(1);
 
 /// Makes connections that share one set of credentials.

@@ -33,12 +33,13 @@ mod tunnel;
 pub(crate) use backoff::Backoff;
 pub(crate) use call::{Call, Patch, ReadOptions};
 pub(crate) use client::{Answer, Api, Exchange, Patience};
-pub(crate) use connect::Connector;
+pub(crate) use connect::{Connector, STREAMS_PER_CONNECTION};
 pub(crate) use discovery::Discovery;
 pub(crate) use failure::Failure;
 pub(crate) use kubeconfig::Access;
+pub(crate) use line::Body;
 #[cfg(test)]
-pub(crate) use line::{Body, Transport};
+pub(crate) use line::Transport;
 pub(crate) use list::{Metadata, OwnerReference, Query, WithMetadata};
 pub(crate) use outcome::uid_in;
 pub(crate) use resource::{Key, Resource};

@@ -26,6 +26,7 @@ mod target;
 mod unattended;
 mod update;
 mod wait;
+mod watchers;
 mod writer;
 
 use std::sync::Arc;
@@ -48,6 +49,7 @@ pub(crate) use target::{Chosen, Target};
 pub(crate) use update::PerMember;
 use update::Updater;
 use wait::Waiter;
+pub(crate) use watchers::{Watchers, Watching};
 
 use crate::error::Result;
 

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, Result},
     metrics::{Cause, Scope, Verb},
     names::{GROUP_LABEL, RUN_LABEL},
-    request::{Operation, OwnerCheck, Requests, Write},
+    request::{Operation, OwnerCheck, Requests, Witnesses, Write},
     schedule::Pace,
     state::{Objects, Route, Tracker, not_a_member},
 };
@@ -96,6 +96,10 @@ impl Writer {
         let operation = Operation { label, pace: Pace::default(), scope, owner_check: None };
         let tally = self.requests.perform(operation, [Ok(write)].into_iter()).await?;
         Ok(if tally.passed_over == 0 { tally.cause } else { None })
+    }
+
+    pub(super) fn witnesses(&self) -> &Witnesses {
+        &self.requests.witnesses
     }
 
     pub(super) async fn finish(&self) {

@@ -42,6 +42,8 @@ pub(crate) enum MetricKey {
     Service { verb: Verb, resource: Arc<str> },
     /// From the due time of a request to the arrival of a state that follows from it.
     State { kind: Arc<str>, state: Arc<str> },
+    /// From the due time of a write to the arrival of its event at one watcher.
+    Watch { resource: Arc<str> },
     /// The clocks of another metric whose objects have one value of a label, such as `class=large`.
     Split { whole: Arc<MetricKey>, selector: Arc<str> },
 }
@@ -77,6 +79,10 @@ impl MetricKey {
 
     fn from_request_name(name: &str) -> Option<Self> {
         let (family, labels) = name.split_once('.')?;
+        if family == "watch" {
+            return Some(Self::Watch { resource: labels.into() });
+        }
+
         let (verb, resource) = labels.split_once('.')?;
         let verb = Verb::ALL.into_iter().find(|known| known.name() == verb)?;
 
@@ -94,6 +100,7 @@ impl fmt::Display for MetricKey {
             Self::Api { verb, resource } => write!(f, "api.{}.{resource}", verb.name()),
             Self::Service { verb, resource } => write!(f, "service.{}.{resource}", verb.name()),
             Self::State { kind, state } => write!(f, "{kind}.{state}"),
+            Self::Watch { resource } => write!(f, "watch.{resource}"),
             Self::Split { whole, selector } => write!(f, "{whole}{{{selector}}}"),
         }
     }

@@ -11,6 +11,7 @@ mod read;
 mod revision;
 mod send;
 mod sender;
+mod witness;
 mod write;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use pacer::Pacer;
 pub(crate) use revision::{Journal, ReadAhead, Receipt, Revision, Verdict, changes_only_status};
 use tokio::sync::mpsc;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+pub(crate) use witness::{Witness, Witnesses};
 pub(crate) use write::{Claimed, Operation, OwnerCheck, Read, Subject, Turns, Write};
 
 use crate::{
@@ -43,6 +45,7 @@ pub(crate) struct Requests {
     tracker: Arc<Tracker>,
     limits: Limits,
     pacer: Arc<Pacer>,
+    pub witnesses: Witnesses,
     dispatchers: TaskTracker,
     stop: CancellationToken,
 }
@@ -57,6 +60,7 @@ impl Requests {
             tracker,
             limits,
             pacer,
+            witnesses: Witnesses::default(),
             dispatchers: TaskTracker::new(),
             stop: CancellationToken::new(),
         })

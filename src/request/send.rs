@@ -14,7 +14,7 @@ use super::{
     write::{Change, Content},
 };
 use crate::{
-    api::{Call, Exchange, Failure, Key, Retryable, retry, uid_in},
+    api::{Answer, Call, Exchange, Failure, Key, Retryable, retry, uid_in},
     context::{Context, joined},
     error::{Error, Result},
     metrics::Verb,
@@ -101,6 +101,11 @@ impl Sender<'_> {
         let sent = Sent { id, route: route.clone(), key: key.clone(), cause, slot_wait, unlikely, split };
         tracker.post(Event::Sent(sent));
 
+        let witnesses = self.requests.witnesses.of(&route.resource, &key);
+        for witness in &witnesses {
+            witness.sent(id, &key, cause);
+        }
+
         let last_answer = context.clock.now();
         let mut attempts = Attempts {
             sender: self,
@@ -115,6 +120,7 @@ impl Sender<'_> {
             sequel: None,
             is_at_sequel: false,
             creation: Creation::default(),
+            stored: None,
             last_answer,
         };
         let result = match retry(&mut attempts, limits.retry_for).await {
@@ -130,6 +136,13 @@ impl Sender<'_> {
         }
         let outcome = *result.as_ref().unwrap_or(&Outcome::Failed);
         tracker.post(Event::Answered(Answered { id, outcome, at: attempts.last_answer }));
+
+        if !witnesses.is_empty() {
+            let answer = attempts.stored;
+            let telling =
+                async move { witnesses.iter().for_each(|witness| witness.answered(id, &key, answer.as_ref())) };
+            context.background.spawn(context.halt.on_panic(telling));
+        }
         Delivery { cause: Some(cause), result: result.map(drop) }
     }
 
@@ -205,6 +218,8 @@ struct Attempts<'a> {
     is_at_sequel: bool,
     /// What the attempts at a create have made so far.
     creation: Creation,
+    /// The answer to the last attempt that succeeded.
+    stored: Option<Answer>,
     last_answer: Duration,
 }
 
@@ -260,7 +275,10 @@ impl Attempts<'_> {
         }
 
         match answer {
-            Ok(answer) => Ok(Ok(Outcome::Stored(Stored { version: answer.version, follows_lost_answer }))),
+            Ok(answer) => {
+                let version = self.stored.insert(answer).version;
+                Ok(Ok(Outcome::Stored(Stored { version, follows_lost_answer })))
+            }
             Err(mut failure) => {
                 failure.follows_lost_answer = follows_lost_answer;
                 self.judge(failure).await

@@ -58,6 +58,7 @@ pub(crate) trait Turns: Send + Sync {
     fn was_removed(&self, key: &Key) -> bool;
 }
 
+#[allow(clippy::large_enum_variant, reason = "most requests are writes, which a box would slow down")]
 pub(super) enum Content {
     Change(Change),
     Read(Arc<Read>),

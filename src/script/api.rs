@@ -39,6 +39,8 @@ impl Session {
         globals.set("find", self.waiting(lua, Self::find)?)?;
         globals.set("read", self.waiting(lua, Self::read)?)?;
         globals.set("stage", self.waiting(lua, |session, lua, given| session.stage(Place::here(&lua), given))?)?;
+        globals
+            .set("watchers", self.waiting(lua, |session, lua, given| session.watchers(Place::here(&lua), given))?)?;
         globals.set("nodegroup", self.waiting(lua, Self::nodegroup)?)
     }
 

@@ -38,6 +38,7 @@ mod tickers;
 mod traceback;
 mod transcript;
 mod value;
+mod watchers;
 mod yielding;
 
 use std::{
@@ -115,6 +116,7 @@ struct Session {
     /// This is false while a params function runs.
     may_wait: Cell<bool>,
     stage_count: Cell<usize>,
+    open_watchers: Rc<Cell<usize>>,
     stopwatch: Arc<Stopwatch>,
     /// The memory of all that the script has declared.
     declared: Allowance,
@@ -144,6 +146,7 @@ impl Session {
             caught: Default::default(),
             may_wait: Cell::new(true),
             stage_count: Cell::new(0),
+            open_watchers: Rc::default(),
             stopwatch: Default::default(),
             declared: Allowance::new("the script's kinds, args, phases and expectations"),
             branches: Rc::default(),

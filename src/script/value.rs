@@ -160,6 +160,7 @@ pub(super) fn pair(what: &str, table: &Table) -> Result<[Value; 2]> {
 }
 
 /// A table of named options.
+#[derive(Default)]
 pub(super) struct Fields(BTreeMap<String, Value>);
 
 impl Fields {

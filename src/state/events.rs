@@ -25,7 +25,7 @@ pub(crate) struct RequestId(u64);
 /// The metrics and the table that the requests of one call, with one verb, report to.
 pub(crate) struct Route {
     pub verb: Verb,
-    pub(super) resource: Resource,
+    pub resource: Resource,
     pub(super) api: MetricId,
     pub(super) service: MetricId,
     /// `None` if no state of the objects is timed.
