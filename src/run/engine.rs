@@ -196,12 +196,13 @@ impl Engine {
         info!("cleaning up");
         let hint = self.cluster.clean_hint(&sweeper.run_id);
         let restored = self.load.restore_borrowed().await;
+        let released = self.stages.remove_added_finalizers().await;
         let swept = tokio::select! {
             swept = sweeper.sweep(stop_kubelet) => swept,
             never = self.stages.keep_releasing() => match never {},
         };
 
-        let Err(error) = swept.and(restored) else {
+        let Err(error) = swept.and(restored).and(released) else {
             info!("clean-up is complete");
             return Ok(());
         };

@@ -17,6 +17,10 @@ pub(super) const HASTY: Duration = Duration::from_millis(100);
 /// This many such plays in a row are taken for one.
 pub(super) const LONGEST_STREAK: u32 = 100;
 
+/// A loop may pass through another writer, such as the kubelet. It shows as this many plays in a row, each in haste
+/// after the last, while the script sends nothing.
+const LONGEST_RALLY: u32 = 1000;
+
 /// What an object is judged by.
 pub(super) struct Judge<'a> {
     pub rules: &'a [Arc<Rule>],
@@ -47,6 +51,16 @@ pub(super) struct Turn {
     pub plays: u64,
     /// This counts the play itself.
     pub streak: u32,
+    pub is_runaway: bool,
+}
+
+/// Plays in quick succession, whoever has caused them.
+#[derive(Default)]
+struct Rally {
+    length: u32,
+    last_play: Duration,
+    /// How many requests the script had sent by then.
+    requests: u64,
 }
 
 #[derive(Default)]
@@ -69,6 +83,7 @@ pub(super) struct Agenda {
     /// The streak that led to the latest version.
     streak: u32,
     plays: u64,
+    rally: Rally,
 }
 
 impl Agenda {
@@ -177,15 +192,20 @@ impl Agenda {
     }
 
     /// Takes the appointment that is due first. Of equal ones, the earlier rule goes first.
-    pub fn take_turn(&mut self, rules: &[Arc<Rule>]) -> Option<Turn> {
+    pub fn take_turn(&mut self, rules: &[Arc<Rule>], now: Duration, requests: u64) -> Option<Turn> {
         let numbered = self.appointments.iter().enumerate();
         let (position, _) = numbered.min_by_key(|(_, appointment)| (appointment.due, appointment.rule))?;
         let Appointment { rule, due, streak } = self.appointments.swap_remove(position);
 
         self.plays += 1;
         self.written_streak = streak + 1;
+
+        let goes_on = now < self.rally.last_play + HASTY && requests == self.rally.requests;
+        self.rally = Rally { length: if goes_on { self.rally.length + 1 } else { 1 }, last_play: now, requests };
+        let is_runaway = streak >= LONGEST_STREAK || self.rally.length > LONGEST_RALLY;
+
         let sighting = self.latest.clone()?;
-        Some(Turn { rule: rules[rule].clone(), due, sighting, plays: self.plays, streak: streak + 1 })
+        Some(Turn { rule: rules[rule].clone(), due, sighting, plays: self.plays, streak: streak + 1, is_runaway })
     }
 
     /// Notes the versions that the server's answers to a play had.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     CONCURRENCY,
     account::Account,
-    agenda::{Agenda, HASTY, Judge, LONGEST_STREAK, Turn},
+    agenda::{Agenda, HASTY, Judge, Turn},
     condition::without_secrets,
     fields::Fields,
     lineage,
@@ -61,6 +61,7 @@ struct Facts {
     uid: Arc<str>,
     is_own: Option<bool>,
     is_in_reach: bool,
+    is_spared: bool,
     node: Option<Key>,
 }
 
@@ -265,6 +266,7 @@ impl Driver {
         }
 
         match tracked.is_own {
+            _ if facts.is_spared && is_for_kubelet => self.leave_to_kubelet(&address),
             Some(true) => self.catch_up(&address, facts.is_in_reach),
             Some(false) if is_for_kubelet => self.leave_to_kubelet(&address),
             Some(false) => {}
@@ -284,6 +286,7 @@ impl Driver {
                 uid: object.uid.clone(),
                 is_own: if is_known { Some(true) } else { lineage::is_own_at_a_glance(state, address.table, object) },
                 is_in_reach: self.reach.includes(state, object),
+                is_spared: self.reach.spares(object),
                 node: object.node().cloned(),
             })
         })
@@ -359,7 +362,7 @@ impl Driver {
         let Some(Addition { kind, rules }) = self.kinds.get(&address.table) else { return true };
         let kind = kind.clone();
         if tracked.alarm.is_some_and(|at| at <= now) {
-            let turn = tracked.agenda.take_turn(rules);
+            let turn = tracked.agenda.take_turn(rules, now, self.player.shared.tracker.requests_so_far());
             self.set_alarm(&address, None);
             if let Some(turn) = turn {
                 self.play(kind, address, turn, now);
@@ -369,7 +372,7 @@ impl Driver {
     }
 
     fn play(&mut self, kind: Arc<Staged>, address: Address, turn: Turn, now: Duration) {
-        if turn.streak > LONGEST_STREAK {
+        if turn.is_runaway {
             self.account.stop(&turn.rule, runaway().at(format!("{} {}", kind.resource.kind, address.key)));
             return self.revisits.push_back(address);
         }
@@ -436,5 +439,6 @@ async fn play(player: &Player, kind: &Staged, key: &Key, turn: &Turn, progress: 
 
 fn runaway() -> Error {
     let hint = format!("make it stop fitting once it has acted, or let it wait {} or more", duration::show(HASTY));
-    Error::input("it fires without end, since what the stages write makes it fit again each time").hint(hint)
+    Error::input("it fires without end, since what it writes, or what answers that, makes it fit again each time")
+        .hint(hint)
 }

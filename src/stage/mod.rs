@@ -85,7 +85,14 @@ impl Stages {
 
         let account = Arc::new(Account::new(shared.clone(), continues_on_error));
         let lineage = Lineage::new(shared.clone());
-        let player = Arc::new(Player { shared: shared.clone(), api, lineage, births: Mutex::default() });
+        let player = Arc::new(Player {
+            shared: shared.clone(),
+            api,
+            lineage,
+            births: Mutex::default(),
+            late_births: 0.into(),
+            added_finalizers: Mutex::default(),
+        });
         let (additions, receiver) = mpsc::channel(CONCURRENCY);
         let stages = Arc::new(Self {
             player,
@@ -137,7 +144,7 @@ impl Stages {
         let table = shared.tracker.edit(|state| state.table(resource));
         shared.tracker.edit(|state| state.collect_sightings(table));
 
-        let kind = Staged { resource: resource.clone(), table, has_status_apart, added_finalizers: Mutex::default() };
+        let kind = Staged { resource: resource.clone(), table, has_status_apart };
         let kind = self.remember(kind, &rules);
         // The driver is gone only if the run is over.
         _ = self.additions.send(Addition { kind, rules }).await;
@@ -236,6 +243,10 @@ impl Stages {
             let warning = format!("the Stages for {kind} were never played, since the cluster did not serve that kind");
             self.player.shared.context.audit.conclude(warning);
         }
+    }
+
+    pub async fn remove_added_finalizers(&self) -> Result<()> {
+        release::remove_added_finalizers(&self.player).await.map_err(|error| error.at("a stage's finalizers stay"))
     }
 
     /// Removes the finalizers that rules are in charge of from the run's terminating objects, until it is dropped.

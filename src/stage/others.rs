@@ -1,5 +1,7 @@
 //! The steps that make or change other objects than the one that a rule fits.
 
+use std::sync::atomic::Ordering;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -7,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::{
     agenda::LONGEST_STREAK,
     play::Play,
-    rule::{Event, Rendered},
+    rule::{Event, Rendered, finalizers_of},
 };
 use crate::{
     api::{Call, Key, Metadata, Patch, Resource},
@@ -18,6 +20,9 @@ use crate::{
 
 /// A streak grows by this much at a create, since objects that each create more multiply quickly.
 const STREAK_OF_A_CREATE: u32 = LONGEST_STREAK / 10;
+/// Objects that each create many multiply faster still, so few may come of the fourth generation or a later one.
+const LATE_GENERATION: u32 = 3 * STREAK_OF_A_CREATE;
+const MOST_OF_LATE_GENERATIONS: u32 = 2000;
 /// A generated name has up to 63 characters, of which the last ten are the hex digits of these random bytes.
 const SUFFIX_BYTES: usize = 5;
 const LONGEST_PREFIX: usize = 63 - 2 * SUFFIX_BYTES;
@@ -42,11 +47,20 @@ impl Play<'_> {
         };
 
         for object in objects {
+            self.count_birth()?;
             let draft = self.draft(object).await.map_err(|error| error.at("create"))?;
             self.player.shared.namespaces.prepare(draft.key.namespace()).await?;
             if !self.try_to_create(&draft).await? {
                 self.own_namesake(&draft).await?;
             }
+        }
+        Ok(())
+    }
+
+    fn count_birth(&self) -> Result<()> {
+        let is_late = self.streak >= LATE_GENERATION;
+        if is_late && self.player.late_births.fetch_add(1, Ordering::Relaxed) >= MOST_OF_LATE_GENERATIONS {
+            return Err(Error::input("it fires without end, since the objects that it creates make more in turn"));
         }
         Ok(())
     }
@@ -136,6 +150,7 @@ impl Play<'_> {
         let key = Key::new(namespace.as_deref().unwrap_or_default(), &name);
         json_patch::merge(&mut object, &json!({"metadata": {"name": name, "namespace": namespace}}));
         shared.creations.stamp(&mut object)?;
+        self.player.note_finalizers(&resource, finalizers_of(&object));
         Ok(Draft { resource, key, object })
     }
 

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     net::IpAddr,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU32},
     time::Duration,
 };
 
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How often a write is worked out anew because someone else has changed the object meanwhile.
-const MOST_RACES: u32 = 20;
+pub(super) const MOST_RACES: u32 = 20;
 /// The pause before a new try grows by this much with each race that was lost.
 const RACE_PAUSE: Duration = Duration::from_millis(2);
 
@@ -35,8 +35,6 @@ pub(super) struct Staged {
     pub resource: Resource,
     pub table: TableId,
     pub has_status_apart: bool,
-    /// The finalizers that rules have put on its objects. The lock is held for one lookup.
-    pub added_finalizers: Mutex<HashSet<String>>,
 }
 
 /// What all plays share.
@@ -46,6 +44,19 @@ pub(super) struct Player {
     pub lineage: Lineage,
     /// The streak with which each object that a play is creating starts, by its table. The driver takes it from here.
     pub births: Mutex<HashMap<TableId, HashMap<Key, u32>>>,
+    /// How many objects have been created by those of a late generation.
+    pub late_births: AtomicU32,
+    /// The finalizers that rules have put on the objects of each resource. The lock is held for one lookup.
+    pub added_finalizers: Mutex<HashMap<Resource, HashSet<String>>>,
+}
+
+impl Player {
+    /// Remembers finalizers that are about to be added, so that clean-up can take them off again.
+    pub fn note_finalizers(&self, resource: &Resource, names: Vec<String>) {
+        if !names.is_empty() {
+            self.added_finalizers.lock().entry(resource.clone()).or_default().extend(names);
+        }
+    }
 }
 
 pub(super) struct Play<'a> {
@@ -69,13 +80,6 @@ pub(super) struct Progress {
     /// The object has gone, or has stopped fitting before anything was done.
     is_void: bool,
     has_acted: bool,
-}
-
-impl Progress {
-    /// The progress of a play that goes on whether or not its rule still fits.
-    pub fn under_way() -> Self {
-        Self { has_acted: true, ..Self::default() }
-    }
 }
 
 /// A patch of the object.
@@ -155,11 +159,7 @@ impl Play<'_> {
         self.object["metadata"]["uid"].as_str().unwrap_or_default()
     }
 
-    pub async fn set_finalizers(
-        &self,
-        change: impl Fn(&[String]) -> Vec<String>,
-        progress: &mut Progress,
-    ) -> Result<()> {
+    async fn set_finalizers(&self, change: impl Fn(&[String]) -> Vec<String>, progress: &mut Progress) -> Result<()> {
         let compute = |object: &Value| {
             let before = finalizers_of(object);
             let after = change(&before);
@@ -267,8 +267,13 @@ impl Play<'_> {
         let stamp = &self.player.shared.stamp;
 
         // Beside real nodes, a patch must not undo what keeps the run's objects apart from them.
-        let is_merge = matches!(write.patch, Patch::Merge) && write.subresource.is_none();
-        if is_merge && stamp.run_id.is_some() && stamp.may_be_undone_by(&write.body, resource.is_custom()) {
+        let is_guarded = write.subresource.is_none() && stamp.run_id.is_some();
+        if is_guarded && as_merge_patches(&write.body).iter().any(|it| stamp.may_be_undone_by(it, resource.is_custom()))
+        {
+            if !matches!(write.patch, Patch::Merge) {
+                let error = Error::input("this patch could undo what keeps the run's objects apart from real nodes");
+                return Err(error.hint("give it `type: merge`, so that kwok-sim can keep those fields"));
+            }
             write.body = edit::kept_apart(object, &write.body, stamp, self.uid())?;
             write.is_computed = true;
         }
@@ -289,7 +294,6 @@ impl Play<'_> {
         Ok(write.subresource.iter().fold(call, |call, name| call.subresource(name.to_string())))
     }
 
-    /// Remembers the finalizers that a write is about to add, so that clean-up can take them off again.
     fn note_finalizers(&self, write: &Write, object: &Value) {
         let mut named = finalizers_of(&write.body);
         for operation in write.body.as_array().into_iter().flatten() {
@@ -301,7 +305,7 @@ impl Play<'_> {
 
         let before = finalizers_of(object);
         named.retain(|name| !before.contains(name));
-        self.kind.added_finalizers.lock().extend(named);
+        self.player.note_finalizers(&self.kind.resource, named);
     }
 
     fn note_answer(&self, write: &Write, answer: Bytes, progress: &mut Progress) -> Result<()> {
@@ -358,6 +362,24 @@ impl Network for Play<'_> {
             state.addresses_of_pod(self.kind.table, nodes, self.key)
         })
     }
+}
+
+/// Merge patches that touch the same fields as the body, which may be a list of JSON patch operations.
+fn as_merge_patches(body: &Value) -> Vec<Value> {
+    let Value::Array(operations) = body else { return vec![body.clone()] };
+
+    let mut patches = Vec::new();
+    for operation in operations.iter().filter(|operation| operation["op"] != "test") {
+        for path in [&operation["path"], &operation["from"]].into_iter().filter_map(Value::as_str) {
+            // Whoever replaces one of these whole also drops the fields that the new value leaves out.
+            let value = match path {
+                "" | "/spec" | "/metadata" | "/metadata/labels" | "/metadata/annotations" => json!({"labels": null}),
+                _ => operation["value"].clone(),
+            };
+            patches.push(path.rsplit('/').fold(value, |inner, name| json!({name.replace("~1", "/"): inner})));
+        }
+    }
+    patches
 }
 
 /// Whether an object has all that a merge patch would give it.

@@ -18,13 +18,16 @@ impl Reach {
     pub fn includes(&self, state: &State, object: &Observed) -> bool {
         match &object.detail {
             Detail::Node(_) => self.includes_node(state, &object.key),
-            Detail::Pod(pod) => {
-                let is_simulated = object.run.is_some() || object.group.is_some() || pod.spec.asks_for_fake_node;
-                let is_on_fake_node = pod.node.as_ref().is_some_and(|node| self.includes_node(state, node));
-                is_on_fake_node && (is_simulated || !self.spares_real_pods)
-            }
+            Detail::Pod(_) => object.node().is_some_and(|node| self.includes_node(state, node)) && !self.spares(object),
             _ => true,
         }
+    }
+
+    /// Whether the object is a pod that may be someone's real one.
+    pub fn spares(&self, object: &Observed) -> bool {
+        let Detail::Pod(pod) = &object.detail else { return false };
+        let is_simulated = object.run.is_some() || object.group.is_some() || pod.spec.asks_for_fake_node;
+        self.spares_real_pods && !is_simulated
     }
 
     /// A node that the script has failed has no kubelet to stand in for.

@@ -1,22 +1,22 @@
 //! Lets the run's objects go during clean-up, when the engine and the watches have stopped.
 //!
-//! An object may wait for a rule to remove its finalizer. Rules therefore go on editing terminating objects, without
-//! their waits, and the finalizers that rules have added come off in any case. Those of others stay.
+//! The finalizers that rules have added come off first, and those of others stay. An object may also wait for a rule
+//! to remove a finalizer that it was made with. Rules therefore go on editing terminating objects, without their waits.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, stream};
-use serde_json::Value;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
 
 use super::{
     CONCURRENCY,
     condition::Subject,
     driver::Addition,
-    play::{Play, Player, Progress},
+    play::{MOST_RACES, Play, Player, Progress},
     rule::Step,
 };
 use crate::{
-    api::{Call, Metadata, Query},
+    api::{Call, Metadata, Patch, Query, Resource},
     error::Result,
     state::States,
 };
@@ -24,6 +24,50 @@ use crate::{
 /// The pause between two passes grows by this much each time, up to `LONGEST_POLL`.
 const POLL_STEP: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
+
+/// This must come before any delete, since the garbage collector may remove an object long after the run has ended.
+pub(super) async fn remove_added_finalizers(player: &Player) -> Result<()> {
+    let added = std::mem::take(&mut *player.added_finalizers.lock());
+    for (resource, names) in &added {
+        let is_held = |object: &Metadata| object.finalizers.iter().any(|name| names.contains(name));
+        let held =
+            match player.api.pick_from_metadata(Query::all(resource), |object| Some(object).filter(is_held)).await {
+                Err(failure) if failure.is(404) => continue,
+                held => held?,
+            };
+
+        let removals = stream::iter(held).map(|object| remove_from(player, resource, object, names));
+        removals.buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+    }
+    Ok(())
+}
+
+async fn remove_from(
+    player: &Player,
+    resource: &Resource,
+    mut object: Metadata,
+    names: &HashSet<String>,
+) -> Result<()> {
+    if !player.lineage.is_own(&object).await? {
+        return Ok(());
+    }
+
+    let mut races = 0;
+    loop {
+        object.finalizers.retain(|name| !names.contains(name));
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version, "finalizers": object.finalizers}});
+        match player.api.send_with_retries(&Call::patch(resource, &object.key(), Patch::Merge, &patch)).await {
+            Err(failure) if failure.is(409) && races < MOST_RACES => races += 1,
+            Err(failure) if !failure.is(404) => return Err(failure.into()),
+            _ => return Ok(()),
+        }
+
+        match player.api.metadata(resource, &object.key()).await? {
+            Some(fresh) if fresh.uid == object.uid => object = fresh,
+            _ => return Ok(()),
+        }
+    }
+}
 
 pub(super) async fn keep_releasing(player: &Player, kinds: &[Addition]) -> Infallible {
     let mut pause = Duration::ZERO;
@@ -78,12 +122,6 @@ async fn release(player: &Player, Addition { kind, rules }: &Addition, held: &Me
         rules.iter().filter(|rule| subject.meets(&rule.conditions).unwrap_or(false)).collect()
     };
     let play_of = |rule| Play { player, kind, rule, key, object, holds, plays: 1, streak: 0 };
-
-    let added = kind.added_finalizers.lock().clone();
-    if let Some(rule) = rules.first().filter(|_| held.finalizers.iter().any(|name| added.contains(name))) {
-        let without_added = |before: &[String]| before.iter().filter(|name| !added.contains(*name)).cloned().collect();
-        return play_of(rule).set_finalizers(without_added, &mut Progress::under_way()).await;
-    }
 
     let is_edit =
         |step: &Step| matches!(step, Step::Patch(_) | Step::Status(_) | Step::Render(_) | Step::Finalizers(_));

@@ -90,7 +90,7 @@ impl Case {
 
     /// Plays the next rule as one that writes the next version, and gives its streak.
     fn play(&mut self) -> u32 {
-        let turn = self.agenda.take_turn(&self.rules).unwrap();
+        let turn = self.agenda.take_turn(&self.rules, Duration::ZERO, 0).unwrap();
         self.agenda.finish_turn(vec![self.version + 1]);
         turn.streak
     }

@@ -115,6 +115,10 @@ impl Inbox {
         RequestId(self.last_id.fetch_add(1, Ordering::Relaxed))
     }
 
+    pub fn count(&self) -> u64 {
+        self.last_id.load(Ordering::Relaxed)
+    }
+
     pub fn post(&self, event: Event) {
         self.events.lock().push(event);
     }

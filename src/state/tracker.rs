@@ -41,6 +41,11 @@ impl Tracker {
         self.inbox.next_id()
     }
 
+    /// How many measured requests have been sent.
+    pub fn requests_so_far(&self) -> u64 {
+        self.inbox.count()
+    }
+
     /// Puts an event into the inbox. This never waits for the state's lock.
     pub fn post(&self, event: Event) {
         let is_last_of_request = matches!(event, Event::Answered(_) | Event::Released { .. });

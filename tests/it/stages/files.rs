@@ -97,6 +97,37 @@ fn a_strangers_pod_on_the_runs_node_is_left_to_the_kubelet() {
 }
 
 #[test]
+#[ignore = "needs kubectl"]
+fn beside_real_nodes_a_pod_that_stages_spare_can_still_be_deleted() {
+    let served = Served::start(&["--allow-real-nodes", "-c", &kubelet_stages()]);
+    let metadata = json!({"name": "n", "annotations": {"kwok.x-k8s.io/node": "fake"}});
+    served.kubectl.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}));
+    served.kubectl.create(&plain_pod("theirs", "n"));
+
+    served.kubectl.run("delete pod theirs --timeout=60s");
+}
+
+#[test]
+fn beside_real_nodes_no_patch_takes_a_fake_nodes_taint_off() {
+    let untaint = |patch: Value| {
+        let folder = Folder::new();
+        let selector = json!({"matchLabels": {"kwok.x-k8s.io/kwokctl-scale": "n"}});
+        let file =
+            folder.write("s.yaml", stage("v1", "Node", json!({"selector": selector, "steps": [{"patch": patch}]})));
+
+        let script = r#"local node = scale("node", "n", 1) sleep "500ms" print(node:get(".spec.taints[0].key")[1])"#;
+        folder.start(script, &["--allow-real-nodes", "-c", &file]).finish()
+    };
+
+    untaint(json!({"root": "spec", "template": "taints: null"})).exits(2).says("type: merge");
+    untaint(json!({"type": "json", "template": "[{op: replace, path: /spec, value: {}}]"}))
+        .exits(2)
+        .says("type: merge");
+    let merged = untaint(json!({"type": "merge", "root": "spec", "template": "taints: null"})).exits(0);
+    assert_eq!(merged.printed(), "kwok.x-k8s.io/node");
+}
+
+#[test]
 fn stages_wait_for_their_crd_and_apply_other_objects() {
     let till = "{apiVersion: v1, kind: ConfigMap, metadata: {name: till}, data: { {{ .metadata.name }}: open }}";
     let spec = json!({

@@ -146,10 +146,50 @@ fn stages_that_fire_without_end_are_stopped() {
     let breeding = r#"
         stage("configmap", { create = { apiVersion = "v1", kind = "ConfigMap", metadata = { generateName = "c-" } } })
     "#;
-    for stages in [flipping, breeding] {
+    let swarming = r#"
+        local child = '{ apiVersion: "v1", kind: "ConfigMap", metadata: { generateName: "c-" } }'
+        stage("configmap", { create = "[range(9) | " .. child .. "]" })
+    "#;
+    for stages in [flipping, breeding, swarming] {
         let script = format!(r#"{stages} scale("configmap", "c", 1) sleep "2m""#);
         run(&script, &[]).exits(2).says("the stage for configmap (test.lua:").says("fires without end");
     }
+}
+
+#[test]
+fn a_stage_that_the_kubelet_undoes_without_end_is_stopped() {
+    let script = r#"
+        stage("node", { when = "ready", status = '.conditions[] |= if .type == "Ready" then .status = "False" end' })
+        scale("node", "n", 1)
+        sleep "2m"
+    "#;
+    run(script, &[]).exits(2).says("fires without end");
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn finalizers_come_off_what_stages_create_and_what_outlasts_the_run() {
+    let served = Served::start(&[]);
+    let script = r#"
+        local held = { name = "made", finalizers = { "example.com/made" } }
+        stage("configmap", { create = { apiVersion = "v1", kind = "ServiceAccount", metadata = held } })
+        stage("secret", { patch = { metadata = { finalizers = { "example.com/hold" } } } })
+        scale("configmap", "c", 1)
+        repeat sleep "20ms" until find("secret", {}):get(".metadata.finalizers[0]")[1] == "example.com/hold"
+    "#;
+    let folder = Folder::new();
+    let mut running = folder.start(script, &served.flags(&[]));
+
+    // This plays an operator. No garbage collector runs, so the Secret is still there after the run.
+    eventually("the ConfigMap exists", || served.kubectl.succeeds("get configmap c-000000"));
+    let uid = served.kubectl.run("get configmap c-000000 -o jsonpath={.metadata.uid}");
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "c-000000", "uid": uid, "controller": true});
+    let metadata = json!({"name": "child", "ownerReferences": [owner]});
+    served.kubectl.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata}));
+
+    running.finish().exits(0);
+    assert_eq!(served.kubectl.run("get secrets -o jsonpath={.items[*].metadata.finalizers}"), "");
+    served.kubectl.assert_clean();
 }
 
 #[test]
@@ -201,4 +241,15 @@ fn a_script_may_use_the_name_stage_for_itself() {
         print(stage, class)
     "#;
     assert_eq!(run(script, &[]).exits(0).printed(), "first\tfast");
+}
+
+#[test]
+fn an_object_from_before_the_stage_has_its_kind() {
+    let script = r#"
+        scale("configmap", "c", 1)
+        define("configmap", { states = { typed = '.kind == "ConfigMap" and .data.version == "v1"' } })
+        stage("configmap", { when = '.kind == "ConfigMap"', patch = ".data.version = .apiVersion" })
+        find("configmap", "c-000000"):wait("typed", "1m")
+    "#;
+    run(script, &[]).exits(0);
 }
