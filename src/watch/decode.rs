@@ -89,8 +89,15 @@ impl Decoder {
             self.report_misread(&mut object, &fault);
         }
         object.split = self.split_of(json);
-        object.json = self.is_for_stages().then(|| Arc::new(json.to_owned()));
+        object.json = self.is_for_stages().then(|| Arc::new(self.with_type(json)));
         Ok(object)
+    }
+
+    /// The items of a built-in list come without their type. An object that has its own repeats these fields, and wins.
+    fn with_type(&self, json: &str) -> String {
+        let Resource { api_version, kind, .. } = &self.resource;
+        let fields = json.trim_start().strip_prefix('{').unwrap_or(json);
+        format!(r#"{{"apiVersion":"{api_version}","kind":"{kind}",{fields}"#)
     }
 
     pub(super) fn is_for_stages(&self) -> bool {
@@ -171,7 +178,7 @@ impl Decoder {
             return Ok(());
         }
 
-        let whole = serde_json::from_str(json)?;
+        let whole = serde_json::from_str(&self.with_type(json))?;
         for DefinedState { state, predicate } in defined.iter() {
             match predicate.holds_for(&whole) {
                 Ok(holds) => object.holds = object.holds | state.when(holds),
