@@ -9,7 +9,7 @@
 
 ---A table merged over the defaults, or a jq expression.
 ---@alias Edit table|string
----@alias EditOf fun(index: integer, namespace: string?): Edit
+---@alias EditOf fun(index: integer, namespace: string?): Edit|Edit[]
 ---@alias Params Edit|EditOf|(Edit|EditOf)[]
 
 ---@class Speed

@@ -9,8 +9,8 @@ local API_VERSION = "resource.k8s.io/v1"
 -- Kubernetes allows no more in one ResourceSlice.
 local MOST_DEVICES = 128
 
----For each driver, the uids of the nodes that have its devices.
----@type table<string, table<string, boolean>>
+---For each driver, how many of its devices each node has, by the node's uid.
+---@type table<string, table<string, integer>>
 local provided = {}
 ---The claim templates that exist, by `namespace/name`.
 ---@type table<string, boolean>
@@ -86,10 +86,14 @@ function devices.provide(nodes, spec)
     add_class(driver)
   end
 
+  local count = spec.count or 1
   local owners = {}
   for _, node in ipairs(nodes:get "{ apiVersion, kind, name: .metadata.name, uid: .metadata.uid }") do
-    if node ~= null and not provided[driver][node.uid] then
-      provided[driver][node.uid] = true
+    local earlier = node ~= null and provided[driver][node.uid]
+    if earlier and earlier ~= count then
+      error(("the node %s has %d devices of %s already"):format(node.name, earlier, driver), 2)
+    elseif earlier == nil then
+      provided[driver][node.uid] = count
       owners[#owners + 1] = node
     end
   end

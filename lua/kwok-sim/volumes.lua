@@ -42,6 +42,10 @@ local BOUND = '.phase = "Bound" | .accessModes = $object.spec.accessModes | .cap
 
 local FIELDS = { wait_for_consumer = true, topology = true, after = true }
 
+---The names of the classes that exist. Their stages last as long as the run.
+---@type table<string, boolean>
+local classes = {}
+
 ---A jq expression from a node's name to its value of the label, or to null for a node that does not have it now.
 ---@param label string
 ---@return string
@@ -84,6 +88,8 @@ function volumes.class(name, spec)
     if not FIELDS[field] then error(("the spec has no field %q"):format(field), 2) end
   end
   if spec.topology and not spec.wait_for_consumer then error("topology needs wait_for_consumer = true", 2) end
+  if classes[name] then error(("the class %q was made before: give this one another name"):format(name), 2) end
+  classes[name] = true
 
   apply {
     apiVersion = "storage.k8s.io/v1",
@@ -111,11 +117,13 @@ end
 
 ---The params that give each pod the claim of the same index in a group that `scale` has made.
 ---@param claims string The name of that group.
----@return fun(index: integer): Edit
+---@return fun(index: integer): Edit[]
 function volumes.mount(claims)
+  local name = claims:match "[^/]*$"
   return function(index)
-    local source = { claimName = ("%s-%06d"):format(claims, index) }
-    return { spec = { volumes = { { name = claims, persistentVolumeClaim = source } } } }
+    local volume = { name = name, persistentVolumeClaim = { claimName = ("%s-%06d"):format(name, index) } }
+    -- A table would replace the pod's other volumes, and an expression for each pod would take long to compile.
+    return { { spec = { newVolume = volume } }, ".spec.volumes += [.spec.newVolume] | del(.spec.newVolume)" }
   end
 end
 

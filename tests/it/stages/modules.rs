@@ -112,3 +112,25 @@ fn devices_volumes_and_crashes_work_on_the_embedded_cluster() {
 fn devices_volumes_and_crashes_work_on_a_real_cluster() {
     all_hold(&ControlPlane::start(&["scheduler", "controllers"]).kubectl);
 }
+
+#[test]
+fn a_pod_mounts_claims_of_several_groups() {
+    let script = r#"
+        local volumes = require "kwok-sim.volumes"
+        local pod = scale("pod", "db/p", 1, { volumes.mount "db/data", volumes.mount "logs" })
+        print(pod:get('[.spec.volumes[].persistentVolumeClaim.claimName // empty] | join(" ")')[1])
+    "#;
+    assert_eq!(run(script, &[]).exits(0).printed(), "data-000000 logs-000000");
+}
+
+#[test]
+fn a_second_call_that_could_have_no_effect_is_refused() {
+    let class = r#"local volumes = require "kwok-sim.volumes"  volumes.class "a"  volumes.class("a", { after = 1 })"#;
+    run(class, &[]).exits(2).says("was made before");
+
+    let devices = r#"
+        local nodes = scale("node", "n", 1)
+        for count = 1, 2 do require("kwok-sim.devices").provide(nodes, { count = count }) end
+    "#;
+    run(devices, &[]).exits(2).says("has 1 devices");
+}
