@@ -6,7 +6,7 @@ use crate::{
     api::Key,
     error::Error,
     load::target::Target,
-    state::{Detail, Observed, Standing, State, States},
+    state::{Detail, Observed, PodPhase, Standing, State, States},
 };
 
 const REASONS_SHOWN: usize = 3;
@@ -77,6 +77,7 @@ fn likely_reason(object: &Observed) -> &'static str {
         Detail::Pod(_) if object.is_terminating() => "no kubelet has finished deleting it",
         Detail::Pod(pod) if pod.node.is_none() => "no scheduler has looked at it",
         Detail::Pod(_) if object.holds.has(States::READY) => "it is still running",
+        Detail::Pod(pod) if pod.phase == PodPhase::Running => "it has started, but its containers are not ready",
         Detail::Pod(_) => "no kubelet has started it",
         _ if object.is_terminating() => "still terminating",
         _ => "the object gives no reason",
