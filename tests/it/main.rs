@@ -16,6 +16,7 @@ mod library;
 mod logs;
 mod manual;
 mod nodegroup;
+mod reading;
 mod real;
 mod real_nodes;
 mod refusals;

@@ -1,0 +1,4 @@
+//! Reads and watchers as load.
+
+mod reads;
+mod watchers;
