@@ -98,6 +98,11 @@ impl Call {
         }
     }
 
+    /// A get of what is no Kubernetes object, such as metrics in Prometheus' text format.
+    pub fn fetch(path: String) -> Self {
+        Self { accept: "text/plain;version=0.0.4,*/*;q=0.1", ..Self::get(path) }
+    }
+
     pub fn read(resource: &Resource, key: &Key) -> Self {
         Self { subject: Subject::object(resource, key), ..Self::get(resource.object_path(key)) }
     }

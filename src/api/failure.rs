@@ -243,6 +243,10 @@ impl Failure {
     }
 
     /// Whether a retry may succeed.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.kind, Kind::TimedOut)
+    }
+
     pub fn is_transient(&self) -> bool {
         self.is_transient
     }

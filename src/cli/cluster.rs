@@ -39,6 +39,9 @@ pub(super) struct ClusterFlags {
     /// A KubeSchedulerConfiguration for the attached scheduler
     #[arg(long, value_name = "FILE")]
     scheduler_config: Option<PathBuf>,
+    /// A flag for etcd, apiserver, scheduler or controllers, such as scheduler=--v=4; repeatable
+    #[arg(long, value_name = "PROGRAM=FLAG")]
+    arg: Vec<String>,
     /// Go on even if the cluster has real nodes; fake nodes are then tainted and pods held to them
     #[arg(long)]
     pub allow_real_nodes: bool,
@@ -96,10 +99,13 @@ impl ClusterFlags {
         if !self.with.is_empty() || self.scheduler_config.is_some() || wanted.is_bare {
             return Err(Error::input("--with, --scheduler-config and --bare are for a cluster that kwok-sim starts"));
         }
+        if !self.arg.is_empty() {
+            return Err(Error::input("--arg is for a cluster that kwok-sim starts"));
+        }
         Cluster::existing(self.kubeconfig.as_deref(), self.context.as_deref())
     }
 
-    /// A builder with what `--with` and `--scheduler-config` ask for.
+    /// A builder with what `--with`, `--arg` and `--scheduler-config` ask for.
     fn attach_programs(&self, has_both_by_default: bool) -> Result<ClusterBuilder> {
         let mut builder = Cluster::builder();
         if has_both_by_default && self.with.is_empty() {
@@ -117,6 +123,13 @@ impl ClusterFlags {
                 "none" => builder,
                 _ => return Err(suggest::unknown("program", role, ["scheduler", "controllers", "none"]).at("--with")),
             };
+        }
+
+        for given in &self.arg {
+            let parts = given.split_once('=').filter(|(program, _)| !program.starts_with('-'));
+            let (program, flag) =
+                parts.ok_or_else(|| Error::input("--arg must be PROGRAM=FLAG, as in etcd=--debug"))?;
+            builder = builder.arg(program, flag);
         }
 
         match &self.scheduler_config {

@@ -57,6 +57,14 @@ impl ClusterBuilder {
         self
     }
 
+    /// Gives one more flag to `"etcd"`, `"apiserver"`, `"scheduler"` or `"controllers"`, as `--arg` does.
+    ///
+    /// It comes after kwok-sim's own flags. The start fails if the cluster does not have the program.
+    pub fn arg(mut self, program: &str, flag: &str) -> Self {
+        self.launch.programs.arguments.add(program, flag);
+        self
+    }
+
     /// Keeps the output of each of the cluster's programs in this folder, also if the start fails.
     /// Without it, the logs are removed with the cluster.
     ///

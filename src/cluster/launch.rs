@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use super::{
-    Inner, Origin,
+    Inner, Origin, Port,
+    arguments::Part,
     child::Child,
     embedded::Embedded,
     programs::{self, API_SERVER, ETCD, Launcher, Programs},
@@ -18,6 +19,7 @@ use super::{
     workspace::Workspace,
 };
 use crate::{
+    api::Access,
     context::{Threads, spawn_thread},
     error::{Error, Result},
 };
@@ -60,14 +62,23 @@ impl Launch {
 
         info!(?server, "starting a cluster");
         let workspace = Workspace::create(self.log_folder.as_deref())?;
-        let launcher = Launcher { workspace: &workspace, is_embedded: server != Server::Local };
+        let launcher = Launcher {
+            workspace: &workspace,
+            is_embedded: server != Server::Local,
+            arguments: &self.programs.arguments,
+        };
         // After a failure these are dropped in reverse, so that the programs stop before their server.
         let origin;
         let mut children = Vec::new();
+        let mut ports = Vec::new();
 
         let address: SocketAddr;
         if server == Server::Local {
-            address = launcher.start_api_server(&mut children)?;
+            let (etcd, socket) = launcher.start_etcd()?;
+            children.push(etcd);
+            address = programs::free_address()?;
+            children.push(launcher.start_api_server(&socket, address)?);
+            ports.push((Part::Etcd, Port::Socket(socket)));
             origin = Origin::Local;
         } else {
             let has_binder = server == Server::Embedded && self.programs.scheduler.is_none();
@@ -82,10 +93,13 @@ impl Launch {
             self.waiter(&children).until_api_server_is_ready(&api).await?;
         }
         if let Some(program) = &self.programs.scheduler {
-            self.start_scheduler(&launcher, program, scheduler_config.as_ref(), &mut children).await?;
+            let access = self.start_scheduler(&launcher, program, scheduler_config.as_ref(), &mut children).await?;
+            ports.push((Part::Scheduler, Port::Network(Box::new(access))));
         }
         if let Some(program) = &self.programs.controllers {
-            children.push(launcher.start_controllers(program)?);
+            let address = programs::free_address()?;
+            children.push(launcher.start_controllers(program, address)?);
+            ports.push((Part::Controllers, Port::Network(Box::new(workspace.observer_access(address)?))));
             self.waiter(&children).until_controllers_work(&api).await?;
         }
         info!(%address, "the cluster is ready");
@@ -98,6 +112,7 @@ impl Launch {
             access,
             kubeconfig,
             programs: self.programs,
+            ports,
             other_profiles,
             workspace: Some(workspace),
         })
@@ -105,11 +120,18 @@ impl Launch {
 
     /// Finds a missing program before any other is started.
     fn check_programs(&self, server: Server) -> Result<()> {
-        let Programs { scheduler, scheduler_config, controllers } = &self.programs;
+        let Programs { scheduler, scheduler_config, controllers, arguments } = &self.programs;
         if scheduler_config.is_some() && scheduler.is_none() {
             return Err(Error::input("a scheduler configuration needs a scheduler")
                 .hint("call scheduler(\"kube-scheduler\") on the builder too"));
         }
+
+        let is_started = |part| match part {
+            Part::Etcd | Part::ApiServer => server == Server::Local,
+            Part::Scheduler => scheduler.is_some(),
+            Part::Controllers => controllers.is_some(),
+        };
+        arguments.check(is_started).map_err(|error| error.at("--arg"))?;
 
         if server == Server::Local {
             programs::locate(ETCD.as_ref())?;
@@ -127,13 +149,14 @@ impl Launch {
         program: &Path,
         config: Option<&Value>,
         children: &mut Vec<Child>,
-    ) -> Result<()> {
-        let [address] = programs::free_addresses()?;
+    ) -> Result<Access> {
+        let address = programs::free_address()?;
         children.push(launcher.start_scheduler(program, config, address)?);
 
-        let access = launcher.workspace.anonymous_access("scheduler-health", address)?;
+        let access = launcher.workspace.observer_access(address)?;
         let scheduler = readiness::client(&access).await?;
-        self.waiter(children).until_scheduler_is_ready(&scheduler).await
+        self.waiter(children).until_scheduler_is_ready(&scheduler).await?;
+        Ok(access)
     }
 
     fn waiter<'a>(&'a self, children: &'a [Child]) -> Waiter<'a> {

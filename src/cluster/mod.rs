@@ -4,6 +4,7 @@
 //! imports `api`, `context`, `apiserver` and the bottom row, and knows nothing of load. Its only lock guards one
 //! child's exit status.
 
+mod arguments;
 mod builder;
 mod child;
 mod embedded;
@@ -19,6 +20,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use arguments::Part;
 pub use builder::ClusterBuilder;
 pub(crate) use child::Child;
 use embedded::Embedded;
@@ -41,9 +43,19 @@ struct Inner {
     /// It is empty for an existing cluster whose kubeconfig was found as kubectl finds it.
     kubeconfig: PathBuf,
     programs: Programs,
+    ports: Vec<(Part, Port)>,
     other_profiles: Vec<String>,
     /// An existing cluster has none.
     workspace: Option<Workspace>,
+}
+
+/// Where one of the cluster's programs serves its metrics and profiles.
+#[derive(Clone)]
+pub(crate) enum Port {
+    /// The API server's own, with the cluster's credentials.
+    ApiServer,
+    Network(Box<Access>),
+    Socket(PathBuf),
 }
 
 enum Origin {
@@ -82,6 +94,7 @@ impl Cluster {
             access: Access::load(path, context)?,
             kubeconfig: path.map(Path::to_owned).unwrap_or_default(),
             programs: Programs::default(),
+            ports: Vec::new(),
             other_profiles: Vec::new(),
             workspace: None,
         }))
@@ -121,6 +134,14 @@ impl Cluster {
     /// The real programs that are attached. `None` for a cluster that someone else runs.
     pub(crate) fn programs(&self) -> Option<&Programs> {
         if self.is_shared() { None } else { Some(&self.0.programs) }
+    }
+
+    /// `None` if kwok-sim has not started the program.
+    pub(crate) fn port_of(&self, part: Part) -> Option<Port> {
+        if part == Part::ApiServer {
+            return matches!(self.0.origin, Origin::Local).then_some(Port::ApiServer);
+        }
+        self.0.ports.iter().find(|(known, _)| *known == part).map(|(_, port)| port.clone())
     }
 
     /// The attached scheduler's profiles, if it has no `default-scheduler` among them.

@@ -10,8 +10,9 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
+    arguments::{Arguments, Part},
     child::Child,
-    workspace::{CERTIFICATE, KEY, KUBECONFIG, TOKENS, Workspace, cannot_prepare},
+    workspace::{CERTIFICATE, KEY, KUBECONFIG, OBSERVER, TOKENS, Workspace, cannot_prepare},
 };
 use crate::{
     error::{Error, Result},
@@ -33,6 +34,11 @@ const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,
     nodelifecycle,taint-eviction-controller,resourceclaim-controller,ephemeral-volume-controller,\
     persistentvolume-binder-controller,persistentvolume-protection-controller,\
     persistentvolumeclaim-protection-controller,volumeattributesclass-protection-controller";
+/// etcd takes only names of the form `host:port` for its sockets, and makes them in its current folder.
+const ETCD_SOCKET: &str = "client:0";
+const ETCD_PEER_URL: &str = "unix://peer:0";
+/// The longest path of a Unix socket that every system takes.
+const MAX_SOCKET_PATH_BYTES: usize = 103;
 const DEFAULT_PROFILE: &str = "default-scheduler";
 const INSTALL_HINT: &str =
     "install it with: micromamba create -n k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd";
@@ -43,6 +49,7 @@ pub(crate) struct Programs {
     pub scheduler: Option<PathBuf>,
     pub scheduler_config: Option<PathBuf>,
     pub controllers: Option<PathBuf>,
+    pub arguments: Arguments,
 }
 
 /// Finds a program. A bare name is looked up in `KUBEBUILDER_ASSETS`, on `PATH` and in the current folder.
@@ -67,16 +74,9 @@ pub(super) fn locate(program: &Path) -> Result<PathBuf> {
     }
 }
 
-/// Loopback addresses on which nothing listens. All are bound at once, so that they differ.
-pub(super) fn free_addresses<const N: usize>() -> Result<[SocketAddr; N]> {
-    let mut listeners = Vec::new();
-    let mut addresses = Vec::new();
-    for _ in 0..N {
-        let listener = TcpListener::bind("127.0.0.1:0").map_err(cannot_prepare)?;
-        addresses.push(listener.local_addr().map_err(cannot_prepare)?);
-        listeners.push(listener);
-    }
-    Ok(std::array::from_fn(|index| addresses[index]))
+/// A loopback address on which nothing listens.
+pub(super) fn free_address() -> Result<SocketAddr> {
+    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).map_err(cannot_prepare)
 }
 
 /// A command line that is being put together.
@@ -87,7 +87,7 @@ struct Invocation {
 
 impl Invocation {
     fn new(role: &'static str, program: &Path) -> Result<Self> {
-        let mut command = Command::new(locate(program)?);
+        let mut command = Command::new(std::path::absolute(locate(program)?).map_err(cannot_prepare)?);
         // A proxy could not reach loopback, and a pod's own service account is for another cluster.
         command.env("NO_PROXY", "*").env("no_proxy", "*").env_remove("KUBERNETES_SERVICE_HOST");
         Ok(Self { role, command })
@@ -106,7 +106,14 @@ impl Invocation {
             .flag("tls-private-key-file", workspace.file(KEY))
     }
 
-    fn spawn(mut self, workspace: &Workspace) -> Result<Child> {
+    /// Lets kwok-sim, and nobody else, read the metrics and profiles on the program's own port.
+    fn observed(self, address: SocketAddr, workspace: &Workspace) -> Self {
+        self.serving(address, workspace).flag("client-ca-file", workspace.file(OBSERVER))
+    }
+
+    /// The user's flags come last, so that they win.
+    fn spawn(mut self, users_flags: &[String], workspace: &Workspace) -> Result<Child> {
+        self.command.args(users_flags);
         Child::spawn(self.role, &mut self.command, workspace.log(self.role)?)
     }
 }
@@ -116,29 +123,38 @@ pub(super) struct Launcher<'a> {
     pub workspace: &'a Workspace,
     /// The embedded server answers only in JSON, and lacks some resources.
     pub is_embedded: bool,
+    pub arguments: &'a Arguments,
 }
 
 impl Launcher<'_> {
-    /// Adds etcd and kube-apiserver to `children`, and returns the latter's address.
-    pub fn start_api_server(&self, children: &mut Vec<Child>) -> Result<SocketAddr> {
-        let workspace = self.workspace;
-        let [etcd_client, etcd_peer, address] = free_addresses()?;
-        let client_url = format!("http://{etcd_client}");
-        let peer_url = format!("http://{etcd_peer}");
+    /// Starts etcd on sockets in a private folder, and gives the one for its clients.
+    pub fn start_etcd(&self) -> Result<(Child, PathBuf)> {
+        let folder = self.workspace.private_folder("etcd")?;
+        let socket = folder.join(ETCD_SOCKET);
+        if socket.as_os_str().len() > MAX_SOCKET_PATH_BYTES {
+            let error = Error::input(format!("{} is too long a path for etcd's socket", socket.display()));
+            return Err(error.hint("set TMPDIR to a shorter one"));
+        }
 
-        let etcd = Invocation::new(ETCD, ETCD.as_ref())?
-            .flag("data-dir", workspace.file("etcd"))
+        let client_url = format!("unix://{ETCD_SOCKET}");
+        let mut etcd = Invocation::new(ETCD, ETCD.as_ref())?
+            .flag("data-dir", "data")
             .flag("quota-backend-bytes", "8589934592")
+            .flag("enable-pprof", true)
             .flag("listen-client-urls", &client_url)
             .flag("advertise-client-urls", &client_url)
-            .flag("listen-peer-urls", &peer_url)
-            .flag("initial-advertise-peer-urls", &peer_url)
-            .flag("initial-cluster", format!("default={peer_url}"));
-        children.push(etcd.spawn(workspace)?);
+            .flag("listen-peer-urls", ETCD_PEER_URL)
+            .flag("initial-advertise-peer-urls", ETCD_PEER_URL)
+            .flag("initial-cluster", format!("default={ETCD_PEER_URL}"));
+        etcd.command.current_dir(folder);
+        Ok((etcd.spawn(self.arguments.of(Part::Etcd), self.workspace)?, socket))
+    }
 
-        let server = Invocation::new(API_SERVER, API_SERVER.as_ref())?
+    pub fn start_api_server(&self, etcd: &Path, address: SocketAddr) -> Result<Child> {
+        let workspace = self.workspace;
+        Invocation::new(API_SERVER, API_SERVER.as_ref())?
             .serving(address, workspace)
-            .flag("etcd-servers", &client_url)
+            .flag("etcd-servers", format!("unix://{}", etcd.display()))
             .flag("advertise-address", "127.0.0.1")
             .flag("endpoint-reconciler-type", "none")
             .flag("service-cluster-ip-range", "10.96.0.0/16")
@@ -147,21 +163,19 @@ impl Launcher<'_> {
             .flag("token-auth-file", workspace.file(TOKENS))
             .flag("service-account-issuer", "https://127.0.0.1")
             .flag("service-account-key-file", workspace.file(CERTIFICATE))
-            .flag("service-account-signing-key-file", workspace.file(KEY));
-        children.push(server.spawn(workspace)?);
-
-        Ok(address)
+            .flag("service-account-signing-key-file", workspace.file(KEY))
+            .spawn(self.arguments.of(Part::ApiServer), workspace)
     }
 
-    /// The scheduler serves its health at `address`.
+    /// The scheduler serves its health, metrics and profiles at `address`.
     pub fn start_scheduler(&self, program: &Path, user_config: Option<&Value>, address: SocketAddr) -> Result<Child> {
         let workspace = self.workspace;
         workspace.write("scheduler.json", &self.scheduler_config(user_config).to_string())?;
 
         Invocation::new(SCHEDULER, program)?
-            .serving(address, workspace)
+            .observed(address, workspace)
             .flag("config", workspace.file("scheduler.json"))
-            .spawn(workspace)
+            .spawn(self.arguments.of(Part::Scheduler), workspace)
     }
 
     /// A scheduler with a configuration file ignores its connection flags, so those settings go into the file.
@@ -196,12 +210,12 @@ impl Launcher<'_> {
         config
     }
 
-    pub fn start_controllers(&self, program: &Path) -> Result<Child> {
+    pub fn start_controllers(&self, program: &Path, address: SocketAddr) -> Result<Child> {
         let workspace = self.workspace;
         let mut manager = Invocation::new(CONTROLLERS, program)?
             .flag("kubeconfig", workspace.file(KUBECONFIG))
             .flag("leader-elect", false)
-            .flag("secure-port", 0)
+            .observed(address, workspace)
             .flag("kube-api-qps", CLIENT_QPS)
             .flag("kube-api-burst", CLIENT_QPS)
             .flag("flex-volume-plugin-dir", workspace.file("volume-plugins"));
@@ -210,7 +224,7 @@ impl Launcher<'_> {
             manager = manager.flag("controllers", EMBEDDED_CONTROLLERS);
         }
 
-        manager.spawn(workspace)
+        manager.spawn(self.arguments.of(Part::Controllers), workspace)
     }
 }
 

@@ -3,27 +3,32 @@
 use std::{
     fs, io,
     net::SocketAddr,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
 use tempfile::TempDir;
 
 use super::log::{Log, Secrets};
 use crate::{
     api::Access,
-    credentials::{Credentials, write_private},
+    credentials::{Credentials, Observer, write_private},
     error::{Error, Result},
 };
 
 pub(super) const CERTIFICATE: &str = "tls.crt";
 pub(super) const KEY: &str = "tls.key";
 pub(super) const TOKENS: &str = "tokens.csv";
+pub(super) const OBSERVER: &str = "observer.crt";
 pub(super) const KUBECONFIG: &str = "kubeconfig";
 
 /// A private folder that is removed when this is dropped, and the credentials that it holds.
 pub(super) struct Workspace {
     folder: TempDir,
     credentials: Credentials,
+    observer: Observer,
     /// Where logs go in place of the private folder.
     log_folder: Option<PathBuf>,
 }
@@ -33,6 +38,7 @@ impl Workspace {
         let workspace = Self {
             folder: TempDir::with_prefix("kwok-sim-").map_err(cannot_prepare)?,
             credentials: Credentials::generate().map_err(cannot_prepare)?,
+            observer: Observer::generate().map_err(cannot_prepare)?,
             log_folder: log_folder.map(Path::to_owned),
         };
 
@@ -40,6 +46,7 @@ impl Workspace {
         workspace.write(CERTIFICATE, &workspace.credentials.certificate_pem())?;
         workspace.write(KEY, &workspace.credentials.key_pem())?;
         workspace.write(TOKENS, &tokens)?;
+        workspace.write(OBSERVER, &workspace.observer.certificate_pem)?;
         Ok(workspace)
     }
 
@@ -68,20 +75,29 @@ impl Workspace {
         write_private(&self.path(name), content).map_err(cannot_prepare)
     }
 
+    /// Makes a folder that only this user can enter, and gives its absolute path.
+    pub fn private_folder(&self, name: &str) -> Result<PathBuf> {
+        let path = std::path::absolute(self.path(name)).map_err(cannot_prepare)?;
+        fs::DirBuilder::new().mode(0o700).create(&path).map_err(cannot_prepare)?;
+        Ok(path)
+    }
+
     /// Writes the cluster's kubeconfig, and reads it back.
     pub fn admin_access(&self, server: SocketAddr) -> Result<Access> {
-        self.access(KUBECONFIG, server)
-    }
-
-    /// For a program's health endpoint, which has the cluster's certificate and needs no token.
-    pub fn anonymous_access(&self, file_name: &str, server: SocketAddr) -> Result<Access> {
-        self.access(file_name, server).map(Access::anonymous)
-    }
-
-    fn access(&self, file_name: &str, server: SocketAddr) -> Result<Access> {
-        let path = self.path(file_name);
+        let path = self.kubeconfig();
         self.credentials.write_kubeconfig(&path, server).map_err(cannot_prepare)?;
         Access::load_own(&path)
+    }
+
+    /// For a program's own port, which has the cluster's certificate. The cluster's token never goes there.
+    pub fn observer_access(&self, program: SocketAddr) -> Result<Access> {
+        let encoded = |pem: &str| BASE64_STANDARD.encode(pem);
+        let Observer { certificate_pem, key_pem } = &self.observer;
+
+        let authority = encoded(&self.credentials.certificate_pem());
+        let cluster = json!({"server": format!("https://{program}"), "certificate-authority-data": authority});
+        let user = json!({"client-certificate-data": encoded(certificate_pem), "client-key-data": encoded(key_pem)});
+        Access::of_server(cluster, user)
     }
 
     pub fn log(&self, program: &str) -> Result<Log> {

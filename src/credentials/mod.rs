@@ -10,7 +10,7 @@ use std::{fs::OpenOptions, io, io::Write, net::SocketAddr, os::unix::fs::OpenOpt
 pub(crate) use authorities::Authorities;
 use base64::{Engine, prelude::BASE64_STANDARD};
 pub(crate) use certificate::Certificate;
-use rcgen::{CertificateParams, CertifiedKey, KeyPair};
+use rcgen::{CertificateParams, CertifiedKey, DnType, KeyPair};
 use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer},
@@ -62,6 +62,25 @@ impl Credentials {
             "contexts": [{"name": CONTEXT_NAME, "context": {"cluster": "kwok-sim", "user": "kwok-sim"}}],
         });
         write_private(path, &format!("{kubeconfig:#}\n"))
+    }
+}
+
+/// A client certificate that is its own authority, with which kwok-sim reads its programs' metrics and profiles.
+///
+/// Kubernetes' programs let the group `system:masters` do so. The API server does not know this certificate.
+pub(crate) struct Observer {
+    pub certificate_pem: String,
+    pub key_pem: String,
+}
+
+impl Observer {
+    pub fn generate() -> io::Result<Self> {
+        let mut parameters = CertificateParams::default();
+        parameters.distinguished_name.push(DnType::OrganizationName, "system:masters");
+
+        let key = KeyPair::generate().map_err(io::Error::other)?;
+        let certificate = parameters.self_signed(&key).map_err(io::Error::other)?;
+        Ok(Self { certificate_pem: certificate.pem(), key_pem: key.serialize_pem() })
     }
 }
 

@@ -54,6 +54,18 @@ impl Access {
         Self::load_in(&Environment::default(), Some(path), None)
     }
 
+    /// The way to a server that is in no file. `cluster` and `user` are as in a kubeconfig, and no proxy applies.
+    pub fn of_server(cluster: Value, user: Value) -> Result<Self> {
+        let only = |entry: Value| [("only".to_owned(), entry)].into();
+        let kubeconfig = Kubeconfig {
+            current_context: "only".to_owned(),
+            clusters: only(cluster),
+            users: only(user),
+            contexts: only(json!({"cluster": "only", "user": "only"})),
+        };
+        Self::resolve(kubeconfig, None, &Environment::default())
+    }
+
     fn load_in(environment: &Environment, path: Option<&Path>, context: Option<&str>) -> Result<Self> {
         let context = context.filter(|name| !name.is_empty());
         let found = merge::find(path, environment)?;
@@ -128,12 +140,6 @@ impl Access {
     pub fn to_kubeconfig(&self) -> Result<String> {
         serde_json::to_string_pretty(&self.kubeconfig.to_json())
             .map_err(|error| Error::input("the kubeconfig cannot be copied").because(error))
-    }
-
-    /// Drops the credentials.
-    pub fn anonymous(mut self) -> Self {
-        self.config.auth_info = Default::default();
-        self
     }
 
     /// The server's URL. It never holds a password.
