@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::Statistic;
+use super::{Bucket, Statistic};
 use crate::{
     error::{Error, Result},
     input::duration,
@@ -38,8 +38,20 @@ enum Limit {
 
 impl Condition {
     pub fn holds_for(&self, value: f64) -> bool {
+        (self.compare)(&value, &self.limit())
+    }
+
+    /// Whether it holds wherever in the bucket the value may be.
+    pub fn holds_throughout(&self, bucket: Bucket) -> bool {
+        let lowest = bucket.above.next_up();
+        let highest = bucket.up_to.unwrap_or(f64::INFINITY);
+        [lowest, highest, self.limit().max(lowest).min(highest)].into_iter().all(|value| self.holds_for(value))
+    }
+
+    /// A latency's is in milliseconds.
+    pub fn limit(&self) -> f64 {
         let (Limit::Plain(limit) | Limit::Milliseconds(limit)) = self.limit;
-        (self.compare)(&value, &limit)
+        limit
     }
 
     /// Fails unless the condition can be about a metric.

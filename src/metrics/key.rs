@@ -44,6 +44,8 @@ pub(crate) enum MetricKey {
     State { kind: Arc<str>, state: Arc<str> },
     /// From the due time of a write to the arrival of its event at one watcher.
     Watch { resource: Arc<str> },
+    /// A histogram of a server's own, under its whole name.
+    Server { name: Arc<str> },
     /// The clocks of another metric whose objects have one value of a label, such as `class=large`.
     Split { whole: Arc<MetricKey>, selector: Arc<str> },
 }
@@ -73,8 +75,10 @@ impl MetricKey {
             return key;
         }
 
-        let (kind, state) = name.rsplit_once('.').unwrap_or((name, ""));
-        Self::state(kind, state)
+        match name.rsplit_once('.') {
+            Some((kind, state)) => Self::state(kind, state),
+            None => Self::Server { name: name.into() },
+        }
     }
 
     fn from_request_name(name: &str) -> Option<Self> {
@@ -101,6 +105,7 @@ impl fmt::Display for MetricKey {
             Self::Service { verb, resource } => write!(f, "service.{}.{resource}", verb.name()),
             Self::State { kind, state } => write!(f, "{kind}.{state}"),
             Self::Watch { resource } => write!(f, "watch.{resource}"),
+            Self::Server { name } => f.write_str(name),
             Self::Split { whole, selector } => write!(f, "{whole}{{{selector}}}"),
         }
     }
@@ -164,6 +169,7 @@ pub(crate) fn has_form_of_metric(bare: &str, is_state: impl Fn(&str, &str) -> bo
     let whole = Parted::of(bare).whole;
     match MetricKey::from_name(whole) {
         MetricKey::State { kind, state } => whole.starts_with("api.") || is_state(&kind, &state),
+        MetricKey::Server { .. } => false,
         _ => true,
     }
 }

@@ -62,11 +62,15 @@ impl Default for Latencies {
 
 impl Latencies {
     pub fn record(&mut self, latency: Duration) {
+        self.record_many(latency, 1);
+    }
+
+    pub(super) fn record_many(&mut self, latency: Duration, count: u64) {
         let micros = latency.as_micros() as u64;
-        self.histogram.record(micros).expect("the histogram grows to fit any latency");
+        self.histogram.record_n(micros, count).expect("the histogram grows to fit any latency");
         self.min = self.min.min(micros);
         self.max = self.max.max(micros);
-        self.sum += u128::from(micros);
+        self.sum += u128::from(micros) * u128::from(count);
     }
 
     pub(super) fn merge(&mut self, other: &Self) {

@@ -6,6 +6,7 @@
 //! This module imports only `input` and `error`. It does no I/O, takes no lock and never reads the time: callers pass
 //! each instant as a `Duration` since the run's start.
 
+mod buckets;
 mod condition;
 mod key;
 mod latencies;
@@ -25,6 +26,7 @@ mod window;
 
 use std::time::Duration;
 
+pub(crate) use buckets::{Bucket, Buckets};
 pub(crate) use condition::Condition;
 pub(crate) use key::{MetricId, MetricKey, MetricName, Verb, has_form_of_metric};
 pub(crate) use latencies::{Latencies, Percentile};

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::MetricName;
+use super::{MetricName, Summary};
 
 /// A longer pattern is taken as it stands, since compiling it takes some hundred times its size.
 const MAX_PATTERN_BYTES: usize = 100_000;
@@ -17,11 +17,13 @@ pub(crate) struct Candidate<'a> {
     pub text: &'a str,
     pub phase: Option<&'a str>,
     pub is_split: bool,
+    pub is_of_server: bool,
 }
 
-impl<'a> From<&'a MetricName> for Candidate<'a> {
-    fn from(name: &'a MetricName) -> Self {
-        Self { text: name.as_str(), phase: name.phase(), is_split: name.key().is_split() }
+impl<'a> From<(&'a MetricName, &Summary)> for Candidate<'a> {
+    fn from((name, summary): (&'a MetricName, &Summary)) -> Self {
+        let is_split = name.key().is_split();
+        Self { text: name.as_str(), phase: name.phase(), is_split, is_of_server: summary.is_of_server() }
     }
 }
 
@@ -44,6 +46,7 @@ impl Candidate<'_> {
 /// The names that `pattern` stands for.
 ///
 /// A `*` stops at a phase's `/` and at a split's `{`, so that neither a phase nor a split changes what a gate covers.
+/// For the same reason, a name that starts with `*` stands for none of a server's own metrics.
 pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = Candidate<'a>>) -> Vec<&'a str> {
     let names: Vec<_> = names.collect();
 
@@ -62,7 +65,9 @@ pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = Candidate<
         return Vec::new();
     };
 
-    let matched = names.into_iter().filter(|name| expression.is_match(&name.marked()));
+    let is_open = pattern.rsplit('/').next().is_some_and(|bare| bare.starts_with('*'));
+    let names = names.into_iter().filter(|name| !(is_open && name.is_of_server));
+    let matched = names.filter(|name| expression.is_match(&name.marked()));
     matched.map(|name| name.text).collect()
 }
 
@@ -88,7 +93,8 @@ mod tests {
             "up/pod.ready{a.io/class=x}",
         ];
         let names = names.map(|name| MetricName::from(name.to_owned()));
-        matching(pattern, names.iter().map(Candidate::from)).into_iter().map(str::to_owned).collect()
+        let summary = Summary::default();
+        matching(pattern, names.iter().map(|name| (name, &summary).into())).into_iter().map(str::to_owned).collect()
     }
 
     #[test]

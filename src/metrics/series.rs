@@ -98,6 +98,7 @@ impl Series {
             max_ms: percentile(Percentile::MAX),
             at_least_ms: if all_finished { None } else { self.finished_ms(Percentile::MAX) },
             histogram: self.latencies.encode(),
+            buckets: None,
         }
     }
 }

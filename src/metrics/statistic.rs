@@ -69,6 +69,7 @@ impl Statistic {
     pub fn of(&self, summary: &Summary) -> Option<f64> {
         match self.figure {
             Figure::Count => Some(summary.count as f64),
+            Figure::Errors | Figure::Unfinished if summary.is_of_server() => None,
             Figure::Errors => Some(summary.errors as f64),
             Figure::Unfinished => Some(summary.unfinished as f64),
             Figure::Rate => summary.known_rate(),

@@ -1,10 +1,11 @@
 //! A metric as the report holds it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latencies, MetricName, Percentile};
+use super::{Buckets, Latencies, MetricName, Percentile, window::round_rate};
+use crate::input::duration::LONGEST;
 
 pub(crate) type Summaries = BTreeMap<MetricName, Summary>;
 
@@ -30,9 +31,43 @@ pub(crate) struct Summary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at_least_ms: Option<f64>,
     pub histogram: String,
+    /// Only a server's own metric has these. Its percentiles are then upper bounds, and its errors are not known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buckets: Option<Buckets>,
 }
 
 impl Summary {
+    /// A server's histogram of milliseconds, which it filled over this time.
+    pub fn of_buckets(buckets: Buckets, length: Duration) -> Self {
+        let mut latencies = Latencies::default();
+        for (bound, count) in buckets.counts().filter(|(_, count)| *count > 0) {
+            let seconds = (bound / 1e3).clamp(0.0, LONGEST.as_secs_f64());
+            latencies.record_many(Duration::from_secs_f64(seconds), count);
+        }
+
+        let has_rate = buckets.count > 1 && !length.is_zero();
+        let slowest = buckets.of(Percentile::MAX);
+        Self {
+            count: buckets.count,
+            rate: if has_rate { round_rate(buckets.count as f64 / length.as_secs_f64()) } else { 0.0 },
+            min_ms: buckets.upper_bound(Percentile::MIN),
+            mean_ms: buckets.mean(),
+            p50_ms: buckets.upper_bound(Percentile::P50),
+            p90_ms: buckets.upper_bound(Percentile::P90),
+            p99_ms: buckets.upper_bound(Percentile::P99),
+            p999_ms: buckets.upper_bound(Percentile::P999),
+            max_ms: buckets.upper_bound(Percentile::MAX),
+            at_least_ms: slowest.filter(|bucket| bucket.up_to.is_none()).map(|bucket| bucket.above),
+            histogram: latencies.encode(),
+            buckets: Some(buckets),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_of_server(&self) -> bool {
+        self.buckets.is_some()
+    }
+
     /// How many clocks started.
     pub fn total(&self) -> u64 {
         self.count.saturating_add(self.errors).saturating_add(self.unfinished)
@@ -44,6 +79,10 @@ impl Summary {
     }
 
     pub fn percentile_ms(&self, percentile: Percentile) -> Option<f64> {
+        if let Some(buckets) = &self.buckets {
+            return buckets.upper_bound(percentile);
+        }
+
         match percentile {
             Percentile::MIN => self.min_ms,
             Percentile::P50 => self.p50_ms,

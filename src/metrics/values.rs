@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Figure, Percentile, Statistic};
+use super::{Buckets, Candidate, Figure, Percentile, Statistic};
 use crate::error::{Error, Result};
 
 const MAX_NAMES: usize = 1000;
@@ -37,6 +37,13 @@ pub(crate) struct Recorded {
     /// The whole scenario's samples, second by second. A phase has none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub series: Vec<RecordedSecond>,
+    /// It comes from `scrape`, and not from `record`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_server: bool,
+    /// A server's histogram has these in place of samples. Each percentile is then the nearest bound above it, or the
+    /// last bound if there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub buckets: Option<Buckets>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +80,41 @@ impl Recorded {
             p999: at(Percentile::P999),
             samples: sorted,
             series: Vec::new(),
+            is_of_server: false,
+            buckets: None,
+        }
+    }
+
+    /// What a server has shown at these times. There is at least one sample.
+    pub fn of_server(samples: &[(Duration, f64)], phase: Option<&str>) -> Self {
+        let mut recording = Recording::default();
+        for (at, number) in samples {
+            recording.all.push(*number);
+            recording.add_to_series(*number, *at);
+        }
+
+        let has_series = phase.is_none() && samples.len() > 1;
+        let series = if has_series { recording.series } else { Vec::new() };
+        Self { series, is_of_server: true, ..Self::of(&recording.all, phase, false) }
+    }
+
+    /// A server's histogram of something other than time. It has at least one sample.
+    pub fn of_buckets(buckets: Buckets, phase: Option<&str>) -> Self {
+        let at = |percentile| buckets.of(percentile).map_or(0.0, |bucket| bucket.up_to.unwrap_or(bucket.above));
+        let mean = buckets.mean().unwrap_or_default();
+
+        Self {
+            count: buckets.count,
+            min: at(Percentile::MIN),
+            max: at(Percentile::MAX),
+            sum: buckets.sum,
+            p50: at(Percentile::P50),
+            p90: at(Percentile::P90),
+            p99: at(Percentile::P99),
+            p999: at(Percentile::P999),
+            samples: Vec::new(),
+            buckets: Some(buckets),
+            ..Self::of_server(&[(Duration::ZERO, mean)], phase)
         }
     }
 
@@ -81,16 +123,24 @@ impl Recorded {
         match statistic.figure {
             Figure::Count => Some(self.count as f64),
             Figure::Mean => Some(self.mean),
-            Figure::Last => Some(self.last),
+            Figure::Last => Some(self.last).filter(|_| self.buckets.is_none()),
             Figure::Sum => Some(self.sum),
-            Figure::Percentile(percentile) => at_percentile(&self.samples, percentile),
+            Figure::Percentile(percentile) => match &self.buckets {
+                Some(buckets) => buckets.upper_bound(percentile),
+                None => at_percentile(&self.samples, percentile),
+            },
             Figure::Errors | Figure::Unfinished | Figure::Rate => None,
         }
     }
 
     /// The names of all these values, for a pattern to match.
     pub fn candidates(values: &Values) -> impl Iterator<Item = Candidate<'_>> {
-        values.iter().map(|(text, value)| Candidate { text, phase: value.phase.as_deref(), is_split: false })
+        values.iter().map(|(text, value)| Candidate {
+            text,
+            phase: value.phase.as_deref(),
+            is_split: false,
+            is_of_server: value.is_of_server,
+        })
     }
 }
 

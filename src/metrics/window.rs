@@ -130,7 +130,7 @@ impl Intervals {
 }
 
 /// Rounds to two decimals, or to three significant digits if that is finer.
-fn round_rate(rate: f64) -> f64 {
+pub(super) fn round_rate(rate: f64) -> f64 {
     let magnitude = rate.log10().floor() as i32;
     let decimals = (2 - magnitude).max(2);
 

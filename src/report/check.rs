@@ -1,9 +1,14 @@
 //! Judges a scenario's expectations against the run's metrics.
 
-use super::{schema::Check, text};
+use std::collections::BTreeMap;
+
+use super::{
+    schema::{Check, Gap, Server},
+    text, values,
+};
 use crate::{
     input::suggest,
-    metrics::{Candidate, Condition, Figure, Recorded, Summaries, Summary, Values, matching},
+    metrics::{Buckets, Candidate, Condition, Figure, Recorded, Summaries, Summary, Values, matching},
 };
 
 #[derive(Clone)]
@@ -15,8 +20,8 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     /// Makes one check for each metric and value that the name matches. A check without data always fails.
-    pub fn judge(&self, metrics: &Summaries, values: &Values) -> Vec<Check> {
-        let mut metric_names = matching(&self.metric, metrics.keys().map(Candidate::from));
+    pub fn judge(&self, metrics: &Summaries, values: &Values, servers: &BTreeMap<String, Server>) -> Vec<Check> {
+        let mut metric_names = matching(&self.metric, metrics.iter().map(Candidate::from));
         let mut value_names = matching(&self.metric, Recorded::candidates(values));
 
         // A wildcard stands only for what the condition can be about.
@@ -33,9 +38,10 @@ impl Expectation {
             }
         }
 
-        let of_metrics = metric_names.into_iter().map(|name| self.check(name, self.figure(&metrics[name])));
+        let of_metrics = metric_names.into_iter().map(|name| self.check_metric(name, &metrics[name]));
         let of_values = value_names.into_iter().map(|name| self.check_value(name, &values[name]));
-        let checks: Vec<Check> = of_metrics.chain(of_values).collect();
+        let of_gaps = servers.iter().flat_map(|(program, server)| self.checks_of_gaps(program, server));
+        let checks: Vec<Check> = of_metrics.chain(of_values).chain(of_gaps).collect();
         if !checks.is_empty() {
             return checks;
         }
@@ -52,7 +58,7 @@ impl Expectation {
             return None;
         }
 
-        let left_out = matching(&self.metric, metrics.keys().map(Candidate::from));
+        let left_out = matching(&self.metric, metrics.iter().map(Candidate::from));
         let Self { metric, condition } = self;
         Some(format!(
             "{metric}: {condition} has no unit, so it is not checked on metrics such as {}",
@@ -60,7 +66,53 @@ impl Expectation {
         ))
     }
 
+    /// A wildcard must not pass on the other phases where one has no figures.
+    fn checks_of_gaps(&self, program: &str, server: &Server) -> Vec<Check> {
+        let bare = self.metric.rsplit('/').next().unwrap_or_default();
+        let is_of_program = bare.split(['.', '*']).next() == Some(program) && bare != program;
+
+        let mut checks = Vec::new();
+        for Gap { phase, name, cause } in &server.gaps {
+            let names: Vec<&str> = match name {
+                Some(name) => vec![name],
+                None => server.names.iter().map(String::as_str).chain(is_of_program.then_some(bare)).collect(),
+            };
+
+            let within_phase = |name| phase.iter().map(|phase| format!("{phase}/")).chain([name]).collect();
+            for text in names.into_iter().map(str::to_owned).map::<String, _>(within_phase) {
+                let candidate = Candidate { text: &text, phase: phase.as_deref(), is_split: false, is_of_server: true };
+                if !matching(&self.metric, [candidate].into_iter()).is_empty() {
+                    checks.push(self.check(&text, Err(format!("not known: {cause}"))));
+                }
+            }
+        }
+        checks
+    }
+
+    fn check_metric(&self, name: &str, summary: &Summary) -> Check {
+        let of_bucket = summary.buckets.as_ref().and_then(|buckets| self.check_bucket(name, buckets, text::latency));
+        of_bucket.unwrap_or_else(|| self.check(name, self.figure(summary)))
+    }
+
+    /// A server's percentile passes only if all of its bucket does. `None` if the condition is about no percentile.
+    fn check_bucket(&self, name: &str, buckets: &Buckets, show: fn(f64) -> String) -> Option<Check> {
+        let Figure::Percentile(percentile) = self.condition.statistic.figure else { return None };
+        let bucket = buckets.of(percentile)?;
+
+        let passed = self.condition.holds_throughout(bucket);
+        let found = match bucket.up_to {
+            Some(bound) if passed || bucket.above == 0.0 => format!("at most {}", show(bound)),
+            Some(bound) => format!("over {} and at most {}", show(bucket.above), show(bound)),
+            None => format!("over {}", show(bucket.above)),
+        };
+        Some(Check { value: bucket.up_to, passed, ..self.check(name, Err(found)) })
+    }
+
     fn check_value(&self, name: &str, value: &Recorded) -> Check {
+        if let Some(check) = value.buckets.as_ref().and_then(|buckets| self.check_bucket(name, buckets, values::show)) {
+            return check;
+        }
+
         match value.figure(&self.condition.statistic) {
             Some(figure) => Check { found: figure.to_string(), ..self.check(name, Ok(figure)) },
             None => self.check(name, Err("no samples".to_owned())),
@@ -75,6 +127,9 @@ impl Expectation {
         match statistic.of(summary) {
             // With nothing finished, only a count of errors or unfinished objects says anything.
             Some(value) if count > 0 || value > 0.0 => Ok(value),
+            _ if summary.is_of_server() && statistic.figure != Figure::Rate => {
+                Err("not known: a server's histogram does not tell errors apart".to_owned())
+            }
             _ if count == 0 => Err(format!("no samples: {errors} errors, {unfinished} unfinished")),
             _ if statistic.figure == Figure::Rate => Err("not known: one sample has no rate".to_owned()),
             _ if errors == 0 => Err(format!("not known: {unfinished} of the objects are unfinished")),
@@ -118,7 +173,11 @@ mod tests {
             ("job.single", Summary { count: 1, ..Summary::default() }),
         ];
         let metrics = metrics.map(|(name, summary)| (name.to_owned().into(), summary)).into();
-        Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(&metrics, &Values::new())
+        Expectation { metric: metric.into(), condition: condition.parse().unwrap() }.judge(
+            &metrics,
+            &Values::new(),
+            &BTreeMap::new(),
+        )
     }
 
     fn passes(metric: &str, condition: &str) -> bool {

@@ -15,6 +15,8 @@ pub(super) const REPORT_JSON: &str = "report.json";
 pub(super) const REPORT_HTML: &str = "report.html";
 pub(super) const REPORT_MARKDOWN: &str = "report.md";
 pub(super) const JUNIT: &str = "junit.xml";
+/// A run replaces what is in it, so it has a name that no folder of the user's own would have.
+pub(crate) const PROFILES_FOLDER: &str = "kwok-sim-profiles";
 pub(super) const TIMINGS: &str = "timings.csv";
 
 pub(super) const COMPARISON_JSON: &str = "compare.json";
@@ -32,6 +34,15 @@ pub(crate) fn prepare_folder(folder: &Path) -> Result<()> {
 
 /// Removes the files of one run's report.
 pub(crate) fn remove_report(folder: &Path) -> Result<()> {
+    let profiles = folder.join(PROFILES_FOLDER);
+    for entry in fs::read_dir(&profiles).into_iter().flatten().flatten() {
+        if entry.path().extension().is_some_and(|extension| extension == "pprof") {
+            remove_if_file(&entry.path())?;
+        }
+    }
+    // This fails, as it should, if the folder holds anything else.
+    _ = fs::remove_dir(profiles);
+
     remove_with_rendered(folder, REPORT_JSON, &[REPORT_HTML, REPORT_MARKDOWN, JUNIT, TIMINGS])
 }
 
@@ -63,15 +74,15 @@ fn remove_if_file(path: &Path) -> Result<()> {
 }
 
 /// Writes a file so that a reader never sees half of it.
-pub(super) fn write_atomically(folder: &Path, name: &str, content: &str) -> Result<()> {
+pub(super) fn write_atomically(folder: &Path, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
     let path = folder.join(name);
-    write_and_rename(folder, &path, content)
+    write_and_rename(path.parent().unwrap_or(folder), &path, content.as_ref())
         .map_err(|error| Error::input(format!("cannot write {}", path.display())).because(error))
 }
 
-fn write_and_rename(folder: &Path, path: &Path, content: &str) -> io::Result<()> {
+fn write_and_rename(folder: &Path, path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = temporary_file_in(folder)?;
-    file.write_all(content.as_bytes())?;
+    file.write_all(content)?;
     file.as_file().sync_all()?;
 
     file.persist(path)?;

@@ -16,12 +16,13 @@ mod stored;
 pub(crate) mod text;
 mod values;
 
-use std::{fmt, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
+use bytes::Bytes;
 pub(crate) use check::Expectation;
 pub(crate) use compare::{Comparison, MOST_RUNS, Verdict, compare};
 use files::write_atomically;
-pub(crate) use files::{prepare_folder, remove_comparison, remove_report};
+pub(crate) use files::{PROFILES_FOLDER, prepare_folder, remove_comparison, remove_report};
 use schema::{Data, Status};
 pub(crate) use stored::read_all;
 
@@ -36,13 +37,15 @@ use crate::{
 pub struct Report {
     pub(crate) data: Data,
     pub(crate) error: Option<Error>,
+    /// The pprof files, by their paths. A report that was read from a file has none.
+    pub(crate) profiles: BTreeMap<String, Bytes>,
 }
 
 impl Report {
     /// Reads a stored `report.json`.
     pub fn from_file(file: impl AsRef<Path>) -> Result<Self> {
         let data = stored::read(file.as_ref())?;
-        Ok(Self { data, error: None })
+        Ok(Self { data, error: None, profiles: BTreeMap::new() })
     }
 
     /// Whether the scenario ran to its end and every expectation held.
@@ -74,18 +77,21 @@ impl Report {
         escape_json(&json) + "\n"
     }
 
-    /// Writes `report.json` and all that is rendered from it into `folder`, which is made if need be.
+    /// Writes `report.json`, the profiles and all that is rendered from it into `folder`, which is made if need be.
     pub fn write_to(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
-        write_atomically(folder, files::REPORT_JSON, &self.to_json())?;
+        write_atomically(folder, files::REPORT_JSON, self.to_json())?;
+        for (path, profile) in &self.profiles {
+            write_atomically(folder, path, profile)?;
+        }
         self.render_to(folder)
     }
 
     /// Writes every file of the report but `report.json` itself.
     pub(crate) fn render_to(&self, folder: &Path) -> Result<()> {
-        write_atomically(folder, files::REPORT_HTML, &self.data.to_html())?;
-        write_atomically(folder, files::REPORT_MARKDOWN, &self.data.to_markdown())?;
-        write_atomically(folder, files::JUNIT, &self.data.to_junit())?;
+        write_atomically(folder, files::REPORT_HTML, self.data.to_html())?;
+        write_atomically(folder, files::REPORT_MARKDOWN, self.data.to_markdown())?;
+        write_atomically(folder, files::JUNIT, self.data.to_junit())?;
 
         if let Some(timings) = self.data.to_csv() {
             write_atomically(folder, files::TIMINGS, &timings)?;
@@ -116,8 +122,8 @@ impl Comparison {
         let json = escape_json(&format!("{:#}\n", serde_json::json!(self)));
 
         write_atomically(folder, files::COMPARISON_JSON, &json)?;
-        write_atomically(folder, files::COMPARISON_MARKDOWN, &self.to_markdown())?;
-        write_atomically(folder, files::COMPARISON_HTML, &self.to_html(base, new))
+        write_atomically(folder, files::COMPARISON_MARKDOWN, self.to_markdown())?;
+        write_atomically(folder, files::COMPARISON_HTML, self.to_html(base, new))
     }
 }
 

@@ -29,6 +29,9 @@ pub(crate) struct Data {
     pub started_at: String,
     /// The time from the run's start to the scenario's end. All other times count from the same start.
     pub seconds: f64,
+    /// What `--tag` gave.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, String>,
     pub scenario: Scenario,
     pub plan_sha256: String,
     pub cluster: Cluster,
@@ -42,6 +45,11 @@ pub(crate) struct Data {
     /// The figures that the script recorded itself.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
+    /// The programs whose own metrics were read, by name. Their figures are among `metrics` and `values`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub servers: BTreeMap<String, Server>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<Profile>,
     pub checks: Vec<Check>,
     /// Each metric second by second, under its bare name.
     pub series: BTreeMap<String, Vec<Second>>,
@@ -193,4 +201,53 @@ pub(crate) struct Check {
     pub passed: bool,
     /// What was found, in words.
     pub found: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Server {
+    /// The figures that `scrape` takes from it. The names of its other figures start with its own.
+    pub names: Vec<String>,
+    /// Where it has no figures, since they would be wrong.
+    pub gaps: Vec<Gap>,
+    /// The phases whose edges were read a little late, so that a figure may count in a neighbour.
+    pub approximate_phases: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Gap {
+    /// `None` stands for the whole scenario.
+    pub phase: Option<String>,
+    /// `None` stands for all of the server's figures.
+    pub name: Option<String>,
+    pub cause: String,
+}
+
+/// Where a Go program spent its CPU time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Profile {
+    pub program: String,
+    /// `None` stands for the whole scenario.
+    pub phase: Option<String>,
+    /// For how long the program was profiled.
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// The pprof files, relative to the report's folder.
+    pub cpu_file: String,
+    pub heap_file: Option<String>,
+    /// Those with at least a quarter of a percent of the time, by falling `total_seconds`.
+    pub functions: Vec<Function>,
+    /// The call tree from its roots down. Each call is its depth, its position among `functions`, and its seconds.
+    pub calls: Vec<(usize, usize, f64)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct Function {
+    pub name: String,
+    pub own_seconds: f64,
+    /// This includes what it called.
+    pub total_seconds: f64,
 }

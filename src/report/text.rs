@@ -1,6 +1,6 @@
 //! The summary for a terminal, and the words and table rows that the other formats share with it.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -40,16 +40,19 @@ pub(crate) fn latency(milliseconds: f64) -> String {
 /// A metric's cells, in the order of `COLUMNS`.
 pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
     let latency_cell = |milliseconds: Option<f64>| match (milliseconds, summary.at_least_ms) {
+        (Some(bound), _) if summary.is_of_server() => format!("≤{}", latency(bound)),
         (Some(known), _) => latency(known),
         (None, Some(slowest)) => format!("at least {}", latency(slowest)),
         (None, None) => NO_VALUE.into(),
     };
 
+    let fault_cell = |count: u64| if summary.is_of_server() { NO_VALUE.into() } else { count.to_string() };
+
     vec![
         name.to_string(),
         summary.count.to_string(),
-        summary.errors.to_string(),
-        summary.unfinished.to_string(),
+        fault_cell(summary.errors),
+        fault_cell(summary.unfinished),
         rate(summary.known_rate()),
         latency_cell(summary.p50_ms),
         latency_cell(summary.p90_ms),
@@ -117,7 +120,14 @@ impl Data {
     /// The metrics of the summary by name: first those of the whole run, then those of each phase in the run's order.
     pub(super) fn headline_metrics(&self) -> Vec<(&MetricName, &Summary)> {
         let mut chosen = Vec::from_iter(&self.metrics);
-        chosen.retain(|(name, summary)| is_headline(name, summary, &self.metrics));
+        let gated: HashSet<&str> = self.checks.iter().map(|check| check.metric.as_str()).collect();
+        let is_defined = |name: &str| self.servers.values().any(|server| server.names.iter().any(|own| own == name));
+
+        // Servers have hundreds of metrics, so only those that the script names are in the summary.
+        chosen.retain(|(name, summary)| match summary.is_of_server() {
+            true => gated.contains(name.as_str()) || is_defined(name.as_str()),
+            false => is_headline(name, summary, &self.metrics),
+        });
 
         let position = |phase: &str| self.phases.iter().position(|known| known.name == phase);
         chosen.sort_by_key(|(name, _)| name.phase().map(position));

@@ -1,7 +1,7 @@
 //! The table of the values that a script has recorded, for every format.
 
 use super::schema::Data;
-use crate::metrics::Recorded;
+use crate::metrics::{Bucket, Percentile, Recorded};
 
 pub(super) const COLUMNS: [&str; 8] = ["value", "count", "min", "mean", "p50", "p99", "max", "last"];
 
@@ -37,13 +37,26 @@ impl Data {
 
     pub(super) fn repeats_whole_run(&self, name: &str, value: &Recorded) -> bool {
         let bare = value.phase.as_ref().and_then(|phase| name.get(phase.len() + 1..));
-        bare.and_then(|bare| self.values.get(bare)).is_some_and(|whole| whole.count == value.count)
+        bare.and_then(|bare| self.values.get(bare))
+            .is_some_and(|whole| whole.count == value.count && whole.sum == value.sum)
     }
 }
 
 fn row((name, value): (&String, &Recorded)) -> Vec<String> {
     let mut cells = vec![name.clone(), value.count.to_string()];
-    cells.extend([value.min, value.mean, value.p50, value.p99, value.max, value.last].map(show));
+    let Some(buckets) = &value.buckets else {
+        cells.extend([value.min, value.mean, value.p50, value.p99, value.max, value.last].map(show));
+        return cells;
+    };
+
+    let bound = |percentile| match buckets.of(percentile) {
+        Some(Bucket { up_to: Some(bound), .. }) => format!("≤{}", show(bound)),
+        Some(Bucket { above, .. }) => format!("over {}", show(above)),
+        None => "-".to_owned(),
+    };
+    cells.extend([bound(Percentile::MIN), show(value.mean)]);
+    cells.extend([Percentile::P50, Percentile::P99, Percentile::MAX].map(bound));
+    cells.push("-".to_owned());
     cells
 }
 

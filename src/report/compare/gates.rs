@@ -117,7 +117,8 @@ fn summaries<'a>(all: &'a [&Data], metric: &'a str) -> impl Iterator<Item = &'a 
 fn usual_metrics(all: &[&Data]) -> BTreeSet<String> {
     let mut metrics = BTreeSet::new();
     for (name, summary) in all.iter().flat_map(|run| run.headline_metrics()) {
-        let is_of_whole_run = name.phase().is_none();
+        // A server's metrics are read by default, and must not become gates by that alone.
+        let is_of_whole_run = name.phase().is_none() && !summary.is_of_server();
         let is_expected = all[0].checks.iter().any(|check| check.metric == name.as_str());
         if summary.count > 0 && (is_of_whole_run || is_expected) {
             metrics.insert(name.to_string());
@@ -141,6 +142,11 @@ fn usual_values<'a>(all: &[&'a Data]) -> BTreeSet<&'a str> {
 }
 
 fn usual_gates(metric: &str, all: &[&Data]) -> Result<Vec<Gate>> {
+    // A server's percentiles move in steps as wide as its buckets, whereas its mean is exact.
+    if summaries(all, metric).any(Summary::is_of_server) {
+        return Ok(vec![Gate::new(metric, "mean")?]);
+    }
+
     let mut gates = vec![Gate::new(metric, "p50")?];
     if has_samples_for_p99(all, metric) {
         gates.push(Gate::new(metric, "p99")?);
@@ -160,7 +166,7 @@ fn parse(text: &str, all: &[&Data]) -> Result<Vec<Gate>> {
         return Err(Error::input(format!("--metric {text:?} must be NAME:STAT, such as pod.ready:p50")));
     };
 
-    let metrics = || all.iter().flat_map(|run| run.metrics.keys()).map(Candidate::from);
+    let metrics = || all.iter().flat_map(|run| &run.metrics).map(Candidate::from);
     let values = || all.iter().flat_map(|run| Recorded::candidates(&run.values));
     let metric_names = BTreeSet::from_iter(matching(pattern, metrics()));
     let value_names = BTreeSet::from_iter(matching(pattern, values()));
