@@ -43,6 +43,7 @@ mod report;
 mod request;
 mod run;
 mod schedule;
+mod scrape;
 mod script;
 mod stage;
 mod state;
