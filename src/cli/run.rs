@@ -58,6 +58,15 @@ pub(super) struct Flags {
     /// Also write each object's timings, as timings.csv
     #[arg(long)]
     timings: bool,
+    /// A note to keep in the report, such as commit=abc123; repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = parse_assignment)]
+    tag: Vec<Assignment>,
+    /// Read a program's Prometheus metrics in each phase; repeatable [default: the programs that the run starts, unless none is given]
+    #[arg(long, value_name = "NAME[=URL]")]
+    scrape: Vec<String>,
+    /// Take Go profiles of a program in each phase; repeatable
+    #[arg(long, value_name = "NAME[=URL]")]
+    profile: Vec<String>,
     /// Print help, with the scenario's args
     #[arg(short, long)]
     help: bool,
@@ -96,7 +105,7 @@ struct LoadFlags {
     kubelet_start: Option<Duration>,
 }
 
-/// One `--set`. It has no `Debug`, so that its value cannot reach the log.
+/// One `--set` or `--tag`. It has no `Debug`, so that its value cannot reach the log.
 #[derive(Clone)]
 struct Assignment {
     name: String,
@@ -104,7 +113,10 @@ struct Assignment {
 }
 
 fn parse_assignment(text: &str) -> Result<Assignment> {
-    let (name, value) = text.split_once('=').ok_or_else(|| Error::input("it must be NAME=VALUE"))?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or_else(|| Error::input("it must be NAME=VALUE"))?;
     Ok(Assignment { name: name.to_owned(), value: value.to_owned() })
 }
 
@@ -237,6 +249,18 @@ impl Flags {
         for Assignment { name, value } in &self.set {
             simulation = simulation.arg(name, value);
         }
+        for Assignment { name, value } in &self.tag {
+            simulation = simulation.tag(name, value);
+        }
+        for given in &self.scrape {
+            simulation = match name_and_url(given) {
+                ("none", None) => simulation.scrape_by_default(false),
+                (name, url) => simulation.scrape(name, url),
+            };
+        }
+        for (name, url) in self.profile.iter().map(|given| name_and_url(given)) {
+            simulation = simulation.profile(name, url);
+        }
         for file in &self.config {
             simulation = simulation.config(file)?;
         }
@@ -268,6 +292,10 @@ impl LoadFlags {
         simulation = if_given(simulation, has_kubelet, Simulation::kubelet);
         if_given(simulation, self.kubelet_start, Simulation::kubelet_start)
     }
+}
+
+fn name_and_url(given: &str) -> (&str, Option<&str>) {
+    given.split_once('=').map_or((given, None), |(name, url)| (name, Some(url)))
 }
 
 /// Applies a setting only if its flag was given, so that the scenario's own option holds otherwise.

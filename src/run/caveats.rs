@@ -1,11 +1,12 @@
 //! Warnings about figures that are right, but do not measure what they seem to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::{
     cluster::{CONTROLLERS, Programs, SCHEDULER},
     context::Audit,
     metrics::{MetricKey, MetricName, Summaries, Summary, Verb},
+    report::schema::{Check, Server},
 };
 
 /// With fewer samples, a rate says too little.
@@ -113,6 +114,18 @@ pub(super) fn explain_errors(metrics: &Summaries, audit: &Audit) {
     }
 }
 
+/// Warns of gates on a server's figures in a phase at whose edges the script did not wait for the readings.
+pub(super) fn explain_late_readings(checks: &[Check], servers: &BTreeMap<String, Server>, audit: &Audit) {
+    for (phase, bare) in checks.iter().filter_map(|check| check.metric.split_once('/')) {
+        let is_of = |(program, server): &(&String, &Server)| {
+            bare.split('.').next() == Some(program) || server.names.iter().any(|name| name == bare)
+        };
+        if servers.iter().filter(is_of).any(|(_, server)| server.approximate_phases.iter().any(|it| it == phase)) {
+            audit.conclude(format!("{phase}/{bare} is approximate, since the phase did not wait for its readings"));
+        }
+    }
+}
+
 /// Warns of deletions that may have waited for the garbage collector to discover a new CRD.
 pub(super) fn explain_garbage_collector(metrics: &Summaries, audit: &Audit) {
     let kinds = std::mem::take(&mut audit.evidence().deleted_under_new_definition);
@@ -175,7 +188,7 @@ mod tests {
         let own = Programs {
             scheduler: Some(SCHEDULER.into()),
             controllers: Some(CONTROLLERS.into()),
-            scheduler_config: None,
+            ..Programs::default()
         };
         assert_eq!(warnings(55.0, Some(200.0), BY_RUN, Some(&own)), "");
         assert_eq!(warnings(20.5, None, BY_CONTROLLER, Some(&own)), "");

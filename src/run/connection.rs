@@ -33,7 +33,7 @@ pub(crate) struct Identity<'a> {
 
 pub(crate) struct Connection {
     context: Context,
-    connector: Connector,
+    pub connector: Connector,
     limits: Limits,
     /// The client for requests that are not measured.
     pub control: Api,

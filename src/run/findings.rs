@@ -17,10 +17,11 @@ use crate::{
     error::{Error, ErrorKind},
     metrics::{Second, Snapshot, Summaries, Timing, Values},
     report::{
-        Report,
+        Expectation, Report,
         schema::{self, Data, Status},
     },
     schedule::Delay,
+    scrape::{Profiled, Scraped, Servers},
     script::{Options, Transcript},
 };
 
@@ -45,6 +46,8 @@ struct Figures {
     series: BTreeMap<String, Vec<Second>>,
     timings: Option<Vec<Timing>>,
     samples: Samples,
+    scraped: Scraped,
+    profiled: Profiled,
 }
 
 /// What the state holds when the run ends.
@@ -107,15 +110,31 @@ impl<'a> Findings<'a> {
         figures.samples.contention.explain(is_neighbour, audit);
     }
 
+    /// Adds what programs have said about themselves.
+    pub fn add_servers(&mut self, servers: &Servers, context: &Context) {
+        let (scraped, profiled) = servers.report(&self.figures.metrics);
+        for warning in scraped.warnings.iter().chain(&profiled.warnings) {
+            context.audit.conclude(warning);
+        }
+        self.figures.scraped = scraped;
+        self.figures.profiled = profiled;
+    }
+
     pub fn into_report(self, transcript: &Transcript, context: &Context, error: Option<Error>) -> Report {
         let settings = self.settings;
         let cluster = self.describe_cluster();
-        let Figures { ended, metrics, series, timings, samples, .. } = self.figures;
+        let Figures { ended, mut metrics, series, timings, samples, scraped, profiled, .. } = self.figures;
 
-        let values = transcript.recordings.values();
-        let error = error.or_else(|| refuse_namesakes(&metrics, &values));
-        let checks: Vec<_> =
-            transcript.expectations.iter().flat_map(|expectation| expectation.judge(&metrics, &values)).collect();
+        let mut values = transcript.recordings.values();
+        let has_own_figures = !metrics.is_empty() || !values.is_empty();
+        let error = error.or_else(|| refuse_namesakes(&metrics, &values, &scraped));
+        metrics.extend(scraped.metrics);
+        values.extend(scraped.values);
+
+        let servers = scraped.servers;
+        let judge = |expectation: &Expectation| expectation.judge(&metrics, &values, &servers);
+        let checks: Vec<_> = transcript.expectations.iter().flat_map(judge).collect();
+        caveats::explain_late_readings(&checks, &servers, &context.audit);
         for warning in transcript.expectations.iter().filter_map(|expectation| expectation.warning(&metrics, &values)) {
             context.audit.conclude(warning);
         }
@@ -126,7 +145,7 @@ impl<'a> Findings<'a> {
             None if checks.iter().all(|check| check.passed) => Status::Passed,
             None => Status::Failed,
         };
-        if metrics.is_empty() && values.is_empty() && error.is_none() {
+        if !has_own_figures && !checks.iter().any(|check| check.passed) && error.is_none() {
             context.audit.conclude("the scenario measured nothing: it sent no load");
         }
 
@@ -139,6 +158,7 @@ impl<'a> Findings<'a> {
             tool_version: env!("CARGO_PKG_VERSION").into(),
             started_at: format!("{:.0}", self.started_at),
             seconds: seconds(ended),
+            tags: settings.tags.clone(),
             scenario: describe_scenario(settings, transcript),
             plan_sha256: transcript.plan.hex(),
             cluster,
@@ -152,9 +172,11 @@ impl<'a> Findings<'a> {
             phases: describe_phases(transcript, ended),
             metrics,
             values,
+            servers,
+            profiles: profiled.profiles,
             checks,
         };
-        Report { data, error }
+        Report { data, error, profiles: profiled.files }
     }
 
     fn describe_cluster(&self) -> schema::Cluster {
@@ -172,13 +194,14 @@ impl<'a> Findings<'a> {
     fn describe_programs(&self) -> BTreeMap<String, String> {
         let mut programs = BTreeMap::new();
 
-        if let Some(Programs { scheduler, scheduler_config, controllers }) = self.cluster.programs() {
+        if let Some(Programs { scheduler, scheduler_config, controllers, arguments }) = self.cluster.programs() {
             let roles =
                 [("scheduler", scheduler), ("scheduler_config", scheduler_config), ("controllers", controllers)];
             for (role, path) in roles {
                 let Some(path) = path else { continue };
                 programs.insert(role.to_owned(), path.display().to_string());
             }
+            programs.extend(arguments.describe().map(|(program, flags)| (format!("{program}_flags"), flags)));
         }
         for (number, exec) in (1..).zip(&self.settings.execs) {
             programs.insert(format!("exec-{number}"), exec.describe());
@@ -188,9 +211,16 @@ impl<'a> Findings<'a> {
 }
 
 /// `record` cannot foresee the metrics of kinds that only the cluster knows, or that are defined later.
-fn refuse_namesakes(metrics: &Summaries, values: &Values) -> Option<Error> {
-    let name = values.keys().find(|name| metrics.contains_key(name.as_str()))?;
-    Some(Error::input(format!("{name} names both a metric and a recorded value")).hint("give the value another name"))
+fn refuse_namesakes(metrics: &Summaries, values: &Values, scraped: &Scraped) -> Option<Error> {
+    if let Some(name) = values.keys().find(|name| metrics.contains_key(name.as_str())) {
+        let error = Error::input(format!("{name} names both a metric and a recorded value"));
+        return Some(error.hint("give the value another name"));
+    }
+
+    let mut of_servers =
+        scraped.metrics.keys().map(|name| name.as_str()).chain(scraped.values.keys().map(String::as_str));
+    let name = of_servers.find(|name| metrics.contains_key(*name) || values.contains_key(*name))?;
+    Some(Error::input(format!("{name} names both a figure of the run's and one of a server's")))
 }
 
 fn seconds(duration: Duration) -> f64 {

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     context::Listener,
+    scrape::Wishes,
     script::{HostFunction, Options, Scenario},
 };
 
@@ -27,6 +28,8 @@ pub(super) struct Settings {
     pub execs: Vec<Exec>,
     pub functions: BTreeMap<String, HostFunction>,
     pub keeps_timings: bool,
+    pub observed: Wishes,
+    pub tags: BTreeMap<String, String>,
     pub on_print: Listener,
     pub on_log: Listener,
 }
@@ -45,6 +48,8 @@ impl Settings {
             execs: Vec::new(),
             functions: BTreeMap::new(),
             keeps_timings: false,
+            observed: Wishes::default(),
+            tags: BTreeMap::new(),
             on_print: Arc::new(|_| {}),
             on_log: Arc::new(|_| {}),
         }

@@ -10,7 +10,13 @@ use super::{
     supervisor::{self, Supervisor},
 };
 use crate::{
-    cluster::Cluster, context::spawn_thread, error::Result, input::duration::LONGEST, schedule::Delay, script::Scenario,
+    cluster::Cluster,
+    context::spawn_thread,
+    error::Result,
+    input::duration::LONGEST,
+    schedule::Delay,
+    scrape::{Servers, Wish},
+    script::Scenario,
 };
 
 /// A scenario with its arguments and limits. What is set here wins over the scenario's `options`.
@@ -137,6 +143,35 @@ impl Simulation {
         self
     }
 
+    /// Reads a program's Prometheus metrics at the edges of phases, as `--scrape NAME[=URL]` does.
+    ///
+    /// Without a URL, the name is `"apiserver"`, or that of another program which the cluster has started.
+    pub fn scrape(mut self, name: &str, url: Option<&str>) -> Self {
+        self.settings.observed.metrics.push(Wish { name: name.to_owned(), url: url.map(str::to_owned) });
+        self
+    }
+
+    /// Whether the metrics of the programs that the cluster has started are read without being named. By default they
+    /// are, and `--scrape none` stops that.
+    pub fn scrape_by_default(mut self, is_on: bool) -> Self {
+        self.settings.observed.has_no_defaults = !is_on;
+        self
+    }
+
+    /// Takes Go profiles of a program in each phase, as `--profile NAME[=URL]` does. [`Report::write_to`] saves them.
+    ///
+    /// [`Report::write_to`]: crate::Report::write_to
+    pub fn profile(mut self, name: &str, url: Option<&str>) -> Self {
+        self.settings.observed.profiles.push(Wish { name: name.to_owned(), url: url.map(str::to_owned) });
+        self
+    }
+
+    /// Adds a note to the report, such as the commit under test. A later value for the same name wins.
+    pub fn tag(mut self, name: &str, value: impl ToString) -> Self {
+        self.settings.tags.insert(name.to_owned(), value.to_string());
+        self
+    }
+
     /// Leaves the run's objects in the cluster.
     pub fn keep(mut self, keep: bool) -> Self {
         self.settings.keep = keep;
@@ -170,7 +205,8 @@ impl Simulation {
         let context = runtimes.context.clone();
         let id = new_run_id();
 
-        let supervisor = Supervisor::new(self.settings, cluster.clone(), context.clone(), id.clone());
+        let servers = Servers::new(&self.settings.observed, cluster, &context)?;
+        let supervisor = Supervisor::new(self.settings, cluster.clone(), context.clone(), id.clone(), servers);
         let thread = spawn_thread("run", move || runtimes.block_on(supervisor.run()))?;
         Ok(Run { id, context, thread: Some(thread) })
     }

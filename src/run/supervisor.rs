@@ -18,6 +18,7 @@ use crate::{
     error::{Error, ErrorKind, Result},
     load::Surroundings,
     report::Report,
+    scrape::{Execs, Servers},
     script::{self, Connected, Options, Starter, Transcript},
     template::Catalog,
 };
@@ -34,18 +35,20 @@ pub(super) struct Supervisor {
     cluster: Cluster,
     context: Context,
     run_id: String,
+    servers: Arc<Servers>,
     transcript: Arc<Mutex<Transcript>>,
     /// It is started when the script first needs the cluster, since the script's `options` configure it.
     engine: Arc<Mutex<Option<Engine>>>,
 }
 
 impl Supervisor {
-    pub fn new(settings: Settings, cluster: Cluster, context: Context, run_id: String) -> Self {
+    pub fn new(settings: Settings, cluster: Cluster, context: Context, run_id: String, servers: Arc<Servers>) -> Self {
         Self {
             settings: Arc::new(settings),
             cluster,
             context,
             run_id,
+            servers,
             transcript: Arc::default(),
             engine: Arc::default(),
         }
@@ -62,7 +65,9 @@ impl Supervisor {
         let supervisor = self.clone();
         let start: Starter = Box::new(move |options| Box::pin(supervisor.clone().start_engine(options)));
         let surroundings = surroundings(&self.cluster);
-        let mut outcome = run_script(&self.settings, surroundings, &self.context, &self.transcript, start).await;
+        let servers = Some(self.servers.clone());
+        let mut outcome =
+            run_script(&self.settings, surroundings, servers, &self.context, &self.transcript, start).await;
         info!(failed = outcome.is_err(), "the script has ended");
 
         let engine = self.engine.lock().take();
@@ -71,6 +76,8 @@ impl Supervisor {
 
             let samples = engine.take_samples().await;
             findings.measure(&engine.connection, &self.context, samples);
+            _ = self.context.halt.guard(self.servers.finish().map(Ok)).await;
+            findings.add_servers(&self.servers, &self.context);
 
             outcome = self.clean_up(engine, outcome).await;
         }
@@ -86,17 +93,30 @@ impl Supervisor {
         let rate = options.limits().describe_rate();
         (settings.on_log)(&format!("running {} on {cluster}, {rate} (run {run_id})", settings.scenario.name));
 
+        let has_setup = options.has_setup;
         let engine = Engine::start(settings, cluster, context, run_id, options).await?;
-        let started = self.engine.clone();
+        let supervisor = self.clone();
         let connected = Connected {
             load: engine.load.clone(),
             node_groups: engine.node_groups.clone(),
             stages: engine.stages.clone(),
-            // Without an engine, the run is over already.
-            start_programs: Box::new(move || started.lock().as_ref().map_or(Ok(()), Engine::start_programs)),
+            start_programs: Box::new(move || Box::pin(supervisor.clone().start_programs())),
         };
+        self.servers.connect(engine.connection.connector.clone(), engine.connection.tracker.clone());
         *self.engine.lock() = Some(engine);
+
+        self.servers.begin(if has_setup && !settings.execs.is_empty() { Execs::Waiting } else { self.execs() }).await?;
         Ok(connected)
+    }
+
+    async fn start_programs(self) -> Result<()> {
+        // Without an engine, the run is over already.
+        self.engine.lock().as_ref().map_or(Ok(()), Engine::start_programs)?;
+        self.servers.begin(self.execs()).await
+    }
+
+    fn execs(&self) -> Execs {
+        if self.settings.execs.is_empty() { Execs::None } else { Execs::JustStarted }
     }
 
     /// Brings the load to rest, so that the figures can be taken.
@@ -146,6 +166,7 @@ impl Supervisor {
 async fn run_script(
     settings: &Settings,
     surroundings: Surroundings,
+    servers: Option<Arc<Servers>>,
     context: &Context,
     transcript: &Arc<Mutex<Transcript>>,
     start: Starter,
@@ -163,6 +184,7 @@ async fn run_script(
         catalog,
         functions: settings.functions.clone(),
         surroundings,
+        servers,
         context: context.clone(),
         print: settings.on_print.clone(),
         transcript: transcript.clone(),
@@ -201,7 +223,7 @@ pub(super) fn declared_arguments(
         Surroundings { has_scheduler: true, has_controllers: true, has_kubelet: true, has_pod_stages: false };
     let stop_here: Starter = Box::new(|_| Box::pin(async { Err(Error::interrupted()) }));
 
-    let script = run_script(settings, everything, context, &transcript, stop_here);
+    let script = run_script(settings, everything, None, context, &transcript, stop_here);
     let outcome = context.background.block_on(async { tokio::time::timeout(DESCRIBE_TIMEOUT, script).await });
     context.halt.raise(Error::interrupted());
 

@@ -27,6 +27,7 @@ impl Session {
         globals.set("needs", self.immediate(lua, Self::needs)?)?;
         globals.set("data", self.immediate(lua, Self::data)?)?;
         globals.set("record", self.immediate(lua, Self::record)?)?;
+        globals.set("scrape", self.immediate(lua, Self::scrape)?)?;
         globals.set("now", self.immediate(lua, Self::now)?)?;
 
         globals.set("setup", self.waiting(lua, Self::set_up)?)?;

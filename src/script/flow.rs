@@ -33,7 +33,7 @@ impl Session {
 
         // The script may catch the body's error and go on, and must not then pass without its programs.
         let started = match outcome {
-            Ok(()) => (self.connect().await?.start_programs)(),
+            Ok(()) => (self.connect().await?.start_programs)().await,
             Err(error) => Err(self.final_error(error)),
         };
         started.inspect_err(|error| self.setup.context.halt.raise(error.clone()))
@@ -70,14 +70,20 @@ impl Session {
     async fn run_phase(&self, name: &str, body: &Function) -> Result<Snapshot> {
         let tracker = self.load().await?.shared.tracker.clone();
         let clock = self.setup.context.clock;
-        let position = self.transcript().phases.len();
-        if position == MAX_PHASES {
+        if self.transcript().phases.len() >= MAX_PHASES {
             return Err(Error::input(format!("a run may have at most {MAX_PHASES} phases")));
         }
 
-        info!(phase = name, "phase started");
+        // To wait for the servers' readings anywhere else would hold up the schedule of the phase around this one.
         let outer = Branch::current();
         let is_outermost = outer.container.is_none();
+        let mut readings = None;
+        if let Some(servers) = &self.setup.servers {
+            readings = Some((servers, servers.begin_phase(name, is_outermost).await));
+        }
+
+        info!(phase = name, "phase started");
+        let position = self.transcript().phases.len();
         let start = clock.now();
         let scope = if outer.is_repeated {
             tracker.resume_phase(outer.container, name)
@@ -99,8 +105,11 @@ impl Session {
         }
         info!(phase = name, took = ?end.saturating_sub(start), failed = outcome.is_err(), "phase ended");
 
-        outcome?;
-        Ok(tracker.snapshot_of_phase(name, end))
+        let snapshot = outcome.map(|()| tracker.snapshot_of_phase(name, end));
+        if let Some((servers, span)) = readings {
+            servers.end_phase(span).await;
+        }
+        snapshot
     }
 
     /// The first error drops the other branches, which stops their requests.

@@ -32,6 +32,7 @@ mod runaway;
 mod sandbox;
 mod scale;
 mod scenario;
+mod scrape;
 mod stage;
 mod tail_call;
 mod tickers;
@@ -65,6 +66,7 @@ use crate::{
     load::{Load, Surroundings},
     metrics::Scope,
     nodegroup::NodeGroups,
+    scrape::Servers,
     stage::Stages,
     template::{Catalog, Jq},
 };
@@ -83,7 +85,7 @@ pub(crate) struct Connected {
     pub node_groups: Arc<NodeGroups>,
     pub stages: Arc<Stages>,
     /// Starts the user's programs, if they have waited for `setup`.
-    pub start_programs: Box<dyn Fn() -> Result<()>>,
+    pub start_programs: Box<dyn Fn() -> LocalBoxFuture<'static, Result<()>>>,
 }
 
 /// A Rust function that a user of the library offers to the script.
@@ -98,6 +100,8 @@ pub(crate) struct Setup {
     pub catalog: Catalog,
     pub functions: BTreeMap<String, HostFunction>,
     pub surroundings: Surroundings,
+    /// There are none while a script is only asked for its `args`.
+    pub servers: Option<Arc<Servers>>,
     pub context: Context,
     pub print: Listener,
     pub transcript: Arc<Mutex<Transcript>>,
@@ -116,6 +120,7 @@ struct Session {
     /// This is false while a params function runs.
     may_wait: Cell<bool>,
     stage_count: Cell<usize>,
+    scrape_count: Cell<usize>,
     open_watchers: Rc<Cell<usize>>,
     stopwatch: Arc<Stopwatch>,
     /// The memory of all that the script has declared.
@@ -146,6 +151,7 @@ impl Session {
             caught: Default::default(),
             may_wait: Cell::new(true),
             stage_count: Cell::new(0),
+            scrape_count: Cell::new(0),
             open_watchers: Rc::default(),
             stopwatch: Default::default(),
             declared: Allowance::new("the script's kinds, args, phases and expectations"),

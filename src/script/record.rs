@@ -45,7 +45,7 @@ impl Session {
     }
 
     /// A gate must never be in doubt about what a name stands for.
-    fn check_value_name(&self, name: &str) -> Result<()> {
+    pub(super) fn check_value_name(&self, name: &str) -> Result<()> {
         let is_of_phase = |(start, _)| self.transcript().phases.iter().any(|phase| phase.name == start);
 
         let fault = if name.is_empty() || name.len() > MAX_NAME_BYTES {

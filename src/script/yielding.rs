@@ -4,7 +4,7 @@
 
 use mlua::{Function, Lua, Table, Value};
 
-const YIELDING: [&str; 7] = ["data", "now", "read", "record", "setup", "stage", "watchers"];
+const YIELDING: [&str; 8] = ["data", "now", "read", "record", "scrape", "setup", "stage", "watchers"];
 /// The key in Lua's registry of a table with these functions, through which all other globals show.
 const ORIGINALS: &str = "yielding globals";
 

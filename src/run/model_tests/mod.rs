@@ -80,6 +80,7 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome
         catalog: Catalog::builtin(),
         functions: [("note".to_owned(), note)].into(),
         surroundings: Surroundings::default(),
+        servers: None,
         context: context.clone(),
         print: Arc::new(|_| {}),
         transcript: Arc::default(),
@@ -90,7 +91,7 @@ async fn run(script: &Script, seed: u64, stall: std::ops::Range<u64>) -> Outcome
                 let api = shared.control.clone();
                 let stages = Stages::start(stage::Setup { shared, api, has_kubelet: false, continues_on_error: false });
                 let node_groups = NodeGroups::new(load.clone());
-                Ok(Connected { start_programs: Box::new(|| Ok(())), node_groups, stages, load })
+                Ok(Connected { start_programs: Box::new(|| Box::pin(async { Ok(()) })), node_groups, stages, load })
             })
         }),
     };
