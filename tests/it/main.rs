@@ -25,6 +25,7 @@ mod reports;
 mod run;
 mod scale;
 mod scenarios;
+mod scrape;
 mod script;
 mod secrets;
 mod serve;

@@ -51,7 +51,8 @@ func TestMain(m *testing.M) {
 
 func runWithOperator(m *testing.M, config *rest.Config) (err error) {
 	webhooks := environment.WebhookInstallOptions
-	manager, err := app.NewManager(config, webhooks.LocalServingCertDir, webhooks.LocalServingPort)
+	closed := app.Ports{Metrics: "0", Profiles: "0"}
+	manager, err := app.NewManager(config, webhooks.LocalServingCertDir, webhooks.LocalServingPort, closed)
 	if err != nil {
 		return err
 	}

@@ -27,12 +27,19 @@ func NewScheme() *runtime.Scheme {
 	return scheme
 }
 
+// Ports says where the operator serves its metrics and its profiles. With "0", it does not.
+type Ports struct {
+	Metrics  string
+	Profiles string
+}
+
 // NewManager returns the operator, ready to start. It serves its webhooks only if certDir names a folder.
-func NewManager(config *rest.Config, certDir string, webhookPort int) (ctrl.Manager, error) {
+func NewManager(config *rest.Config, certDir string, webhookPort int, ports Ports) (ctrl.Manager, error) {
 	webhooks := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: webhookPort, CertDir: certDir})
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme:                  NewScheme(),
-		Metrics:                 metrics.Options{BindAddress: "0"},
+		Metrics:                 metrics.Options{BindAddress: ports.Metrics},
+		PprofBindAddress:        ports.Profiles,
 		WebhookServer:           webhooks,
 		LeaderElection:          true,
 		LeaderElectionID:        Name,

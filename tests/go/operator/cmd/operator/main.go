@@ -22,6 +22,8 @@ var (
 	certDir     = flag.String("cert-dir", "", "the folder with tls.crt and tls.key; without it no webhook is served")
 	webhookPort = flag.Int("webhook-port", 9443, "the port on 127.0.0.1 for the webhooks")
 	crdTimeout  = flag.Duration("crd-timeout", time.Minute, "how long to wait for the App CRD")
+	metrics     = flag.String("metrics-bind-address", "0", "where to serve metrics")
+	profiles    = flag.String("pprof-bind-address", "0", "where to serve profiles")
 )
 
 func main() {
@@ -46,7 +48,7 @@ func run(ctx context.Context) error {
 		return fmt.Errorf("waiting for the App CRD: %w", err)
 	}
 
-	manager, err := app.NewManager(config, *certDir, *webhookPort)
+	manager, err := app.NewManager(config, *certDir, *webhookPort, app.Ports{Metrics: *metrics, Profiles: *profiles})
 	if err != nil {
 		return err
 	}
