@@ -37,6 +37,11 @@ impl Percentile {
         (percentile <= Self::MAX).then_some(percentile)
     }
 
+    /// From 0 to 1.
+    pub fn share(self) -> f64 {
+        self.0 as f64 / Self::MAX.0 as f64
+    }
+
     /// Its nearest rank among `total` samples, counted from 1.
     pub fn rank_among(self, total: u64) -> u64 {
         let rank = (u128::from(total) * u128::from(self.0)).div_ceil(Self::MAX.0.into());

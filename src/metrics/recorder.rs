@@ -96,7 +96,7 @@ impl Metrics {
                 self.series(id, cause.scope).errors += 1;
                 self.metrics[id.0].timeline.at(at).errors += 1;
             }
-            End::Abandoned(_) => {}
+            End::Abandoned(at) => self.metrics[id.0].timeline.at(at).abandoned += 1,
         }
     }
 
@@ -152,6 +152,11 @@ impl Metrics {
 
     fn series(&mut self, id: MetricId, scope: Scope) -> &mut Series {
         self.metrics[id.0].series.entry(self.scopes.stack_of(scope)).or_default()
+    }
+
+    /// A metric's p99 in the last second in which it had samples.
+    pub fn latest_p99_ms(&self, key: &MetricKey) -> Option<f64> {
+        self.metrics[self.ids.get(key)?.0].timeline.latest_p99_ms()
     }
 
     /// How many clocks have begun and not stopped.

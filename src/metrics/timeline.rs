@@ -16,8 +16,15 @@ pub(crate) struct Second {
     /// Those that finished in it, which the latencies are of.
     pub count: u64,
     pub errors: u64,
+    /// Clocks that were given up, as when the script deleted their object.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub abandoned: u64,
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Default)]
@@ -55,6 +62,13 @@ impl Timeline {
             let (second, samples) = oldest.remove_entry();
             set_percentiles(self.at(Duration::from_secs(second)), samples);
         }
+    }
+
+    /// The p99 of the last second that has samples.
+    pub fn latest_p99_ms(&self) -> Option<f64> {
+        let mut samples = self.open.last_key_value()?.1.clone();
+        samples.sort_unstable();
+        percentile_ms(&samples, 99)
     }
 
     pub fn seconds(&self) -> Vec<Second> {

@@ -133,6 +133,12 @@ impl Recorded {
         }
     }
 
+    /// The usual figures by their names, as far as this value has them.
+    pub fn known_figures(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let names = ["count", "min", "mean", "p50", "p90", "p99", "max", "last", "sum"];
+        names.into_iter().filter_map(|name| Some((name, self.figure(&name.parse().ok()?)?)))
+    }
+
     /// The names of all these values, for a pattern to match.
     pub fn candidates(values: &Values) -> impl Iterator<Item = Candidate<'_>> {
         values.iter().map(|(text, value)| Candidate {

@@ -1,43 +1,13 @@
-//! Chooses the data for each chart of the HTML pages. `chart` draws a chart, and `html` puts it into a page.
+//! Chooses the data for each chart of a run. `chart` draws a chart, and `html` puts it into a page.
 
 use super::{
-    chart::{self, Axis, Band, Point},
-    schema::{Data, Phase, Process},
+    chart::{Chart, Horizontal, Limit, Point, Series, Unit, curves},
+    schema::{Check, Data, Process},
 };
-use crate::metrics::{MetricKey, MetricName, Recorded, Second, Summary};
+use crate::metrics::{Condition, Figure, MetricKey, MetricName, Percentile, Recorded, Second, Summary};
 
-/// With more shaded phases than this, a chart would only look grey.
-const MOST_SHADED_PHASES: usize = 24;
 /// The kernel counts CPU time in hundredths of a second, which is too coarse for a shorter step than this.
 const SHORTEST_CPU_STEP_SECONDS: f64 = 0.2;
-
-/// One chart with its title and legend.
-pub(super) struct Figure<'a> {
-    pub title: String,
-    pub axis: Axis,
-    /// This follows each label of the vertical axis.
-    pub unit: &'static str,
-    pub bands: Vec<Band>,
-    pub series: Vec<Series<'a>>,
-}
-
-/// The lines that share one colour and one entry in the legend.
-pub(super) struct Series<'a> {
-    pub name: &'a str,
-    pub strong_lines: Vec<Vec<Point>>,
-    /// A companion for comparison, such as p50 beside p99. It may be empty.
-    pub faint_line: Vec<Point>,
-}
-
-impl<'a> Series<'a> {
-    fn new(name: &'a str, strong_lines: Vec<Vec<Point>>) -> Self {
-        Self { name, strong_lines, faint_line: Vec::new() }
-    }
-
-    fn with_faint(name: &'a str, strong_line: Vec<Point>, faint_line: Vec<Point>) -> Self {
-        Self { name, strong_lines: vec![strong_line], faint_line }
-    }
-}
 
 /// A metric of the whole run, with its figures for each second.
 struct Timeline<'a> {
@@ -46,99 +16,164 @@ struct Timeline<'a> {
     seconds: &'a [Second],
 }
 
-/// The charts of one run, in the order of its page.
-pub(super) fn of_run(run: &Data) -> Vec<Figure<'_>> {
-    let (requests, states): (Vec<_>, Vec<_>) =
-        timelines(run).into_iter().partition(|timeline| matches!(timeline.name.key().whole(), MetricKey::Api { .. }));
+/// An expectation, in parts.
+struct Gate<'a> {
+    check: &'a Check,
+    condition: Condition,
+    phase: Option<&'a str>,
+    bare: &'a str,
+}
 
-    let mut figures = vec![
-        over_time(run, "Objects", "", object_counts(run)),
-        over_time(run, "Requests: achieved, and offered (faint)", "/s", requests.iter().map(rates)),
-        over_time(run, "Request latency: p99, and p50 (faint)", " ms", requests.iter().map(latencies)),
-        by_percentile("Request latency by percentile", requests.iter().map(percentiles)),
-        over_time(run, "State latency: p99, and p50 (faint)", " ms", states.iter().map(latencies)),
-        by_percentile("State latency by percentile", states.iter().map(percentiles)),
-        over_time(run, "CPU, in cores", "", for_each_process(run, cores_used)),
-        over_time(run, "Memory", " MiB", for_each_process(run, resident_memory)),
+struct Figures<'a> {
+    run: &'a Data,
+    gates: Vec<Gate<'a>>,
+}
+
+/// The charts of one run, in the order of its page.
+pub(super) fn of_run(run: &Data) -> Vec<Chart<'_>> {
+    let figures = Figures { run, gates: run.checks.iter().filter_map(|check| gate_of(run, check)).collect() };
+    let of_family = |is_wanted: fn(&MetricKey) -> bool| -> Vec<Timeline<'_>> {
+        timelines(run).filter(|timeline| is_wanted(timeline.name.key().whole())).collect()
+    };
+    let states = of_family(|key| matches!(key, MetricKey::State { .. }));
+    let requests = of_family(|key| matches!(key, MetricKey::Api { .. }));
+    let watches = of_family(|key| matches!(key, MetricKey::Watch { .. }));
+
+    let backlogs = timelines(run).map(|timeline| figures.series(timeline.name, backlog(timeline.seconds), Vec::new()));
+    let mut charts = vec![
+        figures.rates("States reached a second, and those due (faint)", &states),
+        figures.over_time("Backlog: clocks that have started and not ended", Unit::Plain, backlogs.collect()),
+        figures.latencies("State latency: p99, and p50 (faint)", &states),
+        figures.percentiles("State latency by percentile", &states),
+        figures.rates("Requests: achieved, and offered (faint)", &requests),
+        figures.over_time("Objects", Unit::Plain, object_counts(run)),
+        figures.latencies("Request latency: p99, and p50 (faint)", &requests),
+        figures.percentiles("Request latency by percentile", &requests),
+        figures.latencies("Events at watchers: p99, and p50 (faint)", &watches),
+        figures.percentiles("Events at watchers by percentile", &watches),
+        figures.over_time("CPU, in cores", Unit::Plain, for_each_process(run, cores_used)),
+        figures.over_time("Memory", Unit::Mebibytes, for_each_process(run, resident_memory)),
     ];
 
     // Values have no common unit, so each has a chart of its own.
     let values = run.values.iter().filter(|(_, value)| value.phase.is_none());
-    figures.extend(values.map(|(name, value)| of_value(run, name, value)));
-    figures
+    charts.extend(values.map(|(name, value)| figures.of_value(name, value)));
+    charts
 }
 
-fn of_value<'a>(run: &Data, name: &str, value: &Recorded) -> Figure<'a> {
-    let means = value.series.iter().map(|second| Point { x: second.seconds, y: second.mean }).collect();
-    let highest = value.series.iter().map(|second| Point { x: second.seconds, y: second.max }).collect();
-    over_time(run, name, "", [Series::with_faint("each second's mean, and max (faint)", means, highest)].into_iter())
-}
-
-/// One metric's percentile curve in each run, with a colour for each side.
-pub(super) fn of_comparison(metric: &str, base: &[Data], new: &[Data]) -> Figure<'static> {
-    let is_value = base.iter().chain(new).any(|run| run.values.contains_key(metric));
-    let curves = |runs: &[Data]| {
-        if is_value {
-            return runs.iter().filter_map(|run| run.values.get(metric)).map(chart::value_curve).collect();
-        }
-        let summaries = runs.iter().filter_map(|run| run.metrics.get(metric));
-        summaries.filter_map(chart::percentile_curve).collect()
+fn gate_of<'a>(run: &'a Data, check: &'a Check) -> Option<Gate<'a>> {
+    let phase = match run.values.get(&check.metric) {
+        Some(value) => value.phase.as_deref(),
+        None => run.metrics.get_key_value(&*check.metric)?.0.phase(),
     };
-
-    let figure = by_percentile(metric, [Series::new("base", curves(base)), Series::new("new", curves(new))]);
-    if is_value { Figure { unit: "", ..figure } } else { figure }
+    let bare = check.metric.get(phase.map_or(0, |phase| phase.len() + 1)..)?;
+    Some(Gate { check, condition: check.condition.parse().ok()?, phase, bare })
 }
 
-/// The phases that the charts over time shade and number.
-pub(super) fn shaded_phases(run: &Data) -> &[Phase] {
-    &run.phases[..run.phases.len().min(MOST_SHADED_PHASES)]
+impl<'a> Figures<'a> {
+    fn over_time(&self, title: &str, unit: Unit, series: Vec<Series>) -> Chart<'a> {
+        Chart::new(title, Horizontal::Seconds(self.run), unit, series)
+    }
+
+    fn series(&self, name: &MetricName, line: Vec<Point>, faint_line: Vec<Point>) -> Series {
+        let is_gated = self.gates.iter().any(|gate| gate.bare == name.as_str());
+        Series { faint_line, is_important: is_gated || !name.key().is_split(), ..Series::new(name, line) }
+    }
+
+    fn rates(&self, title: &str, timelines: &[Timeline<'_>]) -> Chart<'a> {
+        let series = timelines.iter().map(|Timeline { name, seconds, .. }| {
+            self.series(name, count_line(seconds, |second| second.count), count_line(seconds, |second| second.started))
+        });
+
+        let limits = self.limits_over_time(&names_of(timelines), |figure| figure == Figure::Rate);
+        Chart { faint: "due", limits, ..self.over_time(title, Unit::PerSecond, series.collect()) }
+    }
+
+    fn latencies(&self, title: &str, timelines: &[Timeline<'_>]) -> Chart<'a> {
+        let series = timelines.iter().map(|Timeline { name, seconds, .. }| {
+            self.series(
+                name,
+                latency_line(seconds, |second| second.p99_ms),
+                latency_line(seconds, |second| second.p50_ms),
+            )
+        });
+
+        let limits = self.limits_over_time(&names_of(timelines), is_of_level);
+        Chart { faint: "p50", limits, ..self.over_time(title, Unit::Milliseconds, series.collect()) }
+    }
+
+    /// A phase that has a gate of its own gets a curve of its own.
+    fn percentiles(&self, title: &str, timelines: &[Timeline<'_>]) -> Chart<'a> {
+        let curve = |name, summary| self.series(name, curves::of_metric(summary), Vec::new());
+        let mut series: Vec<Series> = timelines.iter().map(|timeline| curve(timeline.name, timeline.summary)).collect();
+
+        let names = names_of(timelines);
+        let mut limits = Vec::new();
+        for gate in self.gates.iter().filter(|gate| names.contains(&gate.bare)) {
+            let Figure::Percentile(percentile) = gate.condition.statistic.figure else { continue };
+            let Some((name, summary)) = self.run.metrics.get_key_value(&*gate.check.metric) else { continue };
+
+            let is_drawn = series.iter().any(|series| series.name == name.as_str());
+            if !is_drawn && self.run.metrics.get(gate.bare) != Some(summary) {
+                series.push(curve(name, summary));
+            }
+            limits.push(gate.limit(vec![[0.0, nines_of(percentile)]]));
+        }
+        Chart { limits, ..Chart::new(title, Horizontal::Nines, Unit::Milliseconds, series) }
+    }
+
+    fn of_value(&self, name: &str, value: &Recorded) -> Chart<'a> {
+        let means = value.series.iter().map(|second| Point { x: second.seconds, y: second.mean }).collect();
+        let faint_line = value.series.iter().map(|second| Point { x: second.seconds, y: second.max }).collect();
+        let series = Series { faint_line, ..Series::new("each second's mean, and max (faint)", means) };
+
+        let limits = self.limits_over_time(&[name], is_of_level);
+        Chart { faint: "max", limits, ..self.over_time(name, Unit::Plain, vec![series]) }
+    }
+
+    /// The limit of a phase's gate is drawn over that phase alone.
+    fn limits_over_time(&self, names: &[&str], is_shown: fn(Figure) -> bool) -> Vec<Limit> {
+        let shown =
+            self.gates.iter().filter(|gate| names.contains(&gate.bare) && is_shown(gate.condition.statistic.figure));
+        let limit = |gate: &Gate<'_>| {
+            let runs = self.run.phases.iter().filter(|phase| gate.phase == Some(&phase.name));
+            gate.limit(runs.map(|phase| [phase.start_seconds, phase.end_seconds]).collect())
+        };
+        shown.map(limit).collect()
+    }
 }
 
-fn over_time<'a>(run: &Data, title: &str, unit: &'static str, series: impl Iterator<Item = Series<'a>>) -> Figure<'a> {
-    let bands = shaded_phases(run).iter().map(|phase| Band { from: phase.start_seconds, to: phase.end_seconds });
-    Figure { title: title.to_owned(), axis: Axis::Seconds, unit, bands: bands.collect(), series: series.collect() }
+impl Gate<'_> {
+    fn limit(&self, spans: Vec<[f64; 2]>) -> Limit {
+        let Check { metric, condition, passed, .. } = self.check;
+        Limit { label: format!("{metric}: {condition}"), y: self.condition.limit(), spans, has_passed: *passed }
+    }
 }
 
-fn by_percentile<'a>(title: &str, series: impl IntoIterator<Item = Series<'a>>) -> Figure<'a> {
-    let series = series.into_iter().collect();
-    Figure { title: title.to_owned(), axis: Axis::Percentile, unit: " ms", bands: Vec::new(), series }
+/// Whether the figure is on the scale of single samples.
+fn is_of_level(figure: Figure) -> bool {
+    matches!(figure, Figure::Percentile(_) | Figure::Mean | Figure::Last)
+}
+
+fn nines_of(percentile: Percentile) -> f64 {
+    -(1.0 - percentile.share()).log10()
+}
+
+fn names_of<'a>(timelines: &[Timeline<'a>]) -> Vec<&'a str> {
+    timelines.iter().map(|timeline| timeline.name.as_str()).collect()
 }
 
 /// The headline metrics that have figures for each second. A phase's metric has none.
-fn timelines(run: &Data) -> Vec<Timeline<'_>> {
-    let mut timelines = Vec::new();
-    for (name, summary) in run.headline_metrics() {
-        if let Some(seconds) = run.series.get(name.as_str()) {
-            timelines.push(Timeline { name, summary, seconds });
-        }
-    }
-    timelines
+fn timelines(run: &Data) -> impl Iterator<Item = Timeline<'_>> {
+    let headlines = run.headline_metrics().into_iter();
+    headlines.filter_map(|(name, summary)| Some(Timeline { name, summary, seconds: run.series.get(name.as_str())? }))
 }
 
 /// A line for each resource that ever had an object.
-fn object_counts(run: &Data) -> impl Iterator<Item = Series<'_>> {
+fn object_counts(run: &Data) -> Vec<Series> {
     let used = run.objects.iter().filter(|(_, counts)| counts.iter().any(|&(_, count)| count > 0));
-    used.map(|(resource, counts)| {
-        let line = counts.iter().map(|&(seconds, count)| Point { x: seconds, y: count as f64 }).collect();
-        Series::new(resource, vec![line])
-    })
-}
-
-fn rates<'a>(timeline: &Timeline<'a>) -> Series<'a> {
-    let achieved = count_line(timeline.seconds, |second| second.count);
-    let offered = count_line(timeline.seconds, |second| second.started);
-    Series::with_faint(timeline.name.as_str(), achieved, offered)
-}
-
-fn latencies<'a>(timeline: &Timeline<'a>) -> Series<'a> {
-    let p99 = latency_line(timeline.seconds, |second| second.p99_ms);
-    let p50 = latency_line(timeline.seconds, |second| second.p50_ms);
-    Series::with_faint(timeline.name.as_str(), p99, p50)
-}
-
-fn percentiles<'a>(timeline: &Timeline<'a>) -> Series<'a> {
-    let curve = chart::percentile_curve(timeline.summary);
-    Series::new(timeline.name.as_str(), Vec::from_iter(curve))
+    let line = |counts: &[(f64, usize)]| counts.iter().map(|&(x, count)| Point { x, y: count as f64 }).collect();
+    used.map(|(resource, counts)| Series::new(resource, line(counts))).collect()
 }
 
 /// A second's figures are drawn at its middle.
@@ -162,12 +197,28 @@ fn count_line(seconds: &[Second], count: fn(&Second) -> u64) -> Vec<Point> {
     line
 }
 
+/// How many clocks were running at the end of each second.
+fn backlog(seconds: &[Second]) -> Vec<Point> {
+    let mut line: Vec<Point> = Vec::new();
+    let mut running = 0.0;
+    for second in seconds {
+        let x = second.second as f64;
+        if line.last().is_none_or(|previous| previous.x < x) {
+            line.push(Point { x, y: running });
+        }
+
+        running += second.started as f64 - second.count as f64 - second.errors as f64 - second.abandoned as f64;
+        line.push(Point { x: x + 1.0, y: running });
+    }
+    line
+}
+
 fn latency_line(seconds: &[Second], latency_ms: fn(&Second) -> Option<f64>) -> Vec<Point> {
     seconds.iter().filter_map(|second| Some(Point { x: middle(second), y: latency_ms(second)? })).collect()
 }
 
-fn for_each_process(run: &Data, line: fn(&Process) -> Vec<Point>) -> impl Iterator<Item = Series<'_>> {
-    run.processes.iter().map(move |(name, process)| Series::new(name, vec![line(process)]))
+fn for_each_process(run: &Data, line: fn(&Process) -> Vec<Point>) -> Vec<Series> {
+    run.processes.iter().map(|(name, process)| Series::new(name, line(process))).collect()
 }
 
 /// The mean number of cores that a process used between each sample and the one before.
@@ -185,4 +236,19 @@ fn cores_used(process: &Process) -> Vec<Point> {
 
 fn resident_memory(process: &Process) -> Vec<Point> {
     process.series.iter().filter_map(|usage| Some(Point { x: usage.seconds, y: usage.rss_mb? })).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_backlog_rises_with_starts_and_falls_with_ends_of_any_kind() {
+        let seconds = [
+            Second { second: 1, started: 10, count: 2, ..Second::default() },
+            Second { second: 4, count: 3, errors: 1, abandoned: 2, ..Second::default() },
+        ];
+        let line = Vec::from_iter(backlog(&seconds).into_iter().map(|Point { x, y }| (x, y)));
+        assert_eq!(line, [(1.0, 0.0), (2.0, 8.0), (4.0, 8.0), (5.0, 2.0)]);
+    }
 }
