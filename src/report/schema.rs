@@ -251,3 +251,12 @@ pub(crate) struct Function {
     /// This includes what it called.
     pub total_seconds: f64,
 }
+
+impl Function {
+    /// A function's name without the path to its package.
+    pub fn short_name(name: &str) -> &str {
+        // The arguments of a generic function have paths too.
+        let before_arguments = name.split('[').next().unwrap_or(name);
+        before_arguments.rfind('/').map_or(name, |slash| &name[slash + 1..])
+    }
+}

@@ -2,10 +2,10 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use serde_json::{Value, json};
-
 use super::{
+    Tone,
     schema::{Check, Data, Status},
+    table::table,
     values,
 };
 use crate::{
@@ -23,11 +23,17 @@ pub(super) const CHECK_COLUMNS: [&str; 4] = ["metric", "condition", "found", "re
 /// What a cell shows when it has no value.
 pub(super) const NO_VALUE: &str = "-";
 
-/// One long name makes its column no wider than this, and overhangs instead.
-const WIDEST_COLUMN: usize = 200;
-
 const CLOSED_LOOP: &str =
     "closed loop: a burst waits for answers, so its latencies leave out the time that requests queued";
+
+/// How a summary suits the place where it is shown. The default is for a file.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Layout {
+    /// The columns of the terminal.
+    pub width: Option<usize>,
+    /// The reader has seen each warning as it arose.
+    pub follows_warnings: bool,
+}
 
 /// Shows a latency in the unit that suits its size.
 pub(crate) fn latency(milliseconds: f64) -> String {
@@ -39,13 +45,7 @@ pub(crate) fn latency(milliseconds: f64) -> String {
 
 /// A metric's cells, in the order of `COLUMNS`.
 pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
-    let latency_cell = |milliseconds: Option<f64>| match (milliseconds, summary.at_least_ms) {
-        (Some(bound), _) if summary.is_of_server() => format!("≤{}", latency(bound)),
-        (Some(known), _) => latency(known),
-        (None, Some(slowest)) => format!("at least {}", latency(slowest)),
-        (None, None) => NO_VALUE.into(),
-    };
-
+    let latency_cell = |milliseconds| percentile_cell(milliseconds, summary);
     let fault_cell = |count: u64| if summary.is_of_server() { NO_VALUE.into() } else { count.to_string() };
 
     vec![
@@ -61,6 +61,15 @@ pub(crate) fn row(name: &MetricName, summary: &Summary) -> Vec<String> {
     ]
 }
 
+pub(super) fn percentile_cell(milliseconds: Option<f64>, summary: &Summary) -> String {
+    match (milliseconds, summary.at_least_ms) {
+        (Some(bound), _) if summary.is_of_server() => format!("≤{}", latency(bound)),
+        (Some(known), _) => latency(known),
+        (None, Some(slowest)) => format!("at least {}", latency(slowest)),
+        (None, None) => NO_VALUE.into(),
+    }
+}
+
 /// A slow rate keeps all its digits, so that it does not read as 0.
 fn rate(per_second: Option<f64>) -> String {
     match per_second {
@@ -70,51 +79,26 @@ fn rate(per_second: Option<f64>) -> String {
     }
 }
 
-/// Lays out a table, with the first column aligned to the left and the others to the right.
-pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let titles: Vec<String> = header.iter().map(|title| (*title).to_owned()).collect();
-    let mut lines = vec![titles];
-    lines.extend(rows.into_iter().map(|cells| cells.iter().map(|cell| escape_line(cell)).collect()));
-
-    let width_of = |column: usize| lines.iter().map(|cells| cells[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..header.len()).map(|column| width_of(column).min(WIDEST_COLUMN)).collect();
-
-    lines.iter().map(|cells| table_line(cells, &widths)).collect()
-}
-
-fn table_line(cells: &[String], widths: &[usize]) -> String {
-    let mut line = String::new();
-    for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
-        let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
-        if column == 0 {
-            line += &format!("{cell}{padding}");
-        } else {
-            line += &format!("  {padding}{cell}");
-        }
-    }
-    line + "\n"
-}
-
 impl Data {
-    /// The summary: the headline metrics, the caveats, the expectations and the verdict, with blank lines between.
-    pub(super) fn to_text(&self) -> String {
+    /// The summary up to its verdict: the headline metrics, the caveats and the expectations, each with a blank line.
+    pub fn to_text(&self, layout: Layout) -> String {
         let has_metrics = !self.metrics.is_empty();
 
         let mut blocks = Vec::new();
         if has_metrics {
-            blocks.push(table(&COLUMNS, self.headline_rows()));
+            blocks.push(table(&COLUMNS, self.headline_rows(), layout.width));
         }
         if !self.values.is_empty() {
-            blocks.push(table(&values::COLUMNS, self.headline_value_rows()));
+            blocks.push(table(&values::COLUMNS, self.headline_value_rows(), layout.width));
         }
         if has_metrics || self.status == Status::Passed {
-            blocks.push(self.caveats().iter().map(|caveat| escape_message(caveat) + "\n").collect());
+            let caveats = if layout.follows_warnings { self.notes_after_warnings() } else { self.caveats() };
+            blocks.push(caveats.iter().map(|caveat| escape_message(caveat) + "\n").collect());
         }
         blocks.push(self.checks.iter().map(check_line).collect());
-        blocks.push(escape_line(&self.verdict()) + "\n");
 
         blocks.retain(|block| !block.is_empty());
-        blocks.join("\n")
+        blocks.into_iter().map(|block| block + "\n").collect()
     }
 
     /// The metrics of the summary by name: first those of the whole run, then those of each phase in the run's order.
@@ -129,28 +113,37 @@ impl Data {
             false => is_headline(name, summary, &self.metrics),
         });
 
-        let position = |phase: &str| self.phases.iter().position(|known| known.name == phase);
-        chosen.sort_by_key(|(name, _)| name.phase().map(position));
+        chosen.sort_by_cached_key(|(name, _)| name.phase().map(|phase| self.position_of(phase)));
         chosen
+    }
+
+    /// The place of a phase's first run among all.
+    pub(super) fn position_of(&self, phase: &str) -> Option<usize> {
+        self.phases.iter().position(|known| known.name == phase)
     }
 
     pub(super) fn headline_rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.headline_metrics().into_iter().map(|(name, summary)| row(name, summary))
     }
 
+    fn notes(&self) -> Vec<String> {
+        let closed_loop = self.health.closed_loop.then_some(CLOSED_LOOP);
+        self.cluster.note.as_deref().into_iter().chain(closed_loop).map(|note| format!("note: {note}")).collect()
+    }
+
     /// The notes and warnings that a reader must know before believing the figures.
     fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        if let Some(note) = &self.cluster.note {
-            caveats.push(format!("note: {note}"));
-        }
-        if self.health.closed_loop {
-            caveats.push(format!("note: {CLOSED_LOOP}"));
-        }
-        for warning in &self.health.warnings {
-            caveats.push(format!("warning: {warning}"));
-        }
-        caveats
+        let warnings = self.health.warnings.iter().map(|warning| format!("warning: {warning}"));
+        self.notes().into_iter().chain(warnings).collect()
+    }
+
+    fn notes_after_warnings(&self) -> Vec<String> {
+        let reminder = match self.health.warnings.len() {
+            0 => None,
+            1 => Some("note: there is a warning above".to_owned()),
+            count => Some(format!("note: there are {count} warnings above")),
+        };
+        self.notes().into_iter().chain(reminder).collect()
     }
 
     /// The caveats, after the error if one ended the run. An interrupt is left to the verdict.
@@ -177,23 +170,16 @@ impl Data {
         self.checks.iter().filter(|check| !check.passed).count()
     }
 
-    /// What someone needs to know to repeat the run, as rows of a name and a value.
-    pub(super) fn facts(&self) -> Vec<Vec<String>> {
-        vec![
-            fact_row("kwok-sim", &json!(self.tool_version)),
-            fact_row("started", &json!(self.started_at)),
-            fact_row("scenario", &json!(self.scenario.sha256)),
-            fact_row("args", &json!(self.scenario.args)),
-            fact_row("seed", &json!(self.scenario.seed)),
-            fact_row("plan", &json!(self.plan_sha256)),
-            fact_row("cluster", &json!([self.cluster.kind, self.cluster.version, self.cluster.programs])),
-            fact_row("limits", &json!(self.limits)),
-            fact_row("host", &json!(self.host)),
-        ]
+    pub fn tone(&self) -> Tone {
+        match self.status {
+            Status::Passed if self.health.trusted => Tone::Good,
+            Status::Passed | Status::Interrupted => Tone::Doubtful,
+            Status::Failed | Status::Error => Tone::Bad,
+        }
     }
 
     /// One sentence that says how the run ended.
-    pub(super) fn verdict(&self) -> String {
+    pub fn verdict(&self) -> String {
         let outcome = match self.status {
             Status::Passed => "passed".to_owned(),
             Status::Failed => format!("failed {} of {} expectations", self.failed_check_count(), self.checks.len()),
@@ -221,10 +207,4 @@ fn is_headline(name: &MetricName, summary: &Summary, all: &Summaries) -> bool {
 fn check_line(check: &Check) -> String {
     let result = if check.passed { "ok  " } else { "FAIL" };
     escape_line(&format!("{result}  {}: {} ({})", check.metric, check.condition, check.found)) + "\n"
-}
-
-/// Shows the value as JSON without a string's quotes. A space after each comma lets a long value wrap.
-fn fact_row(name: &str, value: &Value) -> Vec<String> {
-    let shown = value.to_string().trim_matches('"').replace(',', ", ");
-    vec![name.to_owned(), shown]
 }

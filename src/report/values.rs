@@ -28,10 +28,8 @@ impl Data {
     }
 
     fn values_in_order(&self) -> impl Iterator<Item = (&String, &Recorded)> {
-        let position = |phase: &String| self.phases.iter().position(|known| known.name == *phase);
-
         let mut values = Vec::from_iter(&self.values);
-        values.sort_by_cached_key(|(_, value)| value.phase.as_ref().map(position));
+        values.sort_by_cached_key(|(_, value)| value.phase.as_deref().map(|phase| self.position_of(phase)));
         values.into_iter()
     }
 
