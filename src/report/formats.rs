@@ -13,7 +13,8 @@ const CSV_HEADER: &str = "object,metric,phase,start_seconds,latency_ms,outcome\r
 impl Comparison {
     pub(super) fn to_markdown(&self) -> String {
         let gates = markdown_table(&compare::COLUMNS, self.cells());
-        markdown_page(&self.headline(), &self.notes, &[gates])
+        let grown = markdown_table(&compare::GROWTH_COLUMNS, self.growth_cells());
+        markdown_page(&self.headline(), &[&self.findings[..], &self.notes].concat(), &[gates, grown])
     }
 }
 

@@ -2,42 +2,57 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
 use crate::{
     error::{Error, Result},
-    report::schema::Data,
+    report::{
+        schema::Data,
+        settings::{Settings, describe_host},
+    },
 };
+
+const MOST_VALUES_NAMED: usize = 4;
 
 /// Refuses runs that measured different things.
 pub(super) fn check(all: &[&Data]) -> Result<()> {
-    require_same(all, "scenarios", |run| json!(run.scenario.sha256))?;
-    require_same(all, "arguments", |run| json!(run.scenario.args))?;
-    require_same(all, "kinds of cluster", |run| json!(run.cluster.kind))
+    require_same(
+        all,
+        "scenarios",
+        |a, b| a.scenario.sha256 == b.scenario.sha256,
+        |run| format!("{} with the hash {}", run.scenario.name, run.scenario.sha256),
+    )?;
+    require_same(all, "arguments", |a, b| a.scenario.args == b.scenario.args, Data::arguments)?;
+    require_same(all, "kinds of cluster", |a, b| a.cluster.kind == b.cluster.kind, |run| run.cluster.kind.clone())
 }
 
-fn require_same(all: &[&Data], what: &str, part: fn(&Data) -> Value) -> Result<()> {
-    let found = distinct(all, part);
-    if found.len() > 1 {
-        return Err(Error::input(format!("the runs have different {what}: {}", found.join(" and "))));
-    }
-    Ok(())
+fn require_same(
+    all: &[&Data],
+    what: &str,
+    agree: fn(&Data, &Data) -> bool,
+    describe: fn(&Data) -> String,
+) -> Result<()> {
+    let Some(other) = all.iter().find(|run| !agree(all[0], run)) else { return Ok(()) };
+    Err(Error::input(format!(
+        "the runs have different {what}: {} in one, {} in another",
+        describe(all[0]),
+        describe(other)
+    )))
 }
 
 /// Lists how the sides differ, and what weakens the comparison. The first `base_count` runs of `all` are the base.
 pub(super) fn notes(all: &[&Data], base_count: usize) -> Vec<String> {
-    let (base, new) = all.split_at(base_count);
+    let settings: Vec<Settings> = all.iter().map(|run| run.settings()).collect();
+    let (base, new) = settings.split_at(base_count);
     let mut notes = Vec::new();
 
-    for name in setting_names(all) {
-        let in_base = setting_in(base, &name);
-        let in_new = setting_in(new, &name);
+    for name in BTreeSet::from_iter(settings.iter().flat_map(Settings::keys)) {
+        let in_base = setting_in(base, name);
+        let in_new = setting_in(new, name);
         if in_base != in_new {
             notes.push(format!("{name} differs: {in_base} in base, {in_new} in new"));
         }
     }
 
-    let hosts = distinct(all, |run| json!(run.host));
+    let hosts = BTreeSet::from_iter(all.iter().map(|run| describe_host(&run.host)));
     if hosts.len() > 1 {
         notes.push("the runs are from different hosts, which makes false alarms likely".to_owned());
     }
@@ -51,37 +66,11 @@ pub(super) fn notes(all: &[&Data], base_count: usize) -> Vec<String> {
     notes
 }
 
-/// The settings of a run that may differ between the sides, as one JSON object.
-fn settings(run: &Data) -> Value {
-    let beyond_limits = json!({
-        "programs": run.cluster.programs,
-        "version": run.cluster.version,
-        "seed": run.scenario.seed,
-        "kwok-sim": run.tool_version,
-    });
-
-    let mut settings = json!(run.limits);
-    json_patch::merge(&mut settings, &beyond_limits);
-    settings
-}
-
-fn setting_names(runs: &[&Data]) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for run in runs {
-        if let Value::Object(settings) = settings(run) {
-            names.extend(settings.keys().cloned());
-        }
-    }
-    names
-}
-
 /// The values that one setting has on one side, in words.
-fn setting_in(side: &[&Data], name: &str) -> String {
-    distinct(side, |run| settings(run)[name].clone()).join(" or ")
-}
-
-/// The different values that `part` has in these runs, as sorted JSON texts.
-fn distinct(runs: &[&Data], part: impl Fn(&Data) -> Value) -> Vec<String> {
-    let values: BTreeSet<String> = runs.iter().map(|run| part(run).to_string()).collect();
-    values.into_iter().collect()
+fn setting_in(side: &[Settings], name: &str) -> String {
+    let values = BTreeSet::from_iter(side.iter().map(|settings| settings.get(name).map_or("none", String::as_str)));
+    match values.len() {
+        ..=MOST_VALUES_NAMED => Vec::from_iter(values).join(" or "),
+        count => format!("{count} different values"),
+    }
 }

@@ -5,20 +5,24 @@
 
 mod comparable;
 mod gates;
+mod growth;
 mod row;
-mod statistics;
+pub(super) mod statistics;
 mod values;
 
 use gates::{Gate, SAMPLES_FOR_P99, has_samples_for_p99};
-pub(super) use row::COLUMNS;
+pub(super) use growth::COLUMNS as GROWTH_COLUMNS;
+use growth::Growth;
 pub(crate) use row::Verdict;
+pub(super) use row::{COLUMNS, WORSE_BY_MS};
 use row::{FEWEST_RUNS, Row};
 use serde::Serialize;
 use values::{value_in_base, value_in_new};
 
 use super::{
+    Threshold, Tone,
     schema::{Data, Status},
-    text,
+    table::table,
 };
 use crate::{error::Result, input::controls::escape_line, metrics::Figure};
 
@@ -38,13 +42,16 @@ pub(crate) struct Comparison {
     pub verdict: Verdict,
     /// Whether every run on both sides is trusted.
     pub trusted: bool,
+    /// What has regressed, in words and worst first.
+    pub(super) findings: Vec<String>,
     pub(super) notes: Vec<String>,
-    pub(super) rows: Vec<Row>,
+    rows: Vec<Row>,
+    grown_functions: Vec<Growth>,
 }
 
 /// Judges `new` against `base`. Each of `gates` is a `NAME:STAT`, and without any the usual gates apply.
-pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<Comparison> {
-    let runs = Runs { base, new, all: base.iter().chain(new).collect() };
+pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String], threshold: Threshold) -> Result<Comparison> {
+    let runs = Runs { base, new, threshold, all: base.iter().chain(new).collect() };
     comparable::check(&runs.all)?;
 
     let mut notes = comparable::notes(&runs.all, base.len());
@@ -59,14 +66,18 @@ pub(crate) fn compare(base: &[Data], new: &[Data], gates: &[String]) -> Result<C
     notes.extend(runs.note_on_too_few(&rows, alpha));
     notes.extend(runs.notes_on_failures());
 
-    Ok(Comparison {
+    let mut comparison = Comparison {
         schema: 1,
         scenario: runs.all[0].scenario.name.clone(),
         verdict: overall_verdict(&rows, new),
         trusted: runs.all.iter().all(|run| run.health.trusted),
+        findings: Vec::new(),
         notes,
         rows,
-    })
+        grown_functions: growth::between(base, new),
+    };
+    comparison.findings = comparison.worst_first().into_iter().filter_map(Row::finding).collect();
+    Ok(comparison)
 }
 
 /// The runs of both sides.
@@ -75,6 +86,7 @@ struct Runs<'a> {
     new: &'a [Data],
     /// The base runs, followed by the new ones.
     all: Vec<&'a Data>,
+    threshold: Threshold,
 }
 
 impl Runs<'_> {
@@ -88,11 +100,11 @@ impl Runs<'_> {
         let base_values = self.base.iter().filter_map(|run| value_in_base(run, gate)).collect();
         let new_values = self.new.iter().filter_map(|run| value_in_new(run, gate)).collect();
 
-        let mut row = Row::judge(gate, base_values, new_values, alpha);
+        let mut row = Row::judge(gate, base_values, new_values, alpha, self.threshold);
         if row.has_negative_values() {
             notes.push(format!("{gate} is negative in some runs, so its ratio counts from twice the lowest figure"));
         }
-        let faultier_runs = row.new_runs_with_more_faults();
+        let faultier_runs = row.new_runs_with_more_faults(self.threshold);
 
         if row.value_count() < self.all.len() {
             notes.push(format!("{gate} is missing from some runs, or they did not finish"));
@@ -159,10 +171,30 @@ fn overall_verdict(rows: &[Row], new: &[Data]) -> Verdict {
 impl Comparison {
     /// Each gate's cells, in the order of `COLUMNS`.
     pub(super) fn cells(&self) -> Vec<Vec<String>> {
-        self.rows.iter().map(Row::cells).collect()
+        self.worst_first().into_iter().map(Row::cells).collect()
     }
 
-    pub(super) fn headline(&self) -> String {
+    pub(super) fn growth_cells(&self) -> Vec<Vec<String>> {
+        self.grown_functions.iter().map(Growth::cells).collect()
+    }
+
+    /// The largest regression comes first. Gates with any other verdict keep their order.
+    pub(super) fn worst_first(&self) -> Vec<&Row> {
+        let size = |row: &Row| if row.verdict == Verdict::Regressed { row.size_of_change() } else { 0.0 };
+        let mut rows = Vec::from_iter(&self.rows);
+        rows.sort_by(|a, b| b.verdict.cmp(&a.verdict).then(size(b).total_cmp(&size(a))));
+        rows
+    }
+
+    pub fn tone(&self) -> Tone {
+        match self.verdict {
+            Verdict::Passed => Tone::Good,
+            Verdict::Inconclusive => Tone::Doubtful,
+            Verdict::Missing | Verdict::Failed | Verdict::Regressed => Tone::Bad,
+        }
+    }
+
+    pub fn headline(&self) -> String {
         let verdict = match self.verdict {
             Verdict::Passed => "no regression",
             Verdict::Inconclusive => "cannot judge",
@@ -173,9 +205,18 @@ impl Comparison {
         format!("{}: {verdict}", self.scenario)
     }
 
-    pub fn to_text(&self) -> String {
-        let table = text::table(&COLUMNS, self.cells());
-        let notes: String = self.notes.iter().map(|note| format!("note: {}\n", escape_line(note))).collect();
-        format!("{table}\n{notes}{}\n", escape_line(&self.headline()))
+    /// All that comes before the headline, for a terminal of this width if there is one.
+    pub fn to_text(&self, width: Option<usize>) -> String {
+        let mut text: String = self.findings.iter().map(|finding| escape_line(finding) + "\n").collect();
+        if !text.is_empty() {
+            text += "\n";
+        }
+
+        text += &(table(&COLUMNS, self.cells(), width) + "\n");
+        if !self.grown_functions.is_empty() {
+            text += &(table(&GROWTH_COLUMNS, self.growth_cells(), width) + "\n");
+        }
+        text.extend(self.notes.iter().map(|note| format!("note: {}\n", escape_line(note))));
+        text
     }
 }

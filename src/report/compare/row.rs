@@ -7,14 +7,13 @@ use super::{
     statistics,
 };
 use crate::report::{
+    Threshold,
     text::{self, NO_VALUE},
     values,
 };
 
-/// A change matters only if the figure is worse by more than this share.
-const WORSE_BY: f64 = 0.10;
 /// A latency must also be worse by more than this many milliseconds.
-const WORSE_BY_MS: f64 = 1.0;
+pub(in crate::report) const WORSE_BY_MS: f64 = 1.0;
 /// With fewer runs than this on either side, a gate is inconclusive.
 pub(super) const FEWEST_RUNS: usize = 5;
 
@@ -56,7 +55,7 @@ pub(in crate::report) struct Row {
 
 impl Row {
     /// Tests whether the new values are worse than the base values, at the significance level `alpha`.
-    pub(super) fn judge(gate: &Gate, base: Vec<f64>, new: Vec<f64>, alpha: f64) -> Self {
+    pub(super) fn judge(gate: &Gate, base: Vec<f64>, new: Vec<f64>, alpha: f64, threshold: Threshold) -> Self {
         let statistic = &gate.statistic;
         let mut row = Self {
             metric: gate.metric.clone(),
@@ -87,7 +86,7 @@ impl Row {
         row.interval = ratio.interval.filter(|_| has_enough_runs);
 
         let base_median = statistics::median(&row.base);
-        let matters = |ratio: f64| is_much_worse(gate, base_median, ratio);
+        let matters = |ratio: f64| is_much_worse(gate, base_median, ratio, threshold);
         row.verdict = match row.interval {
             Some(_) if p <= alpha && matters(ratio.estimate) => Verdict::Regressed,
             Some([low, high]) if !matters(low) && !matters(high) => Verdict::Passed,
@@ -122,13 +121,13 @@ impl Row {
     /// For a gate on errors or unfinished objects, how many new runs have clearly more than the worst base run.
     ///
     /// A rank test sees only what most runs do, but a fault in a few runs must not pass either.
-    pub(super) fn new_runs_with_more_faults(&self) -> usize {
+    pub(super) fn new_runs_with_more_faults(&self, threshold: Threshold) -> usize {
         if !FAULTS.contains(&self.statistic.as_str()) {
             return 0;
         }
 
         let most_in_base = self.base.iter().copied().fold(0.0, f64::max);
-        let tolerated = most_in_base * (1.0 + WORSE_BY);
+        let tolerated = most_in_base * (1.0 + threshold.share());
         self.new.iter().filter(|faults| **faults > tolerated).count()
     }
 
@@ -148,6 +147,25 @@ impl Row {
         ]
     }
 
+    /// Says what has regressed, if this gate has.
+    pub(super) fn finding(&self) -> Option<String> {
+        let ratio = self.ratio.filter(|_| self.verdict == Verdict::Regressed)?;
+        let change = match ratio {
+            ..1.0 => format!("fell by {:.0}%", 100.0 * (1.0 - ratio)),
+            ..2.0 => format!("rose by {:.0}%", 100.0 * (ratio - 1.0)),
+            ..1e6 => format!("rose to {ratio:.1} times as much"),
+            _ => "rose".to_owned(),
+        };
+
+        let [base, new] = [&self.base, &self.new].map(|figures| self.show_median(figures));
+        Some(format!("{}: its {} {change}, from {base} to {new}", self.metric, self.statistic))
+    }
+
+    /// How far the ratio is from 1, in either direction.
+    pub(super) fn size_of_change(&self) -> f64 {
+        self.ratio.map_or(0.0, |ratio| ratio.ln().abs())
+    }
+
     fn show_median(&self, figures: &[f64]) -> String {
         if figures.is_empty() {
             return NO_VALUE.into();
@@ -163,12 +181,12 @@ impl Row {
 }
 
 /// Whether a change of the base's median by `ratio` is bad enough to matter.
-fn is_much_worse(gate: &Gate, base_median: f64, ratio: f64) -> bool {
+fn is_much_worse(gate: &Gate, base_median: f64, ratio: f64, threshold: Threshold) -> bool {
     if gate.is_less_worse() {
-        return ratio < 1.0 - WORSE_BY;
+        return ratio < 1.0 - threshold.share();
     }
 
-    let is_worse_by_share = ratio > 1.0 + WORSE_BY;
+    let is_worse_by_share = ratio > 1.0 + threshold.share();
     if !gate.is_latency() {
         return is_worse_by_share;
     }
@@ -209,7 +227,7 @@ mod tests {
         for _ in 0..1000 {
             let base = noisy_runs(&mut random, base_mean);
             let new = noisy_runs(&mut random, base_mean * change);
-            if Row::judge(&gate, base, new, ALPHA).verdict == verdict {
+            if Row::judge(&gate, base, new, ALPHA, Threshold::default()).verdict == verdict {
                 count += 1;
             }
         }

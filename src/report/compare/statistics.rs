@@ -11,7 +11,7 @@ pub(super) struct Ratio {
 }
 
 /// The chance that `new` would rank this high or higher if both sides were alike.
-pub(super) fn p_greater(base: &[f64], new: &[f64]) -> f64 {
+pub(in crate::report) fn p_greater(base: &[f64], new: &[f64]) -> f64 {
     let all = [base, new].concat();
     let ranks: Vec<usize> = all.iter().map(|value| doubled_rank(*value, &all)).collect();
     let new_rank_sum: usize = ranks[base.len()..].iter().sum();
@@ -57,7 +57,7 @@ pub(super) fn runs_needed(alpha: f64) -> usize {
 }
 
 /// `values` must not be empty.
-pub(super) fn median(values: &[f64]) -> f64 {
+pub(in crate::report) fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
 
