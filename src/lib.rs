@@ -52,6 +52,6 @@ mod watch;
 
 pub use cluster::{Cluster, ClusterBuilder};
 pub use error::{Error, ErrorKind};
-pub use report::Report;
+pub use report::{Compare, Comparison, Report, Trend};
 pub use run::{Progress, Run, Simulation};
 pub use script::Scenario;

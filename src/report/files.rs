@@ -19,6 +19,8 @@ pub(super) const JUNIT: &str = "junit.xml";
 pub(crate) const PROFILES_FOLDER: &str = "kwok-sim-profiles";
 pub(super) const TIMINGS: &str = "timings.csv";
 
+pub(super) const TREND_HTML: &str = "trend.html";
+
 pub(super) const COMPARISON_JSON: &str = "compare.json";
 pub(super) const COMPARISON_MARKDOWN: &str = "compare.md";
 pub(super) const COMPARISON_HTML: &str = "compare.html";

@@ -7,30 +7,48 @@ mod chart;
 mod check;
 mod compare;
 mod escape;
+mod export;
 mod figures;
 mod files;
 mod formats;
 mod html;
+mod judging;
 pub(crate) mod schema;
+mod settings;
 mod stored;
+mod table;
 pub(crate) mod text;
+mod trend;
 mod values;
 
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use bytes::Bytes;
 pub(crate) use check::Expectation;
-pub(crate) use compare::{Comparison, MOST_RUNS, Verdict, compare};
+pub(crate) use compare::MOST_RUNS;
+use compare::Verdict;
 use files::write_atomically;
 pub(crate) use files::{PROFILES_FOLDER, prepare_folder, remove_comparison, remove_report};
+pub(crate) use judging::Threshold;
+pub use judging::{Compare, Comparison};
 use schema::{Data, Status};
 pub(crate) use stored::read_all;
+pub(crate) use table::table;
+pub use trend::Trend;
 
 use crate::{
     error::{Error, Result},
-    input::controls::escape_json,
+    input::controls::{escape_json, escape_line},
     metrics::Statistic,
 };
+
+/// How a verdict is to be shown.
+#[derive(Clone, Copy)]
+pub(crate) enum Tone {
+    Good,
+    Doubtful,
+    Bad,
+}
 
 /// What a run measured, and its verdict. It displays as the summary table.
 #[derive(Clone, Debug)]
@@ -112,33 +130,6 @@ impl Data {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.data.to_text())
-    }
-}
-
-impl Comparison {
-    /// Writes the comparison's files. The charts need the runs that it was made from.
-    pub fn write_to(&self, folder: &Path, base: &[Data], new: &[Data]) -> Result<()> {
-        let json = escape_json(&format!("{:#}\n", serde_json::json!(self)));
-
-        write_atomically(folder, files::COMPARISON_JSON, &json)?;
-        write_atomically(folder, files::COMPARISON_MARKDOWN, self.to_markdown())?;
-        write_atomically(folder, files::COMPARISON_HTML, self.to_html(base, new))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    /// `UPDATE_SCHEMA=1 cargo test` writes the file anew.
-    #[test]
-    fn the_published_schema_is_that_of_the_report() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json");
-        let schema = schemars::schema_for!(super::Data);
-        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-
-        if std::env::var_os("UPDATE_SCHEMA").is_some() {
-            std::fs::write(path, &text).unwrap();
-        }
-        assert_eq!(std::fs::read_to_string(path).unwrap(), text);
+        writeln!(f, "{}{}", self.data.to_text(text::Layout::default()), escape_line(&self.data.verdict()))
     }
 }

@@ -6,10 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    chart,
     compare::MOST_RUNS,
     files::REPORT_JSON,
     schema::{Data, SCHEMA},
@@ -17,6 +16,7 @@ use super::{
 use crate::{
     error::{Error, Result},
     input::text,
+    metrics::decode_histogram,
 };
 
 /// A report grows with each second of its run, so this leaves room for a run of days.
@@ -33,8 +33,23 @@ struct Versioned {
 }
 
 pub(super) fn read(file: &Path) -> Result<Data> {
+    let data: Data = read_as(file)?;
+    for (name, summary) in &data.metrics {
+        if decode_histogram(&summary.histogram).is_none() {
+            return Err(Error::input(format!("{}: the histogram of {name} cannot be decoded", damaged(file))));
+        }
+    }
+    Ok(data)
+}
+
+fn damaged(file: &Path) -> String {
+    format!("{} is damaged, or not a report", file.display())
+}
+
+/// Reads a report, or as much of it as `T` has.
+pub(super) fn read_as<T: DeserializeOwned>(file: &Path) -> Result<T> {
     let bytes = text::read_bytes(file, MAX_REPORT_BYTES).map_err(|error| unreadable(file, error))?;
-    let damaged = || format!("{} is damaged, or not a report", file.display());
+    let damaged = || damaged(file);
 
     let (json, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {
@@ -48,13 +63,7 @@ pub(super) fn read(file: &Path) -> Result<Data> {
         return Err(Error::input(message).hint("if a newer kwok-sim wrote it, use that"));
     }
 
-    let data: Data = serde_json::from_str(&json).map_err(|error| Error::input(damaged()).because(error))?;
-    for (name, summary) in &data.metrics {
-        if chart::percentile_curve(summary).is_none() {
-            return Err(Error::input(format!("{}: the histogram of {name} cannot be decoded", damaged())));
-        }
-    }
-    Ok(data)
+    serde_json::from_str(&json).map_err(|error| Error::input(damaged()).because(error))
 }
 
 /// Reads every `report.json` below a folder. If `path` is a file or a pipe, it reads that one.
@@ -93,7 +102,7 @@ struct Folder {
 }
 
 /// The paths of the reports that `path` stands for, sorted. Each folder is read once, however many links lead to it.
-fn report_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn report_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
