@@ -71,6 +71,25 @@
 ---@field p99 number
 ---@field p999 number
 
+---@class ReadPace: Speed
+---@field duration? Duration With a rate, this decides how many reads there are.
+---@field count? integer In place of a duration.
+
+---@class ReadOptions
+---@field cached? boolean Asks for resourceVersion 0, which the server answers from its watch cache.
+---@field accept? "json"|"protobuf"|string
+
+---A selector as text, or a table from labels or from fields' paths to their values.
+---@alias Selector string|table<string, string|number|boolean>
+
+---@class Reads: ReadOptions
+---@field verb? "list"|"get" The default is a list, or a get if there is a name.
+---@field namespace? string `"*"` stands for all.
+---@field name? string
+---@field labels? Selector
+---@field fields? Selector
+---@field limit? integer The size of a list's pages.
+
 ---@class Group
 ---@operator len: integer
 local Group = {}
@@ -89,6 +108,12 @@ function Group:names() end
 ---@param jq? string
 ---@return any[]
 function Group:get(jq) end
+
+---Gets the members in turn, as measured load. Without a duration or a count, it gets each once.
+---@param pace? ReadPace
+---@param how? ReadOptions
+---@return Group
+function Group:read(pace, how) end
 
 ---Deletes the members.
 ---@param pace? Speed
@@ -165,6 +190,28 @@ function find(kind, which) end
 ---@param kind string
 ---@param rule Stage
 function stage(kind, rule) end
+
+---Sends lists or gets as measured load. Returns once all are answered.
+---@param kind string
+---@param what Reads
+---@param pace ReadPace
+function read(kind, what, pace) end
+
+---@class Watching
+---@field namespace? string `"*"` stands for all.
+---@field labels? Selector
+---@field fields? Selector|fun(index: integer): Selector
+
+---Opens watches that last until the phase ends, and times how long each of the run's writes takes to reach them.
+---@param kind string
+---@param count integer
+---@param what? Watching
+function watchers(kind, count, what) end
+
+---Takes a histogram, a counter or a gauge from the Prometheus metrics of a program that the run reads.
+---@param name string
+---@param what { from: string, metric: string, labels: table<string, string|integer>? }
+function scrape(name, what) end
 
 ---Calls `body`, and only then starts the programs of `--exec`.
 ---@param body fun()

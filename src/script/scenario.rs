@@ -28,6 +28,7 @@ const SHIPPED: &[Embedded] = embedded!("scenarios":
     "scheduler-spread", "scheduler-preemption", "scheduler-unschedulable", "scheduler-churn",
     "scheduler-dra", "scheduler-volumes",
     "density", "deployment-churn", "job-burst", "zone-failure", "pod-chaos", "controller-knee", "node-group",
+    "read-load", "watch-fanout",
     "cluster-density", "api-intensive", "trace-replay", "bin-packing"
 );
 const MODULES: &[Embedded] = embedded!("lua":
