@@ -24,7 +24,7 @@ const RUNS_PER_SIDE: usize = 10;
 /// The number of the round whose runs are not compared.
 const WARM_UP: usize = 0;
 /// The flags of `ab` that `run` does not have. Each takes a value.
-const OWN_FLAGS: [&str; 3] = ["--base", "--new", "--metric"];
+const OWN_FLAGS: [&str; 4] = ["--base", "--new", "--metric", "--threshold"];
 
 #[derive(Args)]
 #[group(id = "ab")]
@@ -148,10 +148,7 @@ impl Experiment<'_> {
 
     /// Fails on a wrong `--metric`, or on sides that cannot be compared, before those cost further runs.
     fn compare_warm_ups(&self, gates: &Gates) -> Result<()> {
-        let base = report::read_all(&self.run_folder(&self.base, WARM_UP))?;
-        let new = report::read_all(&self.run_folder(&self.new, WARM_UP))?;
-        report::compare(&base, &new, &gates.metric)?;
-        Ok(())
+        gates.judge(&self.run_folder(&self.base, WARM_UP), &self.run_folder(&self.new, WARM_UP)).map(drop)
     }
 
     /// The exit code is that of `compare` for these reports, so that a fix of a failing base passes.

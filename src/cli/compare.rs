@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tracing::info;
 
-use super::{Exit, console::Console};
+use super::{Exit, console::Console, terminal};
 use crate::{
-    error::Result,
-    report::{self, Comparison, Verdict},
+    error::{Error, Result},
+    report::{self, Compare, Comparison, Threshold},
 };
 
 #[derive(Args)]
@@ -31,7 +31,23 @@ pub(super) struct Flags {
 pub(super) struct Gates {
     /// What to gate, such as pod.ready:p50; repeatable [default: every metric]
     #[arg(long, value_name = "NAME:STAT")]
-    pub metric: Vec<String>,
+    metric: Vec<String>,
+    /// By how much a figure must be worse to matter
+    #[arg(long, value_name = "PERCENT", default_value = "10", value_parser = parse_percent)]
+    threshold: f64,
+}
+
+fn parse_percent(text: &str) -> Result<f64> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse();
+    let percent = number.map_err(|error| Error::input("it must be a number, such as 5").with_source(error))?;
+    Threshold::new(percent).map(|_| percent)
+}
+
+impl Gates {
+    pub fn judge(&self, base: &Path, new: &Path) -> Result<Comparison> {
+        let compare = Compare::new(base, new).threshold(self.threshold);
+        self.metric.iter().fold(compare, |compare, gate| compare.metric(gate)).judge()
+    }
 }
 
 /// Two folders of reports, and how to judge one against the other.
@@ -57,16 +73,14 @@ pub(super) fn run(flags: &Flags, console: &Console) -> Result<Exit> {
 impl Judgement<'_> {
     /// Prints the comparison, and writes its files.
     pub fn publish(&self, console: &Console) -> Result<Exit> {
-        let base = report::read_all(self.base)?;
-        let new = report::read_all(self.new)?;
-        info!(base = base.len(), new = new.len(), "comparing reports");
-        let comparison = report::compare(&base, &new, &self.gates.metric)?;
+        let comparison = self.gates.judge(self.base, self.new)?;
+        let result = &comparison.result;
 
         // The table belongs below the log.
         console.flush_briefly();
-        console.result(&comparison.to_text());
+        console.conclude(&result.to_text(terminal::width()), &result.headline(), result.tone());
         if let Some(folder) = self.out {
-            comparison.write_to(folder, &base, &new)?;
+            comparison.write_to(folder)?;
             info!(?folder, "wrote the comparison");
         }
 
@@ -74,11 +88,9 @@ impl Judgement<'_> {
     }
 
     fn exit_for(&self, comparison: &Comparison) -> Exit {
-        let is_doubtful = comparison.verdict == Verdict::Inconclusive || !comparison.trusted;
-        match comparison.verdict {
-            Verdict::Regressed | Verdict::Failed | Verdict::Missing => Exit::Failed,
-            _ if self.is_strict && is_doubtful => Exit::Doubtful,
-            _ => Exit::Passed,
+        if !comparison.passed() {
+            return Exit::Failed;
         }
+        if self.is_strict && !comparison.is_conclusive() { Exit::Doubtful } else { Exit::Passed }
     }
 }

@@ -15,11 +15,13 @@ use super::{
     Exit,
     outlet::{Outlet, READER_PATIENCE},
     stderr::StderrQueue,
+    terminal,
 };
 use crate::{
     context::Listener,
     error::{Error, ErrorKind, Result},
-    input::controls::{escape_message, escape_text},
+    input::controls::{escape_line, escape_message, escape_text},
+    report::Tone,
 };
 
 /// How long [`Console::flush_briefly`] waits for the reader of stderr.
@@ -66,6 +68,13 @@ impl Console {
     pub fn result(&self, text: &str) {
         let console = self.clone();
         let text = escape_text(text);
+        self.stdout.write(move || console.write_stdout(&text));
+    }
+
+    /// Writes a result, and after it the line with its verdict.
+    pub fn conclude(&self, text: &str, verdict: &str, tone: Tone) {
+        let console = self.clone();
+        let text = format!("{}{}\n", escape_text(text), terminal::coloured(&escape_line(verdict), tone));
         self.stdout.write(move || console.write_stdout(&text));
     }
 

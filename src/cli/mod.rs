@@ -15,17 +15,15 @@ mod logging;
 mod outlet;
 mod progress;
 mod render;
+mod report;
 mod run;
 mod scale;
 mod serve;
 mod signals;
 mod stderr;
+mod terminal;
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{process::ExitCode, time::Duration};
 
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use console::Console;
@@ -35,7 +33,6 @@ use crate::{
     context::spawn_thread,
     error::{Error, ErrorKind, Result},
     input::{controls, duration},
-    report::Report,
     script::Scenario,
 };
 
@@ -64,14 +61,10 @@ enum Command {
     Scenarios { name: Option<String> },
     /// List the runs that have objects in a cluster, or remove those objects
     Clean(clean::Flags),
-    /// Render a stored report again
-    Report {
-        /// A report.json
-        file: PathBuf,
-        /// Where the rendered files go [default: beside it]
-        #[arg(long, value_name = "DIR")]
-        out: Option<PathBuf>,
-    },
+    /// Render a stored report again, or export its figures
+    Report(report::Flags),
+    /// Follow each figure over a folder of reports, and mark where it stepped
+    Trend(report::TrendFlags),
     /// Judge one folder of reports against another
     Compare(compare::Flags),
     /// Run a scenario under two sets of flags in turn, and compare them
@@ -89,7 +82,8 @@ impl Command {
             Self::Serve(flags) => serve::run(&flags, console),
             Self::Scenarios { name } => scenarios(name.as_deref(), console),
             Self::Clean(flags) => clean::run(&flags, console),
-            Self::Report { file, out } => render_again(&file, out.as_deref(), console),
+            Self::Report(flags) => report::run(&flags, console),
+            Self::Trend(flags) => report::trend(&flags, console),
             Self::Compare(flags) => compare::run(&flags, console),
             Self::Ab(flags) => ab::run(&flags, console),
             Self::Completions { shell } => Ok(completions(shell, console)),
@@ -158,18 +152,6 @@ fn scenarios(name: Option<&str>, console: &Console) -> Result<Exit> {
         let summary = first_line.trim_start_matches("-- ");
         console.result(&format!("{:25}{summary}\n", scenario.name));
     }
-    Ok(Exit::Passed)
-}
-
-fn render_again(file: &Path, out: Option<&Path>, console: &Console) -> Result<Exit> {
-    let report = Report::from_file(file)?;
-    let beside = Path::new(".").join(file.parent().unwrap_or(file));
-    let folder = out.unwrap_or(&beside);
-
-    report.render_to(folder)?;
-    info!(?folder, "rendered the report");
-
-    console.result(&report.to_string());
     Ok(Exit::Passed)
 }
 

@@ -1,6 +1,7 @@
 //! Shows a run's activities: as bars on a terminal, and as plain lines elsewhere.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc,
         mpsc::{self, RecvTimeoutError},
@@ -20,7 +21,10 @@ const REFRESH: Duration = Duration::from_millis(100);
 /// Without bars, an activity gets a line this often.
 const LINE_EVERY: Duration = Duration::from_secs(5);
 const MOST_SHOWN: usize = 12;
-const BAR_TEMPLATE: &str = "{msg:40!} [{bar:24}] {pos}/{len} {elapsed}";
+/// The label gets the room that is left, so a bar fits any terminal.
+const BAR_TEMPLATE: &str = "{wide_msg} [{bar:10}] {prefix:>36}";
+/// The rate beside a bar is that of this many refreshes.
+const RATE_WINDOW: usize = 20;
 
 /// Shows progress for as long as `work` lasts. Another thread draws it, since a terminal can stall.
 pub(super) fn show_during(console: &Console, board: &Board, work: impl FnOnce()) {
@@ -54,6 +58,8 @@ struct Shown {
     bar: Option<ProgressBar>,
     since: Instant,
     last_line: Instant,
+    /// How many were done at each of the last refreshes.
+    recent: VecDeque<(Instant, u64)>,
 }
 
 struct Progress<'a> {
@@ -95,7 +101,7 @@ impl<'a> Progress<'a> {
 
             let bar = self.console.has_bars().then(|| self.add_bar(&activity.label));
             let now = Instant::now();
-            self.shown.push(Shown { activity, bar, since: now, last_line: now });
+            self.shown.push(Shown { activity, bar, since: now, last_line: now, recent: VecDeque::new() });
         }
     }
 
@@ -122,13 +128,33 @@ impl Shown {
     }
 
     fn update(&mut self, console: &Console) {
+        if self.recent.len() > RATE_WINDOW {
+            self.recent.pop_front();
+        }
+        self.recent.push_back((Instant::now(), self.activity.done()));
+
         if let Some(bar) = &self.bar {
+            bar.set_prefix(format!("{}/{}{}", self.activity.done(), self.activity.total(), self.live_figures()));
             bar.set_length(self.activity.total());
             bar.set_position(self.activity.done());
         } else if self.last_line.elapsed() >= LINE_EVERY {
             self.last_line = Instant::now();
-            console.message(&self.line());
+            console.message(&(self.line() + &self.live_figures()));
         }
+    }
+
+    /// The rate and the p99 of late, as far as they are known.
+    fn live_figures(&self) -> String {
+        let mut figures = String::new();
+        if let Some(((from, first), (to, last))) = self.recent.front().zip(self.recent.back())
+            && to > from
+        {
+            let rate = last.saturating_sub(*first) as f64 / (*to - *from).as_secs_f64();
+            let decimals = usize::from(rate < 10.0);
+            figures += &format!(", {rate:.decimals$}/s");
+        }
+        figures.extend(self.activity.recent_p99().map(|p99| format!(", p99 {}", duration::show(p99))));
+        figures
     }
 
     fn line(&self) -> String {

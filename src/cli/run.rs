@@ -13,7 +13,9 @@ use super::{
     cluster::{ClusterFlags, Wanted},
     console::Console,
     folders, parse_duration,
+    report::summarize,
     signals::Signals,
+    terminal,
 };
 use crate::{
     error::{Error, Result},
@@ -197,7 +199,8 @@ impl Runner<'_> {
         if self.summary == Summary::Always || !report.passed() {
             // The summary belongs below the run's log.
             self.console.flush_briefly();
-            self.console.result(&format!("\n{report}"));
+            self.console.result("\n");
+            summarize(report, terminal::shows_stderr_too(), self.console);
         }
 
         written?;

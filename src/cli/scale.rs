@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     load::{Scaling, Surroundings},
     metrics::{MetricKey, Scope, Summaries, Verb},
-    report::text,
+    report::{self, text},
     request::Limits,
     run::{Connection, Runtimes},
     schedule::Pace,
@@ -117,7 +117,7 @@ fn print_table(requests: &Summaries, console: &Console) {
     // The table belongs below the log.
     console.flush_briefly();
     let rows = requests.iter().map(|(name, summary)| text::row(name, summary));
-    console.result(&text::table(&text::COLUMNS, rows));
+    console.result(&report::table(&text::COLUMNS, rows, super::terminal::width()));
 }
 
 /// Such as `10 created, 0 failed`. It is empty if nothing was sent.

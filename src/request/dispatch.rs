@@ -122,6 +122,9 @@ impl Dispatcher {
         let started = clock.now();
         let delivery = sender.send(write, &permit).await;
         self.activity.advance();
+        if let Some(cause) = delivery.cause {
+            self.activity.note_latency(clock.now().saturating_sub(cause.start));
+        }
         self.note(delivery, clock.now() - started);
     }
 

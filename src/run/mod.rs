@@ -22,7 +22,7 @@ mod settings;
 mod simulation;
 mod supervisor;
 
-use std::thread::JoinHandle;
+use std::{thread::JoinHandle, time::Duration};
 
 pub use simulation::Simulation;
 #[cfg(feature = "cli")]
@@ -52,6 +52,7 @@ pub struct Progress {
     label: String,
     done: u64,
     total: u64,
+    p99: Option<Duration>,
 }
 
 impl Progress {
@@ -69,6 +70,11 @@ impl Progress {
     pub fn total(&self) -> u64 {
         self.total
     }
+
+    /// The p99 of its latest latencies, if it has any.
+    pub fn p99(&self) -> Option<Duration> {
+        self.p99
+    }
 }
 
 impl Run {
@@ -81,7 +87,12 @@ impl Run {
     pub fn progress(&self) -> Vec<Progress> {
         let mut steps = Vec::new();
         for activity in self.context.board.activities() {
-            steps.push(Progress { label: activity.label.clone(), done: activity.done(), total: activity.total() });
+            steps.push(Progress {
+                label: activity.label.clone(),
+                done: activity.done(),
+                total: activity.total(),
+                p99: activity.recent_p99(),
+            });
         }
         steps
     }

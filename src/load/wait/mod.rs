@@ -15,6 +15,7 @@ use crate::{
     context::{Activity, Context},
     error::{Error, Result},
     input::duration,
+    metrics::MetricKey,
     state::{Shape, Standing, State, States, Tracker},
 };
 
@@ -49,7 +50,8 @@ impl Waiter {
         let label = format!("wait for {target} to be {state_name}");
         info!(timeout = %duration::show(timeout), "{label}");
 
-        let mut wait = Wait::new(target, wanted, self.context.board.begin(label, 0));
+        let metric = MetricKey::state(&target.lifecycle.kind, state_name);
+        let mut wait = Wait::new(target, wanted, metric, self.context.board.begin(label, 0));
         let verdict = self.tracker.until(timeout, |state| wait.look(state, self.context.clock.now())).await;
 
         let ending = match verdict {
@@ -127,6 +129,7 @@ enum Verdict {
 struct Wait<'a> {
     target: &'a Target,
     wanted: States,
+    metric: MetricKey,
     activity: Arc<Activity>,
     /// The most subjects that any count has found.
     total: usize,
@@ -136,8 +139,8 @@ struct Wait<'a> {
 }
 
 impl<'a> Wait<'a> {
-    fn new(target: &'a Target, wanted: States, activity: Arc<Activity>) -> Self {
-        Self { target, wanted, activity, total: 0, pending: Vec::new(), next_count: Duration::ZERO }
+    fn new(target: &'a Target, wanted: States, metric: MetricKey, activity: Arc<Activity>) -> Self {
+        Self { target, wanted, metric, activity, total: 0, pending: Vec::new(), next_count: Duration::ZERO }
     }
 
     /// `None` means that the wait goes on.
@@ -177,6 +180,9 @@ impl<'a> Wait<'a> {
         self.activity.set(self.total - self.pending.len(), self.total);
         self.next_count = now + COUNT_PAUSE.max(COUNT_PAUSE_PER_SUBJECT * self.total as u32);
         if !self.pending.is_empty() {
+            if let Some(p99) = state.metrics.latest_p99_ms(&self.metric) {
+                self.activity.set_p99(Duration::from_secs_f64(p99 / 1e3));
+            }
             return None;
         }
 
