@@ -18,6 +18,7 @@ mod settings;
 mod stored;
 mod table;
 pub(crate) mod text;
+mod threshold;
 mod trend;
 mod values;
 
@@ -29,11 +30,11 @@ pub(crate) use compare::MOST_RUNS;
 use compare::Verdict;
 use files::write_atomically;
 pub(crate) use files::{PROFILES_FOLDER, prepare_folder, remove_comparison, remove_report};
-pub(crate) use judging::Threshold;
 pub use judging::{Compare, Comparison};
 use schema::{Data, Status};
 pub(crate) use stored::read_all;
 pub(crate) use table::table;
+pub(crate) use threshold::Threshold;
 pub use trend::Trend;
 
 use crate::{
