@@ -5,9 +5,12 @@
 
 use crate::report::compare::statistics::{median, p_greater};
 
-/// A level is the median of at least so many runs, and of at most so many on either side of the step.
+/// A level is the median of at least so many runs.
 const FEWEST_RUNS: usize = 5;
-const MOST_RUNS: usize = 20;
+/// How many runs on either side of a step are looked at. Many show a small step, and few show one that did not last.
+const REACHES: [usize; 3] = [20, 10, FEWEST_RUNS];
+/// The noise at a place is measured over so many runs on either side.
+const NOISE_REACH: usize = 40;
 /// Every place is tried, so a step must stand out by more standard errors than one test would ask for.
 const LEAST_SCORE: f64 = 4.5;
 /// The runs after a step must also rank clearly above or below those before. Five against five can just do that.
@@ -30,7 +33,8 @@ pub(super) fn find(values: &[f64], matters: &dyn Fn(f64, f64) -> bool) -> Vec<St
     let mut parts = Vec::from_iter(std::iter::once(0..values.len()));
 
     while let Some(part) = parts.pop() {
-        let Some(step) = strongest(&values[part.clone()], matters) else { continue };
+        let search = |reach| Search { values: &values[part.clone()], reach, matters }.strongest();
+        let Some(step) = REACHES.into_iter().find_map(search) else { continue };
         let position = part.start + step.position;
         steps.push(Step { position, ..step });
         parts.extend([part.start..position, position..part.end]);
@@ -39,53 +43,63 @@ pub(super) fn find(values: &[f64], matters: &dyn Fn(f64, f64) -> bool) -> Vec<St
     steps
 }
 
-fn around(values: &[f64], position: usize) -> (&[f64], &[f64]) {
-    (&values[position.saturating_sub(MOST_RUNS)..position], &values[position..values.len().min(position + MOST_RUNS)])
+struct Search<'a> {
+    values: &'a [f64],
+    reach: usize,
+    matters: &'a dyn Fn(f64, f64) -> bool,
 }
 
-fn strongest(values: &[f64], matters: &dyn Fn(f64, f64) -> bool) -> Option<Step> {
-    let places = FEWEST_RUNS..=values.len().checked_sub(FEWEST_RUNS)?;
-    let scored = places.map(|position| (score(values, position, matters), position));
-    let (_, rough) = scored.filter(|(score, _)| *score >= LEAST_SCORE).max_by(|a, b| a.0.total_cmp(&b.0))?;
-
-    let position = sharpened(values, rough);
-    let (before, after) = around(values, position);
-    let step = Step { position, before: median(before), after: median(after) };
-
-    let p = if step.after > step.before { p_greater(before, after) } else { p_greater(after, before) };
-    (p <= ALPHA && matters(step.before, step.after)).then_some(step)
-}
-
-/// By how many standard errors the levels on the two sides of a place differ.
-fn score(values: &[f64], position: usize, matters: &dyn Fn(f64, f64) -> bool) -> f64 {
-    let (before, after) = around(values, position);
-    let [from, to] = [before, after].map(median);
-    if !matters(from, to) {
-        return 0.0;
+impl Search<'_> {
+    fn around(&self, position: usize, reach: usize) -> [&[f64]; 2] {
+        let (before, after) = self.values.split_at(position);
+        [&before[position.saturating_sub(reach)..], &after[..after.len().min(reach)]]
     }
 
-    // Distances between neighbours measure the noise alone, since a step is only one of them.
-    let nearby = &values[position.saturating_sub(2 * MOST_RUNS)..values.len().min(position + 2 * MOST_RUNS)];
-    let distances: Vec<f64> = nearby.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
-    let noise = DEVIATIONS_PER_DISTANCE * median(&distances);
+    fn strongest(&self) -> Option<Step> {
+        let places = FEWEST_RUNS..=self.values.len().checked_sub(FEWEST_RUNS)?;
+        let scored = places.map(|position| (self.score(position), position));
+        let (_, rough) = scored.filter(|(score, _)| *score >= LEAST_SCORE).max_by(|a, b| a.0.total_cmp(&b.0))?;
 
-    let error = ERROR_OF_A_MEDIAN * noise * (1.0 / before.len() as f64 + 1.0 / after.len() as f64).sqrt();
-    (to - from).abs() / error.max(f64::EPSILON * from.abs().max(to.abs()))
-}
+        let position = self.sharpened(rough);
+        let [before, after] = self.around(position, self.reach);
+        let step = Step { position, before: median(before), after: median(after) };
 
-/// Medians hardly change as the place moves by a few runs. This gives the one where the runs fit the two levels best.
-fn sharpened(values: &[f64], rough: usize) -> usize {
-    let (before, after) = around(values, rough);
-    let [from, to] = [before, after].map(median);
-    let first = rough - before.len();
-    let window = &values[first..rough + after.len()];
+        let p = if step.after > step.before { p_greater(before, after) } else { p_greater(after, before) };
+        (p <= ALPHA && (self.matters)(step.before, step.after)).then_some(step)
+    }
 
-    let misfit = |position: &usize| -> f64 {
-        let (before, after) = window.split_at(position - first);
-        before.iter().map(|value| (value - from).abs()).chain(after.iter().map(|value| (value - to).abs())).sum()
-    };
-    let places = first.max(FEWEST_RUNS)..=(first + window.len()).min(values.len() - FEWEST_RUNS);
-    places.min_by(|a, b| misfit(a).total_cmp(&misfit(b))).unwrap_or(rough)
+    /// By how many standard errors the levels on the two sides of a place differ.
+    fn score(&self, position: usize) -> f64 {
+        let [before, after] = self.around(position, self.reach);
+        let [from, to] = [before, after].map(median);
+        if !(self.matters)(from, to) {
+            return 0.0;
+        }
+
+        // Distances between neighbours measure the noise alone, since a step is only one of them.
+        let nearby = self.around(position, NOISE_REACH).concat();
+        let distances: Vec<f64> = nearby.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+        let noise = DEVIATIONS_PER_DISTANCE * median(&distances);
+
+        let error = ERROR_OF_A_MEDIAN * noise * (1.0 / before.len() as f64 + 1.0 / after.len() as f64).sqrt();
+        (to - from).abs() / error.max(f64::EPSILON * from.abs().max(to.abs()))
+    }
+
+    /// Medians hardly change as the place moves by a few runs. This gives the one where the runs fit both levels best.
+    fn sharpened(&self, rough: usize) -> usize {
+        let [before, after] = self.around(rough, self.reach);
+        let [from, to] = [before, after].map(median);
+        let first = rough - before.len();
+        let window = [before, after].concat();
+
+        let misfit = |position: &usize| -> f64 {
+            let (before, after) = window.split_at(position - first);
+            let misses = before.iter().map(|value| value - from).chain(after.iter().map(|value| value - to));
+            misses.map(f64::abs).sum()
+        };
+        let places = first.max(FEWEST_RUNS)..=(first + window.len()).min(self.values.len() - FEWEST_RUNS);
+        places.min_by(|a, b| misfit(a).total_cmp(&misfit(b))).unwrap_or(rough)
+    }
 }
 
 #[cfg(test)]
