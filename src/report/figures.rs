@@ -33,13 +33,14 @@ struct Figures<'a> {
 pub(super) fn of_run(run: &Data) -> Vec<Chart<'_>> {
     let figures = Figures { run, gates: run.checks.iter().filter_map(|check| gate_of(run, check)).collect() };
     let of_family = |is_wanted: fn(&MetricKey) -> bool| -> Vec<Timeline<'_>> {
-        timelines(run).filter(|timeline| is_wanted(timeline.name.key().whole())).collect()
+        timelines(run).filter(|timeline| is_wanted(timeline.name.key())).collect()
     };
     let states = of_family(|key| matches!(key, MetricKey::State { .. }));
     let requests = of_family(|key| matches!(key, MetricKey::Api { .. }));
     let watches = of_family(|key| matches!(key, MetricKey::Watch { .. }));
 
-    let backlogs = timelines(run).map(|timeline| figures.series(timeline.name, backlog(timeline.seconds), Vec::new()));
+    let whole = of_family(|key| !key.is_split());
+    let backlogs = whole.iter().map(|timeline| figures.series(timeline.name, backlog(timeline.seconds), Vec::new()));
     let mut charts = vec![
         figures.rates("States reached a second, and those due (faint)", &states),
         figures.over_time("Backlog: clocks that have started and not ended", Unit::Plain, backlogs.collect()),
@@ -54,6 +55,14 @@ pub(super) fn of_run(run: &Data) -> Vec<Chart<'_>> {
         figures.over_time("CPU, in cores", Unit::Plain, for_each_process(run, cores_used)),
         figures.over_time("Memory", Unit::Mebibytes, for_each_process(run, resident_memory)),
     ];
+
+    // The splits of one metric are compared with each other, and would crowd the charts above.
+    let splits = of_family(MetricKey::is_split);
+    for family in splits.chunk_by(|a, b| a.name.key().whole() == b.name.key().whole()) {
+        let whole = family[0].name.key().whole();
+        charts.push(figures.latencies(&format!("{whole} by label: p99, and p50 (faint)"), family));
+        charts.push(figures.percentiles(&format!("{whole} by label and percentile"), family));
+    }
 
     // Values have no common unit, so each has a chart of its own.
     let values = run.values.iter().filter(|(_, value)| value.phase.is_none());
@@ -77,7 +86,7 @@ impl<'a> Figures<'a> {
 
     fn series(&self, name: &MetricName, line: Vec<Point>, faint_line: Vec<Point>) -> Series {
         let is_gated = self.gates.iter().any(|gate| gate.bare == name.as_str());
-        Series { faint_line, is_important: is_gated || !name.key().is_split(), ..Series::new(name, line) }
+        Series { faint_line, is_important: is_gated, ..Series::new(name, line) }
     }
 
     fn rates(&self, title: &str, timelines: &[Timeline<'_>]) -> Chart<'a> {

@@ -237,7 +237,7 @@ pub(crate) struct Profile {
     /// The pprof files, relative to the report's folder.
     pub cpu_file: String,
     pub heap_file: Option<String>,
-    /// Those with at least a quarter of a percent of the time, by falling `total_seconds`.
+    /// Those with a notable share of the time, by falling `total_seconds`.
     pub functions: Vec<Function>,
     /// The call tree from its roots down. Each call is its depth, its position among `functions`, and its seconds.
     pub calls: Vec<(usize, usize, f64)>,
@@ -253,10 +253,18 @@ pub(crate) struct Function {
 }
 
 impl Function {
+    /// Whether the function is Go's own, such as its allocator or its garbage collector.
+    pub fn is_of_go(name: &str) -> bool {
+        name.starts_with("runtime.")
+    }
+
     /// A function's name without the path to its package.
     pub fn short_name(name: &str) -> &str {
         // The arguments of a generic function have paths too.
         let before_arguments = name.split('[').next().unwrap_or(name);
-        before_arguments.rfind('/').map_or(name, |slash| &name[slash + 1..])
+        let mut starts = before_arguments.rmatch_indices('/').map(|(slash, _)| &name[slash + 1..]);
+
+        // Kubernetes has packages called `runtime` too.
+        starts.find(|short| !Self::is_of_go(short)).unwrap_or(name)
     }
 }

@@ -71,7 +71,7 @@ pub(super) fn percentile_cell(milliseconds: Option<f64>, summary: &Summary) -> S
 }
 
 /// A slow rate keeps all its digits, so that it does not read as 0.
-fn rate(per_second: Option<f64>) -> String {
+pub(super) fn rate(per_second: Option<f64>) -> String {
     match per_second {
         Some(rate) if rate < 1.0 => rate.to_string(),
         Some(rate) => format!("{rate:.1}"),

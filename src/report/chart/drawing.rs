@@ -133,7 +133,9 @@ impl Drawing<'_> {
             if labelled.iter().all(|other| (other - y).abs() > 11.0) {
                 labelled.push(y);
                 let baseline = if y < TOP + 12.0 { y + 12.0 } else { y - 4.0 };
-                svg += &text(RIGHT, baseline, "end", &shortened(label, 60));
+                let label = shortened(label, 60);
+                let room = LEFT + CHARACTER_WIDTH * label.chars().count() as f64;
+                svg += &text(self.across(spans[0][1]).max(room), baseline, "end", &label);
             }
             svg += "</g>";
         }

@@ -13,6 +13,8 @@ use crate::report::{
 pub(in crate::report) const COLUMNS: [&str; 5] = ["function", "program", "base", "new", "growth"];
 
 const MOST_FOR_EACH_PROGRAM: usize = 10;
+/// More work of any kind makes many of Go's own functions grow, which would crowd out the cause.
+const MOST_OF_GO: usize = 2;
 /// A function counts as grown if it has gained this share of its program's time, and this many seconds.
 const LEAST_SHARE: f64 = 0.02;
 const LEAST_SECONDS: f64 = 0.03;
@@ -22,6 +24,9 @@ const ALPHA: f64 = 0.05;
 const FEWEST_RUNS_TO_TEST: usize = 3;
 /// A function is left out if one that it calls has grown by this share of its own growth.
 const EXPLAINED_SHARE: f64 = 0.8;
+
+/// It does no work of its own, and calls much of the rest of Go's runtime.
+const SWITCH_OF_STACK: &str = "runtime.systemstack";
 
 #[derive(Serialize)]
 pub(in crate::report) struct Growth {
@@ -80,9 +85,16 @@ fn of_program(program: &str, base: &[&Profile], new: &[&Profile]) -> Vec<Growth>
     }
 
     let explained = explained_by_callees(&grown, new);
-    let unexplained = grown.into_iter().filter(|(function, _)| !explained.contains(function));
+    let unexplained =
+        grown.into_iter().filter(|(function, _)| !explained.contains(function) && *function != SWITCH_OF_STACK);
     let mut leads: Vec<Growth> = unexplained.map(|(_, growth)| growth).collect();
     leads.sort_by(|a, b| b.seconds().total_cmp(&a.seconds()));
+
+    let mut of_go = 0;
+    leads.retain(|Growth { function, .. }| {
+        of_go += usize::from(Function::is_of_go(function));
+        of_go <= MOST_OF_GO || !Function::is_of_go(function)
+    });
     leads.truncate(MOST_FOR_EACH_PROGRAM);
     leads
 }

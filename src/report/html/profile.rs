@@ -96,11 +96,11 @@ fn label_of(function: &str, room: usize) -> &str {
 
 /// Go's runtime is grey. The functions of any other package share a warm colour.
 fn color_of(function: &str) -> String {
-    let package = Function::short_name(function).split('.').next().unwrap_or_default();
-    if package == "runtime" {
+    if Function::is_of_go(function) {
         return "#d4d4d8".to_owned();
     }
 
+    let package = Function::short_name(function).split('.').next().unwrap_or_default();
     let hash = package.bytes().fold(0u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
     format!("hsl({},85%,{}%)", 8 + hash % 47, 70 + hash / 47 % 12)
 }

@@ -13,6 +13,7 @@ use crate::{
 
 const BESIDE_COLUMNS: [&str; 7] =
     ["request", "our count", "our mean", "our p99", "server's count", "server's mean", "server's p99"];
+const SERVER_COLUMNS: [&str; 8] = ["metric", "count", "rate/s", "mean", "p50", "p90", "p99", "max"];
 const BESIDE_NOTE: &str = "Ours runs from sending to the last byte, for each attempt and page. The server's is the \
     time inside it, and counts every client. The difference is the network, and waiting for a CPU.";
 const CHARTS_NOTE: &str = "Point at a chart for its values and the time of day, and at a name to pick its line out.";
@@ -46,20 +47,24 @@ impl Data {
     }
 
     /// The metrics of the whole run come first, and then those of each phase in the run's order.
-    fn metric_rows(&self, is_wanted: impl Fn(&MetricName, &Summary) -> bool) -> Vec<Vec<String>> {
+    fn metrics_where(&self, is_wanted: impl Fn(&MetricName, &Summary) -> bool) -> Vec<(&MetricName, &Summary)> {
         let mut metrics = Vec::from_iter(self.metrics.iter().filter(|(name, summary)| is_wanted(name, summary)));
         metrics.sort_by_cached_key(|(name, _)| name.phase().map(|phase| self.position_of(phase)));
-        metrics.into_iter().map(|(name, summary)| text::row(name, summary)).collect()
+        metrics
+    }
+
+    fn metric_rows(&self, is_wanted: fn(&MetricName) -> bool) -> Vec<Vec<String>> {
+        let own = self.metrics_where(|name, summary| !summary.is_of_server() && is_wanted(name));
+        own.into_iter().map(|(name, summary)| text::row(name, summary)).collect()
     }
 
     fn metric_tables(&self) -> String {
-        let rows = self.metric_rows(|_, summary| !summary.is_of_server());
+        let rows = self.metric_rows(|_| true);
         if rows.len() <= MOST_UNFOLDED_ROWS {
             return table(&text::COLUMNS, rows);
         }
 
-        let whole = self
-            .metric_rows(|name, summary| !summary.is_of_server() && name.phase().is_none() && !name.key().is_split());
+        let whole = self.metric_rows(|name| name.phase().is_none() && !name.key().is_split());
         table(&text::COLUMNS, whole)
             + &folded(&format!("All {} metrics", rows.len()), false, &table(&text::COLUMNS, rows))
     }
@@ -76,12 +81,13 @@ impl Data {
                 let bare = name.as_str().rsplit('/').next().unwrap_or_default();
                 bare.split('.').next() == Some(program) || server.names.iter().any(|own| own == bare)
             };
-            let rows = self.metric_rows(|name, summary| summary.is_of_server() && is_its_own(name));
-            let summary =
-                format!("{program}: {} metrics, whose percentiles are the upper bounds of buckets", rows.len());
+            let metrics = self.metrics_where(|name, summary| summary.is_of_server() && is_its_own(name));
+            let count = metrics.len();
+            let summary = format!("{program}: {count} metrics, whose percentiles are the upper bounds of buckets");
 
-            let is_short = rows.len() <= MOST_UNFOLDED_ROWS && program != "apiserver";
-            html += &folded(&summary, is_short, &table(&text::COLUMNS, rows));
+            // These three have many metrics, few of which are about any one run.
+            let is_open = count <= MOST_UNFOLDED_ROWS && !matches!(&**program, "apiserver" | "controllers" | "etcd");
+            html += &folded(&summary, is_open, &table(&SERVER_COLUMNS, metrics.into_iter().map(server_row)));
         }
         html
     }
@@ -98,8 +104,11 @@ impl Data {
 
         let mut cells = vec![format!("{phase}{} {resource}", verb.name())];
         for summary in [ours, theirs] {
-            let mean = summary.mean_ms.map_or_else(|| text::NO_VALUE.to_owned(), latency);
-            cells.extend([summary.total().to_string(), mean, text::percentile_cell(summary.p99_ms, summary)]);
+            cells.extend([
+                summary.total().to_string(),
+                mean_cell(summary),
+                text::percentile_cell(summary.p99_ms, summary),
+            ]);
         }
         Some(cells)
     }
@@ -114,6 +123,17 @@ impl Data {
         let count = self.phases.len();
         if count <= MOST_UNFOLDED_ROWS { table } else { folded(&format!("All {count} phases"), false, &table) }
     }
+}
+
+fn mean_cell(summary: &Summary) -> String {
+    summary.mean_ms.map_or_else(|| text::NO_VALUE.to_owned(), latency)
+}
+
+fn server_row((name, summary): (&MetricName, &Summary)) -> Vec<String> {
+    let Summary { count, p50_ms, p90_ms, p99_ms, max_ms, .. } = *summary;
+    let mut cells = vec![name.to_string(), count.to_string(), text::rate(summary.known_rate()), mean_cell(summary)];
+    cells.extend([p50_ms, p90_ms, p99_ms, max_ms].map(|bound| text::percentile_cell(bound, summary)));
+    cells
 }
 
 impl Tone {

@@ -7,6 +7,9 @@ use crate::report::schema::Function;
 
 /// Functions and calls with less than this share of the time are left out.
 const LEAST_SHARE: f64 = 0.0025;
+/// So are those with a single sample, unless the profile has very few.
+const ONE_SAMPLE_SECONDS: f64 = 0.015;
+const FEW_SAMPLES_SHARE: f64 = 0.02;
 
 pub(super) struct Digest {
     pub cpu_seconds: f64,
@@ -23,7 +26,7 @@ pub(super) fn of(stacks: &Stacks, frames: &Frames) -> Digest {
         stacks.nanoseconds.iter().map(|(stack, time)| (names(stack), *time as f64 / 1e9)).collect();
 
     let cpu_seconds = rounded(paths.iter().map(|(_, seconds)| seconds).sum());
-    let least = cpu_seconds * LEAST_SHARE;
+    let least = ONE_SAMPLE_SECONDS.min(cpu_seconds * FEW_SAMPLES_SHARE).max(cpu_seconds * LEAST_SHARE);
     let functions = functions_in(&paths, least);
 
     let positions = functions.iter().zip(0..).map(|(function, position)| (&*function.name, position)).collect();
