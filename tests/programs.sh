@@ -32,6 +32,13 @@ find_helm() {
   have helm || install_from_conda helm kubernetes-helm=4.1.3
 }
 
+# Prometheus' own parser checks an export. The Python that comes with it must not replace the machine's.
+find_prometheus_parser() {
+  export PROMETHEUS_PYTHON=python3
+  python3 -c 'import prometheus_client' 2>/dev/null ||
+    PROMETHEUS_PYTHON=$(install_from_conda prometheus-client prometheus_client=0.26.0 && command -v python3)
+}
+
 # Go builds only the test clients in tests/go, which need no C.
 find_go() {
   export CGO_ENABLED=0

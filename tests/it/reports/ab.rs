@@ -32,7 +32,12 @@ fn a_slower_kubelet_is_caught_and_an_unchanged_one_is_not() {
 
     let mut ab = words("ab s.lua --repeat 6 --out ab --metric pod.ready:p50");
     ab.extend(["--base", "--kubelet-start 400ms", "--new=--kubelet-start '520ms'"]);
-    folder.kwok_sim(&ab).exits(1).prints("s: regressed").prints("kubelet differs").says("base: warm-up");
+    folder
+        .kwok_sim(&ab)
+        .exits(1)
+        .prints("s: regressed")
+        .prints("kubelet differs: a start of 400ms in base, a start of 520ms in new")
+        .says("base: warm-up");
 
     folder.kwok_sim(&words("run s.lua --repeat 6 --out same --kubelet-start 400ms")).exits(0);
     folder.kwok_sim(&words("compare ab/base same --metric pod.ready:p50")).exits(0);

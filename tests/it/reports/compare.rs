@@ -104,3 +104,27 @@ fn a_wildcard_gates_any_percentile_of_each_match() {
     let done = compare_variants(&json!({}), &json!({}), "api.create.*:p95");
     done.exits(0).prints("api.create.nodes:p95").prints("api.create.pods:p95");
 }
+
+#[test]
+fn the_threshold_decides_what_matters_and_a_regression_comes_first() {
+    let folder = Folder::new();
+    let with_median = |milliseconds: f64| json!({"metrics": {"pod.ready": {"p50_ms": milliseconds}}});
+    for run in 0..6 {
+        write_run(&folder, "base", run, &with_median(100.0));
+        write_run(&folder, "new", run, &with_median(107.0));
+    }
+    let compare = |threshold: &str| {
+        folder.kwok_sim(&words(&format!("compare base new --metric node.ready:p50 --metric pod.ready:p50{threshold}")))
+    };
+
+    compare("").exits(0);
+    compare(" --threshold 100").exits(2).says("under 100 percent");
+    let stdout = compare(" --threshold 5%").exits(1).stdout;
+    let lines: Vec<&str> = stdout.lines().collect();
+    assert_eq!(lines[0], "pod.ready: its p50 rose by 7%, from 100ms to 107ms");
+    assert!(lines[3].starts_with("pod.ready:p50"), "{stdout}");
+
+    let by_library = kwok_sim::Compare::new(folder.path("base"), folder.path("new")).metric("pod.ready:p50");
+    assert!(by_library.clone().judge().unwrap().passed());
+    assert!(!by_library.threshold(5.0).judge().unwrap().passed());
+}

@@ -2,7 +2,7 @@
 
 use std::{process::Command, sync::LazyLock};
 
-use crate::support::{Finished, Folder, assert_contains, assert_lacks};
+use crate::support::{Finished, Folder, assert_contains, assert_lacks, text_between};
 
 /// The name of the phase, and the error, would be a formula, a tag, a table cell or invalid XML if not escaped.
 const HOSTILE: &str = r#"
@@ -45,6 +45,27 @@ fn pod_ready_rows() -> Vec<&'static str> {
 fn html_escapes_a_scenarios_text() {
     assert_lacks(&HOSTILE_RUN.html, "<img");
     assert_contains(&HOSTILE_RUN.html, "&#60;img src=x");
+}
+
+#[test]
+fn charts_name_phases_draw_gates_and_show_values() {
+    let script = r#"
+        scale("node", "n", 1):wait "ready"
+        phase("filling", function() scale("pod", "p", { to = 20, over = "1500ms" }, { kubelet = { start = "100ms" } }):wait "ready" end)
+        expect("filling/pod.ready", "p50 < 90ms", "max < 1h")
+    "#;
+    let folder = Folder::new();
+    folder.start(script, &[]).finish().exits(1);
+    let html = folder.read("out/report.html");
+
+    let chart = text_between(&html, "<h3>State latency: p99", "</figure>");
+    assert_contains(chart, ">filling</text>");
+    assert_contains(text_between(chart, "limit broken", "</g>"), "filling/pod.ready: p50 &#60; 90ms");
+    assert_contains(chart, "Above the chart: filling/pod.ready: max &#60; 1h");
+    assert_contains(text_between(chart, " UTC), filling", "</title>"), "pod.ready: ");
+
+    let parts = text_between(&html, "<tr><td>filling</td>", "<td class=\"bar\">");
+    assert_eq!(parts.matches("s</td>").count(), 4, "the request, the scheduling, the start and their sum: {parts}");
 }
 
 #[test]
@@ -192,9 +213,9 @@ fn the_charts_are_drawn_in_chromium() {
     let Loaded { dom, log } = load_in_chromium(&folder, "out/report.html");
 
     let charts: Vec<&str> = dom.split("<svg").skip(1).collect();
-    assert_eq!(charts.len(), 8, "the page has the wrong number of charts\n{log}");
+    assert_eq!(charts.len(), 10, "the page has the wrong number of charts\n{log}");
     for (index, chart) in charts.iter().enumerate() {
-        assert!(chart.contains("stroke=\"#0072B2\""), "chart {index} has no line\n{log}");
+        assert!(chart.contains("<polyline class=\"line\""), "chart {index} has no line\n{log}");
     }
 
     assert_lacks(&log, "CONSOLE");

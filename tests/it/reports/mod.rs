@@ -1,9 +1,12 @@
-//! The files that a run writes, and the gate that compares them. One test needs Chromium.
+//! The files that a run writes, and the gate that compares them. A few tests need Chromium or Python.
 
 mod ab;
 mod compare;
+mod exports;
 mod formats;
 mod stored;
+mod terminal;
+mod trend;
 
 use crate::support::repository;
 
