@@ -83,5 +83,21 @@ def control_plane() -> Iterator[Path]:
             subprocess.run([script, "down", folder], check=True)
 
 
+@contextlib.contextmanager
+def served() -> Iterator[list[str]]:
+    """Yields the flags that lead to a fresh embedded cluster, in a process of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        kubeconfig = Path(folder, "kubeconfig")
+        command = [KWOK_SIM, "serve", "--kubelet", "off", "--write-kubeconfig", str(kubeconfig)]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+            try:
+                deadline = time.monotonic() + 30
+                while not kubeconfig.exists() and time.monotonic() < deadline:
+                    time.sleep(0.05)
+                yield ["--kubeconfig", str(kubeconfig)]
+            finally:
+                server.terminate()
+
+
 def kubectl(folder: Path, *arguments: str) -> list[str]:
     return ["kubectl", "--kubeconfig", str(folder / "kubeconfig"), "--cache-dir", str(folder / "cache"), *arguments]

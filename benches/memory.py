@@ -1,34 +1,12 @@
 #!/usr/bin/env python3
 """What the generator alone keeps for each pod, and whether that stays flat. Its cluster is another process."""
 
-import contextlib
 import statistics
-import subprocess
-import tempfile
-import time
-from collections.abc import Iterator
-from pathlib import Path
 
-from harness import KWOK_SIM, goal, run
+from harness import goal, run, served
 
 SIZES = (10_000, 150_000)
 CHURN_SECONDS = 600
-
-
-@contextlib.contextmanager
-def served() -> Iterator[list[str]]:
-    """Yields the flags that lead to a fresh embedded cluster."""
-    with tempfile.TemporaryDirectory() as folder:
-        kubeconfig = Path(folder, "kubeconfig")
-        command = [KWOK_SIM, "serve", "--kubelet", "off", "--write-kubeconfig", str(kubeconfig)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                deadline = time.monotonic() + 30
-                while not kubeconfig.exists() and time.monotonic() < deadline:
-                    time.sleep(0.05)
-                yield ["--kubeconfig", str(kubeconfig)]
-            finally:
-                server.terminate()
 
 
 def peak_kib(pods: int) -> float:

@@ -116,3 +116,25 @@ fn a_workloads_pods_have_added_states_and_deleted_ones_are_replaced_in_the_phase
     done.assert_complete("chaos/pod.ready", 2);
     done.assert_complete("persistentvolumeclaim.gone", 1);
 }
+
+fn reads_and_watches(cluster: &str) -> Finished {
+    let fanout = run_shipped("watch-fanout --set nodes=5 --set controllers=3 --set pods=10", cluster);
+    fanout.assert_complete("watch.pods", 30 + 90);
+
+    let reads = run_shipped("read-load --set nodes=2 --set pods=25 --set page=10 --set duration=1s", cluster);
+    reads.assert_complete("paged/service.list.pods", 5 * 3);
+    reads.assert_complete("api.list.pods", 20);
+    reads.assert_complete("gets/api.get.pods", 100);
+    reads
+}
+
+#[test]
+fn pods_are_read_and_watched_on_the_embedded_cluster() {
+    reads_and_watches("--with none");
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_real_server_counts_the_pages_that_were_read() {
+    reads_and_watches("--cluster local --with none").assert_count("paged/apiserver.list.pods", 5 * 3);
+}
