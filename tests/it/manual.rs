@@ -116,6 +116,11 @@ fn every_example_of_the_scenarios_page_runs() {
 }
 
 #[test]
+fn the_example_of_the_reads_page_runs() {
+    assert_examples_run("docs/reads.md");
+}
+
+#[test]
 fn every_example_of_the_node_groups_page_runs() {
     assert_examples_run("docs/node-groups.md");
 }
