@@ -134,3 +134,19 @@ impl fmt::Display for Report {
         writeln!(f, "{}{}", self.data.to_text(text::Layout::default()), escape_line(&self.data.verdict()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    /// `UPDATE_SCHEMA=1 cargo test` writes the file anew.
+    #[test]
+    fn the_published_schema_is_that_of_the_report() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/report.schema.json");
+        let schema = schemars::schema_for!(super::Data);
+        let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &text).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), text);
+    }
+}
