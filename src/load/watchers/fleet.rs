@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     audience::Audience,
-    deliveries::{Deliveries, Mark},
+    deliveries::{Deliveries, Expected, Mark},
 };
 use crate::{
     api::{Answer, Key, Resource},
@@ -28,6 +28,8 @@ pub(super) struct Fleet {
     pub deliveries: Mutex<Deliveries>,
     pub metric: MetricId,
     pub has_clocks: AtomicBool,
+    /// The watchers only wait for their last events, and time no further write.
+    pub is_closing: AtomicBool,
 }
 
 impl Fleet {
@@ -52,7 +54,8 @@ impl Witness for Fleet {
     fn covers(&self, resource: &Resource, key: &Key) -> bool {
         // Every version of an API shows the same objects.
         let is_same = resource.plural == self.resource.plural && resource.group() == self.resource.group();
-        is_same && (self.namespace.is_empty() || self.namespace == key.namespace())
+        let is_in_namespace = self.namespace.is_empty() || self.namespace == key.namespace();
+        is_same && is_in_namespace && !self.is_closing.load(Ordering::Relaxed)
     }
 
     fn sent(&self, id: RequestId, key: &Key, cause: Cause) {
@@ -67,8 +70,10 @@ impl Witness for Fleet {
         };
 
         // A Status or a Scale does not have the object's labels and fields.
-        let object = (body["kind"] == *self.resource.kind).then_some(&body);
-        let audience = self.audience.of(object);
-        self.deliveries.lock().answered(id, key, mark, audience);
+        let expected = match body["kind"] == *self.resource.kind {
+            true => Expected::Exactly(self.audience.of(Some(&body))),
+            false => Expected::AtLeast(self.audience.of(None)),
+        };
+        self.deliveries.lock().answered(id, key, mark, expected);
     }
 }

@@ -6,6 +6,7 @@
 mod audience;
 mod deliveries;
 mod fleet;
+mod selection;
 mod watcher;
 
 use std::{
@@ -20,13 +21,15 @@ use deliveries::Deliveries;
 use fleet::Fleet;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
+use selection::Selection;
+use serde_json::Value;
 use tokio::task::JoinSet;
 use tracing::info;
 use watcher::Watcher;
 
 use super::shared::Shared;
 use crate::{
-    api::{Api, Failure, Resource, STREAMS_PER_CONNECTION},
+    api::{Api, Failure, Key, Query, Resource, STREAMS_PER_CONNECTION},
     error::{Error, Result},
     metrics::MetricKey,
     state::Tracker,
@@ -65,16 +68,28 @@ impl Watchers {
         let activity = context.board.begin(label, fields.len());
 
         let namespace = shared.namespaces.resolve_or_all(&resource, namespace)?;
-        let version = shared.control.present_version(&resource, &namespace).await?;
         let (selectors, classes) = classes_of(&fields);
+        let audience = Audience::new(&labels, &selectors);
+
+        // The answer to every write of a pod shows the pod.
+        let is_selective = !labels.is_empty() || selectors.iter().any(|selector| !selector.is_empty());
+        let (version, selection) = if is_selective && &*resource.plural != "pods" {
+            let query = Query { resource: &resource, namespace: &namespace, labels: &labels, fields: "" };
+            let (version, selection) = list_selection(&shared.control, query, &audience).await?;
+            (version, Some(selection))
+        } else {
+            (shared.control.present_version(&resource, &namespace).await?, None)
+        };
+
         let fleet = Arc::new(Fleet {
             context: context.clone(),
             metric: shared
                 .tracker
                 .edit(|state| state.metrics.metric(MetricKey::Watch { resource: resource.plural.clone() })),
-            audience: Audience::new(&labels, &selectors),
-            deliveries: Mutex::new(Deliveries::new(classes, version.parse().unwrap_or_default())),
+            audience,
+            deliveries: Mutex::new(Deliveries::new(classes, version.parse().unwrap_or_default(), selection)),
             has_clocks: false.into(),
+            is_closing: false.into(),
             resource,
             namespace,
             labels,
@@ -115,6 +130,7 @@ impl Watchers {
         };
         let lasting = async {
             end.await;
+            fleet.is_closing.store(true, Ordering::Relaxed);
             _ = tokio::time::timeout(self.patience, draining).await;
         };
 
@@ -140,6 +156,22 @@ impl Drop for Watchers {
     fn drop(&mut self) {
         self.fleet.hand_in(&self.tracker, true);
     }
+}
+
+/// Gives the present version, and which classes select each object in it.
+async fn list_selection(api: &Api, query: Query<'_>, audience: &Audience) -> Result<(String, Selection)> {
+    let place = |text: &str| {
+        let object: Value = serde_json::from_str(text)?;
+        let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
+        Ok((Key::new(field("namespace"), field("name")), audience.of(Some(&object))))
+    };
+    let listed = api.list(query, place).await?;
+
+    let mut selection = Selection::default();
+    for (key, classes) in listed.items {
+        selection.set(&key, 0, classes);
+    }
+    Ok((listed.version, selection))
 }
 
 async fn keep_handing_in(fleet: Arc<Fleet>, tracker: Arc<Tracker>) -> Result<Infallible, Failure> {

@@ -87,9 +87,9 @@ impl Watcher {
             };
 
             debug!("watcher {} of {} resumes in {pause:.0?}", self.index, self.fleet.resource.plural);
-            self.fleet.context.audit.evidence().watcher_restarts += 1;
             tokio::time::sleep(pause).await;
             opened = self.api.stream(&self.call()).await;
+            self.fleet.context.audit.evidence().watcher_restarts += u64::from(opened.is_ok());
         }
     }
 

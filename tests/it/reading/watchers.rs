@@ -24,12 +24,23 @@ fn each_write_is_timed_at_each_watcher_that_selects_it(kubeconfig: &str) {
           pods:delete():wait "gone"
         end)
         scale("configmap", "later", 1)
+
+        local red = { labels = { colour = "red" } }
+        local older = scale("secret", "older", 30, red)
+        local unseen = scale("secret", "unseen", 5)
+        phase("deletes", function()
+          watchers("secret", 60, red)
+          local newer = scale("secret", "newer", 2, red)
+          for _, group in ipairs { unseen, newer } do group:delete() end
+          older:delete { rate = math.huge }
+        end)
     "#;
     let done = run(script, &["--kubeconfig", kubeconfig]).exits(0);
 
     // The second patch changes nothing, and so has no event.
     done.assert_complete("watch.configmaps", 90 * 9 + 2);
     done.assert_complete("pods/watch.pods", 12 * 2 * 2);
+    done.assert_complete("deletes/watch.secrets", 60 * (2 + 32));
     done.never_says("timed nothing");
 }
 
@@ -73,9 +84,42 @@ fn events_that_never_come_are_unfinished() {
 }
 
 #[test]
+fn a_selective_watcher_misses_the_delete_of_an_object_that_is_older_than_it() {
+    let served = Served::start(&[]);
+    let mute = |line: &str, _| line.contains("timeoutSeconds=3600").then_some(Fault::Swallow(Duration::from_secs(600)));
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, mute);
+
+    let script = r#"
+        local secrets = scale("secret", "s", 3, { labels = { a = "b" } })
+        watchers("secret", 2, { labels = "a=b" })
+        secrets:delete()
+    "#;
+    run(script, &proxy.flags(&["--request-timeout", "2s"])).assert_figure("watch.secrets", "unfinished", 6.0);
+}
+
+#[test]
 fn events_that_an_expired_watch_loses_are_errors() {
     let done = with_faulty_watch(|| Fault::Expire(Duration::from_secs(2))).exits(1);
     done.assert_figure("watch.secrets", "errors", 5.0);
+}
+
+#[test]
+fn watchers_close_while_another_branch_goes_on_writing() {
+    let served = Served::start(&[]);
+    let slow = |line: &str, _| line.starts_with("POST").then_some(Fault::Delay(Duration::from_millis(300)));
+    let proxy = Proxy::start(&served.kubectl.kubeconfig, slow);
+    let script = r#"
+        scale("secret", "first", 1)
+        local is_writing = true
+        parallel(function()
+          phase("watched", function() watchers("secret", 1) sleep "1s" end)
+          assert(is_writing, "the watchers outlasted the writes")
+        end, function()
+          scale("secret", "s", { to = 100, rate = 20 })
+          is_writing = false
+        end)
+    "#;
+    run(script, &proxy.flags(&[])).exits(0).assert_figure("watch.secrets", "unfinished", 0.0);
 }
 
 #[test]
