@@ -1,6 +1,6 @@
 //! The `read` command: gets and lists as measured load.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -28,19 +28,45 @@ pub(crate) struct ReadLoad {
     concurrency: usize,
     /// The connections are opened by the first call.
     api: OnceCell<Api>,
+    checked_namespaces: Mutex<HashSet<String>>,
 }
 
 impl ReadLoad {
     pub(super) fn new(shared: &Arc<Shared>, concurrency: usize) -> Self {
-        Self { shared: shared.clone(), concurrency, api: OnceCell::new() }
+        Self { shared: shared.clone(), concurrency, api: OnceCell::new(), checked_namespaces: Mutex::default() }
     }
 
     pub async fn list(&self, resource: Resource, search: Search, limit: usize, reading: Reading) -> Result<()> {
+        let is_named = search.namespace.is_some();
         let namespace = self.shared.namespaces.resolve_or_all(&resource, search.namespace)?;
         let label = format!("list {}", resource.plural);
 
+        let namespace_to_check = (is_named && !namespace.is_empty()).then(|| namespace.clone());
+
         let subject = Subject::List { namespace, labels: search.labels, fields: search.fields, limit };
-        self.perform(label, Verb::List, resource, subject, reading).await
+        self.perform(label, Verb::List, resource, subject, reading).await?;
+
+        // Another branch may make the namespace meanwhile, so it is looked for only afterwards.
+        if let Some(namespace) = namespace_to_check {
+            self.warn_if_missing(namespace).await;
+        }
+        Ok(())
+    }
+
+    /// A list in a misspelt namespace is empty and quick, and no error.
+    async fn warn_if_missing(&self, namespace: String) {
+        if !self.checked_namespaces.lock().insert(namespace.clone()) {
+            return;
+        }
+
+        // A user who may not read namespaces learns nothing here, and loses nothing.
+        let found = self.shared.control.metadata(&Resource::namespaces(), &Key::new("", &namespace)).await;
+        if matches!(found, Ok(None)) {
+            self.shared
+                .context
+                .audit
+                .warn(format!("read has listed in the namespace {namespace}, which does not exist"));
+        }
     }
 
     /// Gets the named object, or else those that the search finds now, in turn.

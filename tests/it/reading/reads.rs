@@ -93,6 +93,13 @@ fn members_are_read_as_they_are_under_churn() {
 }
 
 #[test]
+fn a_list_in_a_namespace_that_does_not_exist_draws_a_warning() {
+    let script =
+        r#"for _, name in ipairs { "default", "nope" } do read("pod", { namespace = name }, { count = 2 }) end"#;
+    run(script, &[]).exits(0).says("namespace nope, which does not exist").never_says("namespace default");
+}
+
+#[test]
 fn a_read_that_cannot_be_sent_as_written_is_refused() {
     let cases = [
         (r#"read("pod", {}, { rate = 5 })"#, 2, "needs a duration or a count"),
