@@ -16,6 +16,17 @@ const IGNORED_BY_SCHEDULER: [&str; 6] = [
     "--profiling",
     "--contention-profiling",
 ];
+/// With another value for one of these, kwok-sim could not reach the program, or others could.
+const CONNECTING: [&str; 8] = [
+    "--bind-address",
+    "--secure-port",
+    "--tls-cert-file",
+    "--tls-private-key-file",
+    "--token-auth-file",
+    "--etcd-servers",
+    "--listen-client-urls",
+    "--advertise-client-urls",
+];
 const SECRET_WORDS: [&str; 4] = ["token", "secret", "password", "credential"];
 
 /// A program of a cluster, as `--arg`, `--scrape` and `--profile` name it.
@@ -82,6 +93,9 @@ impl Arguments {
             if !name.starts_with('-') || name.contains(' ') {
                 let error = Error::input(format!("what {program} is to get is not one flag"));
                 return Err(error.hint(format!("write it like {program}=--name=value")));
+            }
+            if CONNECTING.contains(&name) {
+                return Err(Error::input(format!("{program} cannot take {name}, which kwok-sim needs to reach it")));
             }
             if program == Part::Scheduler.name() && (IGNORED_BY_SCHEDULER.contains(&name) || name == "--config") {
                 let error =

@@ -37,8 +37,6 @@ const EMBEDDED_CONTROLLERS: &str = "deployment,replicaset,replicationcontroller,
 /// etcd takes only names of the form `host:port` for its sockets, and makes them in its current folder.
 const ETCD_SOCKET: &str = "client:0";
 const ETCD_PEER_URL: &str = "unix://peer:0";
-/// The longest path of a Unix socket that every system takes.
-const MAX_SOCKET_PATH_BYTES: usize = 103;
 const DEFAULT_PROFILE: &str = "default-scheduler";
 const INSTALL_HINT: &str =
     "install it with: micromamba create -n k8s -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd";
@@ -129,16 +127,12 @@ pub(super) struct Launcher<'a> {
 impl Launcher<'_> {
     /// Starts etcd on sockets in a private folder, and gives the one for its clients.
     pub fn start_etcd(&self) -> Result<(Child, PathBuf)> {
-        let folder = self.workspace.private_folder("etcd")?;
+        let folder = self.workspace.socket_folder()?;
         let socket = folder.join(ETCD_SOCKET);
-        if socket.as_os_str().len() > MAX_SOCKET_PATH_BYTES {
-            let error = Error::input(format!("{} is too long a path for etcd's socket", socket.display()));
-            return Err(error.hint("set TMPDIR to a shorter one"));
-        }
 
         let client_url = format!("unix://{ETCD_SOCKET}");
         let mut etcd = Invocation::new(ETCD, ETCD.as_ref())?
-            .flag("data-dir", "data")
+            .flag("data-dir", self.workspace.data_folder("etcd")?.display())
             .flag("quota-backend-bytes", "8589934592")
             .flag("enable-pprof", true)
             .flag("listen-client-urls", &client_url)

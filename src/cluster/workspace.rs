@@ -3,8 +3,9 @@
 use std::{
     fs, io,
     net::SocketAddr,
-    os::unix::fs::DirBuilderExt,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -23,10 +24,13 @@ pub(super) const KEY: &str = "tls.key";
 pub(super) const TOKENS: &str = "tokens.csv";
 pub(super) const OBSERVER: &str = "observer.crt";
 pub(super) const KUBECONFIG: &str = "kubeconfig";
+/// Every system takes 103 bytes for a socket's path, and the rest of those are for a subfolder and the name.
+const MAX_FOLDER_BYTES_FOR_SOCKETS: usize = 75;
 
 /// A private folder that is removed when this is dropped, and the credentials that it holds.
 pub(super) struct Workspace {
     folder: TempDir,
+    sockets: OnceLock<TempDir>,
     credentials: Credentials,
     observer: Observer,
     /// Where logs go in place of the private folder.
@@ -37,6 +41,7 @@ impl Workspace {
     pub fn create(log_folder: Option<&Path>) -> Result<Self> {
         let workspace = Self {
             folder: TempDir::with_prefix("kwok-sim-").map_err(cannot_prepare)?,
+            sockets: OnceLock::new(),
             credentials: Credentials::generate().map_err(cannot_prepare)?,
             observer: Observer::generate().map_err(cannot_prepare)?,
             log_folder: log_folder.map(Path::to_owned),
@@ -75,11 +80,21 @@ impl Workspace {
         write_private(&self.path(name), content).map_err(cannot_prepare)
     }
 
-    /// Makes a folder that only this user can enter, and gives its absolute path.
-    pub fn private_folder(&self, name: &str) -> Result<PathBuf> {
-        let path = std::path::absolute(self.path(name)).map_err(cannot_prepare)?;
-        fs::DirBuilder::new().mode(0o700).create(&path).map_err(cannot_prepare)?;
-        Ok(path)
+    /// A folder that only this user can enter, with an absolute path that leaves room for the name of a socket.
+    pub fn socket_folder(&self) -> Result<&Path> {
+        let own = std::path::absolute(self.folder.path()).map_err(cannot_prepare)?;
+        let is_short = own.as_os_str().len() <= MAX_FOLDER_BYTES_FOR_SOCKETS;
+        let parent = if is_short { &own } else { Path::new("/tmp") };
+
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("sockets-").permissions(fs::Permissions::from_mode(0o700));
+        let folder = builder.tempdir_in(parent).map_err(cannot_prepare)?;
+        Ok(self.sockets.get_or_init(|| folder).path())
+    }
+
+    /// The absolute path of a folder that a program is to make in the private folder.
+    pub fn data_folder(&self, name: &str) -> Result<PathBuf> {
+        std::path::absolute(self.path(name)).map_err(cannot_prepare)
     }
 
     /// Writes the cluster's kubeconfig, and reads it back.

@@ -85,3 +85,21 @@ fn nobody_else_can_read_a_programs_metrics_or_profiles() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn etcd_is_read_though_the_temporary_folders_path_is_too_long_for_a_socket() {
+    let folder = Folder::new();
+    let temporary = folder.path(&"long".repeat(40));
+    std::fs::create_dir(&temporary).unwrap();
+
+    let mut command = folder.run_command(r#"scale("secret", "s", 3)"#, &["--cluster=local"]);
+    command.env("TMPDIR", temporary);
+    folder.spawn(command).finish().exits(0).assert_figure_in("etcd.fsync", "count", 1.0..);
+}
+
+#[test]
+#[ignore = "needs Kubernetes"]
+fn a_flag_that_would_cut_a_program_off_is_refused() {
+    run(PODS, &["--with=scheduler", "--arg=scheduler=--secure-port=0"]).exits(2).says("cannot take --secure-port");
+}
