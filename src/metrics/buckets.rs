@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Percentile;
 
+/// The share by which a sum of many series can seem to have fallen.
+const ROUNDING_ERROR: f64 = 1e-12;
+
 /// A server's histogram, over one phase or the whole scenario. A latency is in milliseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -50,6 +53,14 @@ impl Buckets {
     pub fn since(&self, earlier: &Self) -> Option<Self> {
         let mut added = self.combine(earlier, u64::checked_sub)?;
         added.sum = self.sum - earlier.sum;
+
+        // Only a negative sample lowers the sum, and a histogram that expects such has a bound at or below 0.
+        if self.bounds.first().is_none_or(|(lowest, _)| *lowest > 0.0) {
+            if added.sum < -earlier.sum.abs() * ROUNDING_ERROR {
+                return None;
+            }
+            added.sum = added.sum.max(0.0);
+        }
 
         let counts = added.bounds.iter().map(|(_, so_far)| *so_far).chain([added.count]);
         counts.is_sorted().then_some(added)
@@ -111,6 +122,12 @@ mod tests {
         assert_eq!(buckets([1, 7, 12, 12], 13).since(&earlier), Some(buckets([1, 2, 2, 2], 3)));
         assert_eq!(buckets([0, 4, 20, 20], 20).since(&earlier), None);
         assert_eq!(buckets([0, 11, 11, 11], 11).since(&earlier), None);
+    }
+
+    #[test]
+    fn a_difference_in_which_the_sum_falls_is_refused() {
+        let earlier = buckets([0, 5, 10, 10], 10);
+        assert_eq!(Buckets { sum: 9.0, ..buckets([0, 5, 11, 11], 11) }.since(&earlier), None);
     }
 
     #[test]

@@ -120,6 +120,11 @@ pub(crate) struct MetricName {
     key: MetricKey,
 }
 
+/// The name that a phase's metric or value has for the whole scenario.
+pub(crate) fn without_phase<'a>(name: &'a str, phase: Option<&str>) -> &'a str {
+    phase.and_then(|phase| name.get(phase.len() + 1..)).unwrap_or(name)
+}
+
 impl MetricName {
     pub fn new(phase: Option<&str>, key: MetricKey) -> Self {
         let text = match phase {

@@ -28,7 +28,7 @@ use std::time::Duration;
 
 pub(crate) use buckets::{Bucket, Buckets};
 pub(crate) use condition::Condition;
-pub(crate) use key::{MetricId, MetricKey, MetricName, Verb, has_form_of_metric};
+pub(crate) use key::{MetricId, MetricKey, MetricName, Verb, has_form_of_metric, without_phase};
 pub(crate) use latencies::{Latencies, Percentile};
 pub(crate) use pattern::{Candidate, matching};
 pub(crate) use recorder::Metrics;

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{MetricName, Summary};
+use super::{MetricName, Summary, without_phase};
 
 /// A longer pattern is taken as it stands, since compiling it takes some hundred times its size.
 const MAX_PATTERN_BYTES: usize = 100_000;
@@ -46,7 +46,7 @@ impl Candidate<'_> {
 /// The names that `pattern` stands for.
 ///
 /// A `*` stops at a phase's `/` and at a split's `{`, so that neither a phase nor a split changes what a gate covers.
-/// For the same reason, a name that starts with `*` stands for none of a server's own metrics.
+/// For the same reason, it stands for a server's own metric only if it spells out the program's name.
 pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = Candidate<'a>>) -> Vec<&'a str> {
     let names: Vec<_> = names.collect();
 
@@ -65,8 +65,14 @@ pub(crate) fn matching<'a>(pattern: &str, names: impl Iterator<Item = Candidate<
         return Vec::new();
     };
 
-    let is_open = pattern.rsplit('/').next().is_some_and(|bare| bare.starts_with('*'));
-    let names = names.into_iter().filter(|name| !(is_open && name.is_of_server));
+    let bare = pattern.rsplit('/').next().unwrap_or(pattern);
+    let spelt_out = bare.split('*').next().unwrap_or(bare);
+    let is_meant = |name: &Candidate<'_>| match without_phase(name.text, name.phase).split_once('.') {
+        Some((program, _)) => spelt_out.starts_with(program),
+        None => !spelt_out.is_empty(),
+    };
+
+    let names = names.into_iter().filter(|name| !name.is_of_server || is_meant(name));
     let matched = names.filter(|name| expression.is_match(&name.marked()));
     matched.map(|name| name.text).collect()
 }

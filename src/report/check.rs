@@ -101,7 +101,9 @@ impl Expectation {
 
         let passed = self.condition.holds_throughout(bucket);
         let found = match bucket.up_to {
-            Some(bound) if passed || bucket.above == 0.0 => format!("at most {}", show(bound)),
+            Some(bound) if bucket.above == 0.0 || (passed && self.condition.limit() >= bound) => {
+                format!("at most {}", show(bound))
+            }
             Some(bound) => format!("over {} and at most {}", show(bucket.above), show(bound)),
             None => format!("over {}", show(bucket.above)),
         };
@@ -141,6 +143,11 @@ impl Expectation {
     fn explain_no_match(&self, metrics: &Summaries, values: &Values) -> String {
         if metrics.is_empty() && values.is_empty() {
             return "no samples: the run measured nothing".to_owned();
+        }
+
+        let all_as_own = metrics.iter().map(|metric| Candidate { is_of_server: false, ..metric.into() });
+        if let Some(name) = matching(&self.metric, all_as_own).first() {
+            return format!("no samples: a * does not stand for the name of a program, as in {name}");
         }
 
         let known = metrics.keys().map(|name| name.as_str()).chain(values.keys().map(String::as_str));

@@ -217,6 +217,12 @@ fn refuse_namesakes(metrics: &Summaries, values: &Values, scraped: &Scraped) -> 
         return Some(error.hint("give the value another name"));
     }
 
+    let value_and_metric = || scraped.values.keys().find(|name| scraped.metrics.contains_key(name.as_str()));
+    if let Some(name) = scraped.namesake.as_ref().or_else(value_and_metric) {
+        let error = Error::input(format!("{name} names two figures of servers"));
+        return Some(error.hint("give scrape another name"));
+    }
+
     let mut of_servers =
         scraped.metrics.keys().map(|name| name.as_str()).chain(scraped.values.keys().map(String::as_str));
     let name = of_servers.find(|name| metrics.contains_key(*name) || values.contains_key(*name))?;

@@ -34,6 +34,10 @@ impl Definition {
 
         let family = match exposition.type_of(metric) {
             Some("histogram") => Family::Histogram,
+            // OpenMetrics gives the type under a name that lacks the suffix.
+            Some("counter") if !has(metric)? && has(&format!("{metric}_total"))? => {
+                return Err(format!("the counter {metric} has its series under the name {metric}_total"));
+            }
             Some("counter") => Family::Counter,
             Some("gauge") => Family::Gauge,
             Some("summary") => {
@@ -79,9 +83,10 @@ impl Definition {
         }
     }
 
+    /// A histogram without bounds if no series has the labels.
     pub(super) fn buckets_in(&self, exposition: &Exposition) -> Result<Buckets, String> {
         let sums = histograms::add_up(exposition, &self.metric, |series| self.selects(series).then(String::new))?;
-        Ok(sums.into_values().next().unwrap_or_default())
+        sums.into_values().next().unwrap_or_else(|| Ok(Buckets::default()))
     }
 
     /// `None` unless the metric's name says that it is a time.

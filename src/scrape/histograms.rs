@@ -1,11 +1,12 @@
 //! The histograms in one reading, added up under the names that a report gives them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::exposition::{Exposition, Series};
 use crate::metrics::Buckets;
 
-pub(super) type Histograms = BTreeMap<String, Buckets>;
+/// A histogram that is unfit for use has its cause in its place, and spoils no other.
+pub(super) type Histograms = BTreeMap<String, Result<Buckets, String>>;
 
 /// Gives the name under which a series counts, if it does.
 type Naming = fn(&Series<'_>) -> Option<String>;
@@ -59,25 +60,30 @@ pub(super) fn add_up(
     family: &str,
     name_of: impl Fn(&Series<'_>) -> Option<String>,
 ) -> Result<Histograms, String> {
-    let mut histograms = Histograms::new();
+    let mut histograms: BTreeMap<String, Buckets> = BTreeMap::new();
     for series in exposition.series(&format!("{family}_bucket"))? {
         let Some(name) = name_of(&series) else { continue };
         let bound: f64 = series.label("le").parse().map_err(|_| format!("a bucket of {family} has no bound"))?;
         add_bucket(histograms.entry(name).or_default(), bound, series.value as u64);
     }
 
+    let mut without_sum = BTreeSet::from_iter(histograms.keys().cloned());
     for series in exposition.series(&format!("{family}_sum"))? {
-        if let Some(buckets) = name_of(&series).and_then(|name| histograms.get_mut(&name)) {
-            buckets.sum += series.value;
-        }
+        let Some(name) = name_of(&series) else { continue };
+        without_sum.remove(&name);
+        histograms.entry(name).and_modify(|buckets| buckets.sum += series.value);
     }
 
-    // An answer that is cut short, or series with different bounds, would give counts that fall from bound to bound.
-    let is_sound = |buckets: &Buckets| buckets.since(&Buckets::default()).is_some() && buckets.sum.is_finite();
-    if !histograms.values().all(is_sound) {
-        return Err(format!("the buckets of {family} do not add up"));
-    }
-    Ok(histograms)
+    let checked = |(name, buckets): (String, Buckets)| {
+        let outcome = if without_sum.contains(&name) || !buckets.sum.is_finite() {
+            Err(format!("{family} has no sum that is a number"))
+        } else {
+            // An answer that is cut short, or series with different bounds, give counts that fall from bound to bound.
+            buckets.since(&Buckets::default()).ok_or_else(|| format!("the buckets of {family} do not add up"))
+        };
+        (name, outcome)
+    };
+    Ok(histograms.into_iter().map(checked).collect())
 }
 
 fn add_bucket(buckets: &mut Buckets, bound: f64, count: u64) {
@@ -94,13 +100,18 @@ fn add_bucket(buckets: &mut Buckets, bound: f64, count: u64) {
 
 /// What has been added to each histogram. `None` if one has fallen or gone, as after a restart.
 pub(super) fn growth(earlier: &Histograms, later: &Histograms) -> Option<Histograms> {
-    let nothing = Buckets::default();
-    if earlier.iter().any(|(name, buckets)| buckets.count > 0 && !later.contains_key(name)) {
+    let has_samples = |histogram: &Result<Buckets, String>| histogram.as_ref().is_ok_and(|buckets| buckets.count > 0);
+    if earlier.iter().any(|(name, histogram)| has_samples(histogram) && !later.contains_key(name)) {
         return None;
     }
 
-    let added = |(name, buckets): (&String, &Buckets)| {
-        Some((name.clone(), buckets.since(earlier.get(name).unwrap_or(&nothing))?))
+    let nothing = Ok(Buckets::default());
+    let added = |(name, histogram): (&String, &Result<Buckets, String>)| {
+        let added = match (earlier.get(name).unwrap_or(&nothing), histogram) {
+            (Ok(before), Ok(after)) => Ok(after.since(before)?),
+            (Err(cause), _) | (_, Err(cause)) => Err(cause.clone()),
+        };
+        Some((name.clone(), added))
     };
     later.iter().map(added).collect()
 }
@@ -132,7 +143,7 @@ mod tests {
         ]);
 
         assert_eq!(Vec::from_iter(histograms.keys()), ["apiserver.create.pods", "apiserver.create.pods.binding"]);
-        assert_eq!(histograms["apiserver.create.pods"], Buckets { bounds: vec![(0.1, 2)], count: 5, sum: 1.0 });
+        assert_eq!(histograms["apiserver.create.pods"], Ok(Buckets { bounds: vec![(0.1, 2)], count: 5, sum: 1.0 }));
     }
 
     #[test]
@@ -141,7 +152,10 @@ mod tests {
         let few = requests(&[gets]);
         let more = requests(&[gets, (r#"verb="LIST",resource="pods""#, 3)]);
 
-        assert_eq!(Vec::from_iter(growth(&few, &more).unwrap().values().map(|buckets| buckets.count)), [0, 3]);
+        assert_eq!(
+            Vec::from_iter(growth(&few, &more).unwrap().values().flatten().map(|buckets| buckets.count)),
+            [0, 3]
+        );
         assert_eq!(growth(&more, &few), None);
     }
 }

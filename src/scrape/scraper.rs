@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Workers,
     definition::Definition,
-    source::{Attempt, Defined, Reading, Source},
+    source::{Attempt, Defined, GAUGES_EVERY, Reading, Source},
     tally::{Scraped, Stretch, Tally},
     target::Target,
 };
@@ -36,7 +36,6 @@ const TOLERATED_LATENESS: f64 = 0.1;
 /// Each reading costs the program CPU time, so those that nobody waits for are limited to a burst and then this pace.
 const UNAWAITED_EVERY: Duration = Duration::from_secs(1);
 const UNAWAITED_BURST: u32 = 10;
-const GAUGES_EVERY: Duration = Duration::from_secs(1);
 /// A program may wait for what the script makes before it serves, so the run begins without it. The first phase waits.
 const START_PATIENCE: Duration = Duration::from_secs(30);
 /// A process's start time can be this much too early, since Linux gives the time of its boot in whole seconds.
@@ -104,7 +103,8 @@ impl Scraper {
     }
 
     pub fn define(&self, definition: Definition) {
-        self.source.defined.lock().push(Defined { definition, gauge: Vec::new(), family: None });
+        let since = self.workers.context.clock.now();
+        self.source.defined.lock().push(Defined { definition, since, gauge: Vec::new(), family: None });
         self.poll_gauges();
     }
 

@@ -41,12 +41,16 @@ pub(super) struct Attempt {
     pub reading: Result<Reading, String>,
 }
 
+pub(super) const GAUGES_EVERY: Duration = Duration::from_secs(1);
+
 /// A gauge at one time, or why it is not known.
 pub(super) type GaugeSample = (Duration, Result<f64, String>);
 
 /// A script's figure, with its samples if it is a gauge.
 pub(super) struct Defined {
     pub definition: Definition,
+    /// When the script asked for it.
+    pub since: Duration,
     pub gauge: Vec<GaugeSample>,
     /// `None` until a reading has shown the metric.
     pub family: Option<Family>,
@@ -116,7 +120,7 @@ impl Source {
     }
 
     fn sample_gauges(&self, at: Duration, reading: &Result<Reading, String>) {
-        for Defined { definition, gauge, family } in self.defined.lock().iter_mut() {
+        for Defined { definition, gauge, family, .. } in self.defined.lock().iter_mut() {
             let exposition = reading.as_ref().map(|reading| &reading.exposition).map_err(String::clone);
             if family.is_none() {
                 *family = exposition.as_ref().ok().and_then(|exposition| definition.family_in(exposition).ok());

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     definition::{Definition, Family},
     histograms::{self, Histograms},
-    source::{Defined, Reading},
+    source::{Defined, GAUGES_EVERY, Reading},
 };
 use crate::{
     metrics::{Buckets, MetricKey, MetricName, Recorded, Summaries, Summary, Values},
@@ -57,6 +57,8 @@ pub(crate) struct Scraped {
     pub values: Values,
     pub servers: BTreeMap<String, Server>,
     pub warnings: Vec<String>,
+    /// A name that two of the metrics have come to share.
+    pub namesake: Option<String>,
 }
 
 impl Tally {
@@ -77,7 +79,7 @@ impl Tally {
     /// How many samples a histogram has in the whole scenario. `None` if that is not known.
     pub fn count(&self, name: &str) -> Option<u64> {
         let whole = self.0.get(&None).filter(|whole| whole.cause.is_none())?;
-        Some(whole.usual.get(name).map_or(0, |buckets| buckets.count))
+        whole.usual.get(name).map_or(Some(0), |histogram| Some(histogram.as_ref().ok()?.count))
     }
 
     pub fn report(self, program: &str, defined: &[Defined], scraped: &mut Scraped) {
@@ -90,8 +92,11 @@ impl Tally {
                 continue;
             }
 
-            for (name, buckets) in &totals.usual {
-                scraped.add_latency(phase.as_deref(), name, buckets.scaled_for_report(1e3), totals.length);
+            for (name, histogram) in std::mem::take(&mut totals.usual) {
+                match histogram.map(|buckets| buckets.scaled_for_report(1e3)) {
+                    Ok(milliseconds) => scraped.add_latency(phase.as_deref(), &name, milliseconds, totals.length),
+                    Err(cause) => server.gaps.push(Gap { phase: phase.clone(), name: Some(name), cause }),
+                }
             }
             for Defined { definition, .. } in defined {
                 let growth = totals.take(&definition.name);
@@ -110,9 +115,10 @@ impl Totals {
     fn add(&mut self, stretch: &Stretch<'_>, defined: &[Defined]) -> Result<(), String> {
         let Stretch { start, end, .. } = stretch;
         let added = histograms::growth(&start.usual, &end.usual).filter(|_| start.changes == end.changes);
-        for (name, buckets) in added.ok_or(RESTARTED)? {
-            let total = self.usual.entry(name).or_default();
-            *total = total.plus(&buckets).ok_or(RESTARTED)?;
+        for (name, histogram) in added.ok_or(RESTARTED)? {
+            let earlier = self.usual.remove(&name).unwrap_or_else(|| Ok(Buckets::default()));
+            let total = earlier.and_then(|earlier| earlier.plus(&histogram?).ok_or_else(|| RESTARTED.to_owned()));
+            self.usual.insert(name, total);
         }
 
         self.length += stretch.length;
@@ -134,7 +140,7 @@ impl Totals {
     }
 }
 
-fn growth_of(Defined { definition, gauge, .. }: &Defined, stretch: &Stretch<'_>) -> Result<Growth, String> {
+fn growth_of(Defined { definition, since, gauge, .. }: &Defined, stretch: &Stretch<'_>) -> Result<Growth, String> {
     let start = &stretch.start.exposition;
     let end = &stretch.end.exposition;
 
@@ -149,6 +155,10 @@ fn growth_of(Defined { definition, gauge, .. }: &Defined, stretch: &Stretch<'_>)
         },
         Family::Gauge => {
             let [from, to] = stretch.read_at;
+            if *since > from + GAUGES_EVERY {
+                return Err("scrape was called too late to sample the gauge from the start".to_owned());
+            }
+
             let within = gauge.iter().filter(|(at, _)| (from..=to).contains(at));
             within.map(|(at, sample)| Ok((*at, sample.clone()?))).collect::<Result<_, _>>().map(Growth::Gauge)
         }
@@ -176,6 +186,9 @@ impl Scraped {
     fn add_latency(&mut self, phase: Option<&str>, name: &str, milliseconds: Buckets, length: Duration) {
         if milliseconds.count > 0 {
             let name = MetricName::new(phase, MetricKey::Server { name: name.into() });
+            if self.metrics.contains_key(&name) {
+                self.namesake.get_or_insert_with(|| name.as_str().to_owned());
+            }
             self.metrics.insert(name, Summary::of_buckets(milliseconds, length));
         }
     }
@@ -183,7 +196,12 @@ impl Scraped {
     fn add(&mut self, phase: Option<&str>, of: &Definition, growth: Growth, length: Duration) -> Result<(), String> {
         let Definition { name, metric, .. } = of;
         let value = match (growth, of.milliseconds_per_unit()) {
-            (Growth::Histogram(buckets), _) if buckets.count == 0 => return Ok(()),
+            (Growth::Histogram(buckets), _) if buckets.count == 0 => {
+                if buckets.bounds.is_empty() && phase.is_none() {
+                    self.warnings.push(format!("{name} has no samples, since no series of {metric} has its labels"));
+                }
+                return Ok(());
+            }
             (Growth::Histogram(buckets), Some(factor)) => {
                 self.add_latency(phase, name, buckets.scaled_for_report(factor), length);
                 return Ok(());

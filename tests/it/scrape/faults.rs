@@ -45,6 +45,60 @@ fn a_reading_that_fails_takes_away_the_figures_of_its_phases() {
 }
 
 #[test]
+fn a_histogram_without_a_sum_has_no_figures_and_spoils_no_other() {
+    let sum = "controller_runtime_reconcile_time_seconds_sum";
+    for instead in [String::new(), format!("{sum}{{controller=\"app\"}} NaN\n")] {
+        let exporter = Exporter::start(move |work, _| {
+            let rest = controller(1, work).replace(sum, "other");
+            Some(format!("{rest}{instead}sent_total {work}\n"))
+        });
+        let sent = r#"scrape("sent", { from = "op", metric = "sent_total" }) expect("sent", "sum == 30")"#;
+
+        let unknown = "not known: controller_runtime_reconcile_time_seconds has no sum that is a number";
+        assert_eq!(
+            findings(&exporter.run(&format!("{sent} {THREE_PHASES}"))),
+            ["ok", unknown, unknown, unknown, unknown]
+        );
+    }
+}
+
+#[test]
+fn a_figure_that_would_mislead_is_left_out_with_its_cause() {
+    let exporter = Exporter::start(|work, _| {
+        Some(format!("{}# TYPE sent counter\nsent_total {work}\ndepth 1\n", controller(1, work)))
+    });
+    let report = exporter.run(
+        r#"
+        scrape("sent", { from = "op", metric = "sent" })
+        local reconciles = "controller_runtime_reconcile_time_seconds"
+        scrape("none", { from = "op", metric = reconciles, labels = { controller = "ap" } })
+        phase("a", function()
+          work(1)
+          sleep "2s"
+          scrape("depth", { from = "op", metric = "depth" })
+        end)
+        expect("sent", "sum == 0")
+        expect("a/depth", "max < 9")
+        "#,
+    );
+
+    assert_contains(&findings(&report)[0], "under the name sent_total");
+    assert_contains(&findings(&report)[1], "too late");
+    assert_contains(&report.to_string(), "none has no samples");
+}
+
+#[test]
+fn scrape_cannot_take_the_name_of_a_programs_usual_metric() {
+    for metric in ["controller_runtime_reconcile_time_seconds", "process_start_time_seconds"] {
+        let script = format!(
+            r#"scrape("op.reconcile.app", {{ from = "op", metric = "{metric}" }}) phase("a", function() work(1) end)"#
+        );
+        let error = Exporter::start(|work, _| Some(controller(1, work))).try_run(&script).unwrap_err();
+        assert_contains(&error.to_string(), "op.reconcile.app names two figures");
+    }
+}
+
+#[test]
 fn a_wildcard_fails_for_a_phase_without_figures() {
     let exporter = Exporter::start(|work, _| (work != 30).then(|| controller(1, work)));
     let report = exporter.run(&format!(r#"{THREE_PHASES} expect("*/op.reconcile.*", "count >= 1")"#));

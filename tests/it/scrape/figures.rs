@@ -35,12 +35,15 @@ fn a_gate_passes_only_if_the_whole_bucket_does() {
         phase("a", function() work(5) scale("secret", "s", 1) end)
         expect("op.reconcile.app", "p99 <= 50ms", "p99 > 10ms", "p99 < 40ms", "p99 > 20ms", "errors == 0")
         expect("*", "errors == 0")
+        expect("o*", "count >= 0")
+        expect("op.*", "count == 5")
         "#,
     );
 
     let between = "over 10ms and at most 50ms";
     let no_errors = "not known: a server's histogram does not tell errors apart";
-    assert_eq!(findings(&report), ["ok", "ok", between, between, no_errors, "ok", "ok"]);
+    let unnamed = "no samples: a * does not stand for the name of a program, as in op.reconcile.app";
+    assert_eq!(findings(&report), ["ok", "ok", between, between, no_errors, "ok", "ok", unnamed, "ok"]);
     assert_contains(&report.to_string(), "≤50ms");
 }
 

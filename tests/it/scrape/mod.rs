@@ -47,13 +47,17 @@ impl Exporter {
     }
 
     fn run(&self, script: &str) -> Report {
+        self.try_run(script).unwrap()
+    }
+
+    fn try_run(&self, script: &str) -> Result<Report, kwok_sim::Error> {
         let work = self.work.clone();
         let simulation = Simulation::new(Scenario::from_source("test", script))
             .scrape("op", Some(&self.url))
             .function("work", move |amount| {
                 Ok(work.fetch_add(amount.as_u64().unwrap() as usize, Ordering::SeqCst).into())
             });
-        simulation.start(&Cluster::embedded().unwrap()).unwrap().wait().unwrap()
+        simulation.start(&Cluster::embedded().unwrap()).unwrap().wait()
     }
 }
 
