@@ -4,7 +4,7 @@ use super::{
     chart::{Chart, Horizontal, Limit, Point, Series, Unit, curves},
     schema::{Check, Data, Process},
 };
-use crate::metrics::{Condition, Figure, MetricKey, MetricName, Percentile, Recorded, Second, Summary};
+use crate::metrics::{Condition, Figure, MetricKey, MetricName, Percentile, Recorded, Second, Summary, without_phase};
 
 /// The kernel counts CPU time in hundredths of a second, which is too coarse for a shorter step than this.
 const SHORTEST_CPU_STEP_SECONDS: f64 = 0.2;
@@ -75,7 +75,7 @@ fn gate_of<'a>(run: &'a Data, check: &'a Check) -> Option<Gate<'a>> {
         Some(value) => value.phase.as_deref(),
         None => run.metrics.get_key_value(&*check.metric)?.0.phase(),
     };
-    let bare = check.metric.get(phase.map_or(0, |phase| phase.len() + 1)..)?;
+    let bare = without_phase(&check.metric, phase);
     Some(Gate { check, condition: check.condition.parse().ok()?, phase, bare })
 }
 

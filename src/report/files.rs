@@ -54,8 +54,8 @@ pub(crate) fn remove_comparison(folder: &Path) -> Result<()> {
 
 /// Removes a JSON file and the files that were rendered from it.
 ///
-/// Without the JSON file, a file such as `junit.xml` may be someone else's and is kept. The JSON file goes last, so that
-/// a removal that fails halfway can be repeated.
+/// Without the JSON file, a file such as `junit.xml` may be someone else's and is kept. The JSON file goes last, so
+/// that a removal that fails halfway can be repeated.
 fn remove_with_rendered(folder: &Path, json: &str, rendered: &[&str]) -> Result<()> {
     let json = folder.join(json);
     if !json.is_file() {

@@ -1,7 +1,7 @@
 //! The table of the values that a script has recorded, for every format.
 
 use super::schema::Data;
-use crate::metrics::{Bucket, Percentile, Recorded};
+use crate::metrics::{Bucket, Percentile, Recorded, without_phase};
 
 pub(super) const COLUMNS: [&str; 8] = ["value", "count", "min", "mean", "p50", "p99", "max", "last"];
 
@@ -34,9 +34,8 @@ impl Data {
     }
 
     pub(super) fn repeats_whole_run(&self, name: &str, value: &Recorded) -> bool {
-        let bare = value.phase.as_ref().and_then(|phase| name.get(phase.len() + 1..));
-        bare.and_then(|bare| self.values.get(bare))
-            .is_some_and(|whole| whole.count == value.count && whole.sum == value.sum)
+        let whole = value.phase.as_deref().and_then(|phase| self.values.get(without_phase(name, Some(phase))));
+        whole.is_some_and(|whole| whole.count == value.count && whole.sum == value.sum)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Compares two sets of runs, base and new, and says whether the new ones regressed.
 //!
-//! `comparable` checks that the runs are alike, `gates` chooses the figures to judge, `values` takes one value from each
-//! run, and `row` judges each gate with `statistics`. All of it is calculation on reports, without I/O.
+//! `comparable` checks that the runs are alike, `gates` chooses the figures to judge, `values` takes one value from
+//! each run, and `row` judges each gate with `statistics`. All of it is calculation on reports, without I/O.
 
 mod comparable;
 mod gates;

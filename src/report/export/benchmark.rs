@@ -32,10 +32,15 @@ pub(super) fn of(run: &Data) -> Value {
     }
 
     for (name, value) in run.values.iter().filter(|(name, value)| !run.repeats_whole_run(name, value)) {
-        match value.higher_is_better {
-            true => add(name, "1/mean", "1/value", Some(1.0 / value.mean).filter(|it| it.is_finite() && *it > 0.0)),
-            false => add(name, "mean", "value", Some(value.mean)),
+        if !value.higher_is_better {
+            add(name, "mean", "value", Some(value.mean));
+            continue;
         }
+
+        // A mean that has fallen to 0 has no inverse, and must not go unnoticed for that.
+        let inverse = Some(1.0 / value.mean).filter(|inverse| inverse.is_finite() && *inverse > 0.0);
+        add(name, "1/mean", "1/value", inverse);
+        add(name, "mean at or below 0", "runs", Some(f64::from(inverse.is_none())));
     }
     entries.into()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    metrics::{Buckets, MetricName, Summary},
+    metrics::{Buckets, MetricName, Summary, without_phase},
     report::schema::{Data, Status},
 };
 
@@ -51,8 +51,7 @@ fn label(name: &str, value: &str) -> String {
 
 /// The labels of a metric or a value. The whole run has an empty phase.
 fn named<'a>(text: &'a str, phase: Option<&'a str>) -> [(&'static str, &'a str); 2] {
-    let bare = phase.and_then(|phase| text.get(phase.len() + 1..)).unwrap_or(text);
-    [("metric", bare), ("phase", phase.unwrap_or_default())]
+    [("metric", without_phase(text, phase)), ("phase", phase.unwrap_or_default())]
 }
 
 fn seconds(milliseconds: f64) -> f64 {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::report::schema::Data;
+use crate::{metrics::without_phase, report::schema::Data};
 
 pub(super) fn of(run: &Data) -> Value {
     let mut items = Vec::new();
@@ -10,8 +10,8 @@ pub(super) fn of(run: &Data) -> Value {
         let known = data.iter().filter_map(|(name, value)| Some(((*name).to_owned(), json!((*value)?))));
         let data = Map::from_iter(known);
 
-        let bare = phase.and_then(|phase| name.get(phase.len() + 1..)).unwrap_or(name);
-        let labels = json!({"Metric": bare, "Phase": phase.unwrap_or("all"), "Figure": figure});
+        let labels =
+            json!({"Metric": without_phase(name, phase), "Phase": phase.unwrap_or_default(), "Figure": figure});
         items.extend((!data.is_empty()).then(|| json!({"data": data, "unit": unit, "labels": labels})));
     };
 

@@ -38,7 +38,8 @@ from prometheus_client import parser
 from prometheus_client.openmetrics import parser as strict
 text = open(sys.argv[1]).read()
 def samples(parser):
-    return [(s.name, s.labels, repr(float(s.value))) for f in parser.text_string_to_metric_families(text) for s in f.samples]
+    families = parser.text_string_to_metric_families(text)
+    return [(s.name, s.labels, repr(float(s.value))) for f in families for s in f.samples]
 assert samples(parser) == samples(strict)
 print(json.dumps(samples(strict)))";
 
@@ -80,11 +81,21 @@ fn a_benchmark_has_failures_where_it_lacks_a_percentile() {
 }
 
 #[test]
+fn a_benchmark_shows_a_throughput_that_has_fallen_to_nothing() {
+    let folder = Folder::new();
+    folder.start(r#"record("served", 0, { higher_is_better = true })"#, &[]).finish().exits(0);
+
+    let exported = folder.kwok_sim(&["report", "out/report.json", "--format", "benchmark"]).exits(0).stdout;
+    let entries: Value = serde_json::from_str(&exported).unwrap();
+    assert_eq!((&entries[0]["name"], &entries[0]["value"]), (&json!("test: served mean at or below 0"), &json!(1.0)));
+}
+
+#[test]
 fn perfdash_gets_the_percentiles_of_a_released_report() {
     let stdout = Folder::new().kwok_sim(&["report", &stored_report(), "--format", "perfdash"]).exits(0).stdout;
     let exported: Value = serde_json::from_str(&stdout).unwrap();
 
-    let labels = json!({"Metric": "pod.ready", "Phase": "all", "Figure": "latency"});
+    let labels = json!({"Metric": "pod.ready", "Phase": "", "Figure": "latency"});
     let item = exported["dataItems"].as_array().unwrap().iter().find(|item| item["labels"] == labels).unwrap();
     assert_eq!(item["data"]["Perc99"], read_json(stored_report().as_ref())["metrics"]["pod.ready"]["p99_ms"]);
     assert_eq!((&item["unit"], &exported["version"]), (&json!("ms"), &json!("v1")));
