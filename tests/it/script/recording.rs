@@ -106,8 +106,10 @@ fn a_comparison_knows_which_way_a_value_is_better() {
 
     let verdicts = |line: &str| {
         let done = folder.kwok_sim(&words(line)).exits(1);
-        let rows = done.stdout.lines().filter(|row| row.contains(":mean  "));
-        rows.map(|row| row.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
+        let mut rows = Vec::from_iter(done.stdout.lines().filter(|row| row.contains(":mean  ")));
+        // The table leads with what has regressed, and the verdicts are expected by name.
+        rows.sort_unstable();
+        rows.into_iter().map(|row| row.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(verdicts("compare low high"), ["regressed", "passed", "passed"]);
     assert_eq!(verdicts("compare high low"), ["passed", "regressed", "regressed"]);
