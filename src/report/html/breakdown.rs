@@ -18,10 +18,13 @@ type Parts = [Option<f64>; 3];
 pub(super) fn of(run: &Data) -> String {
     let mut rows: Vec<(&str, Parts)> = Vec::new();
     for phase in &run.phases {
-        if rows.len() < MOST_ROWS && rows.iter().all(|(name, _)| *name != phase.name) {
+        if rows.len() <= MOST_ROWS && rows.iter().all(|(name, _)| *name != phase.name) {
             rows.extend(parts_in(run, &format!("{}/", phase.name)).map(|parts| (&*phase.name, parts)));
         }
     }
+    let note = (rows.len() > MOST_ROWS).then(|| format!("<p>Only the first {MOST_ROWS} phases are shown.</p>\n"));
+    rows.truncate(MOST_ROWS);
+
     let whole = parts_in(run, "").filter(|whole| rows.iter().all(|(_, parts)| parts != whole));
     rows.splice(..0, whole.map(|parts| ("the whole run", parts)));
     if rows.is_empty() {
@@ -32,7 +35,7 @@ pub(super) fn of(run: &Data) -> String {
     let body: String = rows.iter().map(|(name, parts)| row(name, parts, longest)).collect();
     let titles: String =
         (0..).zip(PARTS).map(|(color, part)| format!("<th class=\"k c{color}\"><i></i>{part}</th>")).collect();
-    format!("<table><tr><th></th>{titles}<th>in all</th><th></th></tr>\n{body}</table>\n")
+    format!("<table><tr><th></th>{titles}<th>in all</th><th></th></tr>\n{body}</table>\n") + &note.unwrap_or_default()
 }
 
 fn parts_in(run: &Data, phase: &str) -> Option<Parts> {
