@@ -35,7 +35,7 @@ end
 
 ---Pods that fill the cluster and warm the scheduler's caches, in a phase of their own.
 ---@param count integer
----@param params? Edit
+---@param params? Edit|EditOf
 ---@param name? string
 ---@return Group
 function standard.warm_up(count, params, name)
@@ -50,7 +50,7 @@ end
 
 ---The measured pods, with the expectations that every scheduler workload shares.
 ---@param sizes { pods: integer, rate: number }
----@param params? Edit
+---@param params? Edit|EditOf
 ---@param meanwhile? fun() Starts what is to disturb the scheduler.
 ---@param name? string
 function standard.measure(sizes, params, meanwhile, name)
