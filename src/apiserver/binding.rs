@@ -1,9 +1,7 @@
 //! The binding subresource, which puts a pod on a node.
 
-use serde_json::{Value, json};
-
 use super::{
-    json::Lenient,
+    json::{Lenient, Value, json},
     rules::set_condition,
     status::{Outcome, Status},
     write::{Part, Write},

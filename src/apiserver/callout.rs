@@ -26,10 +26,9 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::json::Lenient;
+use super::json::{Lenient, Value};
 use crate::credentials::{self, Authorities};
 
 /// Each waiting call takes one of the runtime's 512 spare threads, and some must stay for its other work.
@@ -196,9 +195,8 @@ pub(super) fn review_version(versions: &Value) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     #[test]
     fn only_a_url_on_loopback_is_an_endpoint() {

@@ -4,11 +4,9 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{
     custom,
-    json::Lenient,
+    json::{Lenient, Value},
     registry::{Custom, Registry, ResourceType},
     rules::{CLEANUP_FINALIZER, is_established},
     store::{Collection, Object},

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use super::{
-    json::{Lenient, push},
+    json::{Lenient, Value, push},
     rules::CLEANUP_FINALIZER,
     status::{self, Faults, Outcome, Status},
     store::Object,

@@ -1,9 +1,7 @@
 //! The eviction subresource: a delete that the pod's disruption budget may refuse.
 
-use serde_json::{Value, json};
-
 use super::{
-    json::{Lenient, timestamp},
+    json::{Lenient, Value, json, timestamp},
     rules::set_condition,
     selector::Labels,
     status::{Outcome, Status},

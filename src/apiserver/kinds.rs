@@ -5,12 +5,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::Value;
-
 use super::{
     convert::NEWER_EVENTS,
     custom,
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     registry::{Registry, ResourceType, ScalePaths},
     rules::{self, Rules},
     schema::{self, Decoding},

@@ -61,11 +61,10 @@ use std::{
 use admission::Webhooks;
 pub(crate) use cel::{StageExpression, StageValue};
 pub(crate) use http::Listener;
-use json::Lenient;
+use json::{Lenient, Value, json};
 use notices::Notices;
 use registry::Registry;
 pub(crate) use selector::JsonSelector;
-use serde_json::{Value, json};
 use tokens::Tokens;
 use write::Write;
 

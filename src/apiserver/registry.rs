@@ -5,10 +5,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
-use serde_json::Value;
 
 use super::{
     callout::Endpoint,
+    json::Value,
     schema::Schema,
     store::{Collection, Revision},
 };

@@ -3,11 +3,10 @@
 //! The server has no RBAC, so every access is allowed.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
 
 use super::{
     admission::Verb,
-    json::{Lenient, random_uid},
+    json::{Lenient, Value, json, random_uid},
     schema,
     status::{Faults, Outcome, Status},
     tokens::{self, BINDABLE, Holder, Tokens},
@@ -80,7 +79,7 @@ impl Write<'_> {
 
         let spec = request.child("spec");
         if spec["audiences"].items().is_empty() {
-            spec.set("audiences", [tokens::SERVER]);
+            spec.set("audiences", vec![tokens::SERVER]);
         }
 
         let subject = self.token_subject(spec)?;

@@ -6,13 +6,11 @@ use k8s_openapi::{
     api::autoscaling::v1::{Scale, ScaleSpec, ScaleStatus},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
 
 use super::{
     admission::Verb,
     convert,
-    json::Lenient,
+    json::{Lenient, Value, json},
     patch::Patch,
     registry::ScalePaths,
     rules,
@@ -52,7 +50,7 @@ impl<'a> Write<'a> {
             }
 
             let scale = write.decode_scale(patch.apply(&schema, scale)?)?;
-            if scale["spec"]["replicas"] == NO_REPLICAS {
+            if scale["spec"]["replicas"] == i64::from(NO_REPLICAS) {
                 return Err(Status::bad_request(format!("the spec replicas field {:?} cannot be empty", paths.wanted)));
             }
             Ok(scale)
@@ -148,11 +146,11 @@ fn scale_of(paths: &ScalePaths, object: &Value) -> Value {
         namespace: text("namespace"),
         uid: text("uid"),
         resource_version: text("resourceVersion"),
-        creation_timestamp: Time::deserialize(&object["metadata"]["creationTimestamp"]).ok(),
+        creation_timestamp: object["metadata"]["creationTimestamp"].to::<Time>().ok(),
         ..ObjectMeta::default()
     };
 
-    let count = |path: &str| i32::deserialize(object.at(path)).unwrap_or(0);
+    let count = |path: &str| object.at(path).to::<i32>().unwrap_or(0);
     let wanted = count(&paths.wanted);
     let selector = selector_text(paths, object);
 
@@ -169,7 +167,7 @@ fn selector_text(paths: &ScalePaths, object: &Value) -> String {
     }
 
     let labels = match object.at(&paths.selector) {
-        Value::String(text) => return text.clone(),
+        Value::String(text) => return text.to_string(),
         map if object["kind"] == "ReplicationController" => Labels::from_json(&json!({"matchLabels": map})),
         selector => Labels::from_json(selector),
     };

@@ -3,10 +3,12 @@
 use std::{borrow::Cow, fmt::Display};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, StatusCause, StatusDetails};
-use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::{callout::Busy, json::Lenient, registry::ResourceType};
+use super::{
+    callout::Busy,
+    json::{Lenient, Value, json},
+    registry::ResourceType,
+};
 
 pub(super) type Outcome<T> = Result<T, Status>;
 
@@ -83,10 +85,10 @@ impl Status {
         };
 
         Self {
-            code: u16::deserialize(&status["code"]).unwrap_or(0).max(400),
+            code: status["code"].to::<u16>().unwrap_or(0).max(400),
             reason: status["reason"].text().to_owned().into(),
             message,
-            details: Box::deserialize(&status["details"]).ok(),
+            details: status["details"].to().ok(),
         }
     }
 
@@ -199,12 +201,12 @@ impl Faults {
     }
 
     pub fn too_long(&mut self, field: impl Display, most: &Value) {
-        let unit = if most == 1 { "byte" } else { "bytes" };
+        let unit = if *most == 1 { "byte" } else { "bytes" };
         self.add("FieldValueTooLong", field, format!("Too long: may not be more than {most} {unit}"));
     }
 
     pub fn too_many(&mut self, field: impl Display, count: usize, most: &Value) {
-        let unit = if most == 1 { "item" } else { "items" };
+        let unit = if *most == 1 { "item" } else { "items" };
         self.add("FieldValueTooMany", field, format!("Too many: {count}: must have at most {most} {unit}"));
     }
 

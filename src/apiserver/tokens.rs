@@ -5,10 +5,13 @@ use std::sync::OnceLock;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use ring::hmac;
-use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::{json::Lenient, registry::Registry, store::key_of};
+use super::{
+    json::{Lenient, Value, json},
+    registry::Registry,
+    store::key_of,
+};
 
 /// The issuer of tokens, and the audience of those that are for the server itself.
 pub(super) const SERVER: &str = "https://kubernetes.default.svc";

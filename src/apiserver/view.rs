@@ -5,10 +5,11 @@
 use std::{collections::BTreeMap, iter, sync::Arc};
 
 use bytes::Bytes;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{
     convert,
+    json::{Value, json},
     registry::ResourceType,
     status::{Outcome, Status},
     store::Object,

@@ -3,12 +3,11 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
     convert,
-    json::Lenient,
+    json::{Lenient, json},
     registry::ResourceType,
     selector::Selector,
     status::{Outcome, Status},

@@ -3,12 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::RwLock;
-use serde_json::Value;
 
 use crate::apiserver::{
     callout::Endpoint,
     cel::{self, Program},
-    json::Lenient,
+    json::{Lenient, Value},
     kinds::ADMISSION,
     registry::{Registry, ResourceType},
     selector::Labels,

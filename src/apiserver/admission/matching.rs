@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{Admission, Verb, hooks::Hook};
 use crate::apiserver::{
     cel::{self, Scope},
-    json::Lenient,
+    json::{Lenient, Value},
     registry::ResourceType,
     rules::name_in_messages,
     selector::Labels,

@@ -13,11 +13,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hooks::Hooks;
 pub(super) use hooks::Webhooks;
 use matching::Invocation;
-use serde_json::Value;
 
 use super::{
     convert,
-    json::Lenient,
+    json::{Lenient, Value},
     kinds,
     patch::{JSON_PATCH, Patch},
     registry::{Registry, ResourceType},

@@ -1,11 +1,9 @@
 //! The AdmissionReview that a webhook is sent, and the meaning of the one that it sends back.
 
-use serde_json::{Value, json};
-
 use super::{Admission, Verb, hooks::Hook};
 use crate::apiserver::{
     callout, convert,
-    json::{Lenient, random_uid},
+    json::{Lenient, Value, json, random_uid},
     registry::ResourceType,
     status::{Outcome, Status},
 };

@@ -77,13 +77,12 @@ impl Requirement {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
-
     use super::*;
+    use crate::apiserver::json::{Value, json};
 
     /// Whether the node `n`, whose `size` is 10, matches.
     fn matches(terms: &Value) -> bool {
-        let selector = NodeSelector::deserialize(json!({"nodeSelectorTerms": terms})).unwrap();
+        let selector: NodeSelector = json!({"nodeSelectorTerms": terms}).to().unwrap();
         selector.matches("n", &BTreeMap::from([("size".into(), "10".into())]))
     }
 

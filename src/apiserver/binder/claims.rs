@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use super::affinity::NodeSelector;
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value},
     registry::Registry,
     store::{Collection, Expired, key_of},
 };
@@ -106,7 +103,7 @@ impl Claims {
 
         let volume = self.volumes.get(&key_of("", volume_name));
         let volume = volume.ok_or_else(|| format!("persistentvolume {volume_name:?} not found"))?;
-        Ok(NodeSelector::deserialize(volume.value().at("spec.nodeAffinity.required")).ok())
+        Ok(volume.value().at("spec.nodeAffinity.required").to().ok())
     }
 
     fn waits_for_consumer(&self, claim: &Value) -> bool {

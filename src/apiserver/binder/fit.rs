@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{affinity::NodeSelector, claims::Claim};
-use crate::apiserver::{json::Lenient, rules::nanos};
+use crate::apiserver::{
+    json::{Lenient, Value},
+    rules::nanos,
+};
 
 /// Billionths of a unit, by resource name.
 pub(super) type Amounts = BTreeMap<String, i128>;
@@ -223,8 +225,8 @@ impl fmt::Display for Obstacle<'_> {
     }
 }
 
-fn read_or_default<'a, T: Default + Deserialize<'a>>(value: &'a Value) -> T {
-    T::deserialize(value).unwrap_or_default()
+fn read_or_default<T: Default + DeserializeOwned>(value: &Value) -> T {
+    value.to().unwrap_or_default()
 }
 
 impl Offer {
@@ -275,9 +277,8 @@ impl Offer {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     const CORE: i128 = 1_000_000_000;
 

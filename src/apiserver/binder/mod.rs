@@ -17,12 +17,11 @@ use std::{
 use claims::{Claims, Hindrance};
 use fit::{Demand, Offer};
 use nodes::Nodes;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
     ApiServer,
-    json::Lenient,
+    json::{Lenient, Value, json},
     registry::ResourceType,
     rules::set_condition,
     status::Outcome,

@@ -111,9 +111,8 @@ fn describe_refusal(nodes: usize, obstacles: &BTreeMap<Obstacle<'_>, usize>) -> 
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     fn room_for(pods: u32) -> Option<Offer> {
         Some(Offer::of(&json!({"status": {"allocatable": {"pods": pods}}})))

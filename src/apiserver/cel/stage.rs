@@ -11,7 +11,6 @@ use std::{
 use chrono::DateTime;
 use kube_cel::cel::{IdedExpr, common::ast::Expr};
 use regex::Regex;
-use serde_json::Value as Json;
 
 use super::{
     MAX_EXPRESSION_BYTES, Program, Scope, Unfit, Value,
@@ -21,7 +20,10 @@ use super::{
     untyped,
 };
 use crate::{
-    apiserver::schema::{self, Schema, Type},
+    apiserver::{
+        json::{Map, Value as Json},
+        schema::{self, Schema, Type},
+    },
     error::Error,
     input::excerpt,
 };
@@ -61,7 +63,8 @@ impl StageExpression {
     }
 
     /// `random` is what `Rand()` gives.
-    pub fn evaluate(&self, object: &Json, random: f64) -> Result<StageValue, String> {
+    pub fn evaluate(&self, object: &serde_json::Value, random: f64) -> Result<StageValue, String> {
+        let object = &Json::from(object);
         let mut scope = Scope::new();
         scope
             .set("self", self.go_type.as_ref().map_or_else(|| untyped(object), |schema| self.as_in_go(schema, object)));
@@ -91,10 +94,10 @@ impl StageExpression {
                 for (name, field) in schema.properties.iter() {
                     let value = match given.get(name).filter(|value| !value.is_null()) {
                         Some(value) => self.as_in_go(field, value),
-                        None if self.unguarded.contains(name) => self.zero_of(field),
+                        None if self.unguarded.contains(name.as_str()) => self.zero_of(field),
                         None => continue,
                     };
-                    fields.insert(name.clone(), value);
+                    fields.insert(name.to_string(), value);
                 }
                 fields.into()
             }
@@ -110,7 +113,7 @@ impl StageExpression {
             Type::Boolean => Value::Bool(false),
             Type::Array => Value::List(Arc::default()),
             // Go writes every struct that is not behind a pointer.
-            Type::Object if !is_struct || schema.is_always_written => self.as_in_go(schema, &serde_json::json!({})),
+            Type::Object if !is_struct || schema.is_always_written => self.as_in_go(schema, &Map::new().into()),
             _ => Value::Null,
         }
     }

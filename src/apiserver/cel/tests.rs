@@ -1,7 +1,7 @@
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::json;
 
 use super::*;
+use crate::apiserver::json::json;
 
 fn run(text: &str) -> Result<bool, String> {
     let object = json!({"a-b": 1, "namespace": "é", "list": [{}, {"name": "x"}], "map": {"k": 2}});

@@ -6,14 +6,13 @@ use kube_cel::cel::{
     IdedExpr,
     common::ast::{CallExpr, Expr, LiteralValue, operators},
 };
-use serde_json::Value;
 
 use super::{
     Program, corrections,
     functions::{self, TYPES},
     rewrite::{literal_text, qualified_name},
 };
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value};
 
 /// The methods whose first arguments name variables.
 const LOOPS: [&str; 9] =

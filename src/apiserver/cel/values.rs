@@ -5,9 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use chrono::{DateTime, TimeDelta};
 use kube_cel::cel::{Value, objects::OptionalValue};
-use serde_json::Value as Json;
 
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value as Json};
 
 pub(in crate::apiserver) fn optional(value: Option<Value>) -> Value {
     Value::Opaque(Arc::new(value.map_or_else(OptionalValue::none, OptionalValue::of)))
@@ -34,8 +33,8 @@ pub(in crate::apiserver) fn typed(schema: &Json, json: &Json) -> Value {
             for (key, entry) in map {
                 match schema["properties"].get(key) {
                     Some(_) if entry.is_null() => None,
-                    Some(field) => fields.insert(key.clone(), typed(field, entry)),
-                    None => fields.insert(key.clone(), typed(&schema["additionalProperties"], entry)),
+                    Some(field) => fields.insert(key.to_string(), typed(field, entry)),
+                    None => fields.insert(key.to_string(), typed(&schema["additionalProperties"], entry)),
                 };
             }
             fields.into()

@@ -2,10 +2,8 @@
 //!
 //! The older version has fields only for the CPU. It carries all else in annotations, as JSON in older forms.
 
-use serde_json::{Value, json};
-
 use crate::apiserver::{
-    json::{Lenient, Path, push},
+    json::{Lenient, Path, Text, Value, json, push},
     rules::{AUTOSCALER, cpu_target},
     schema::{self, Decoding},
 };
@@ -111,7 +109,7 @@ fn renamed_fields(source: &str, side: &str) -> [Renamed; 8] {
 }
 
 /// The entries of a metric beside its `type`. A valid one has one, such as `pods` or `external`.
-fn sources(metric: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn sources(metric: &Value) -> impl Iterator<Item = (&Text, &Value)> {
     metric.entries().filter(|(_, fields)| fields.is_object())
 }
 
@@ -130,7 +128,7 @@ fn newer_metric(metric: &Value, side: &str) -> Value {
     for (source, fields) in sources(metric) {
         let newer_fields = converted.child(source);
         for Renamed { newer, older } in renamed_fields(source, side) {
-            if let Some(value) = fields.get(older) {
+            if let Some(value) = fields.get(&older) {
                 newer_fields.set_at(&newer, value.clone());
             }
         }
@@ -158,10 +156,10 @@ fn with_initials(value: Value, change: fn(&char) -> char) -> Value {
         Value::Array(items) => items.into_iter().map(|item| with_initials(item, change)).collect(),
         Value::Object(map) => {
             let mut changed = json!({});
-            for (key, entry) in map {
+            for (key, entry) in &map {
                 let mut letters = key.chars();
                 let key: String = letters.next().as_ref().map(change).into_iter().chain(letters).collect();
-                changed.set(&key, with_initials(entry, change));
+                changed.set(&key, with_initials(entry.clone(), change));
             }
             changed
         }

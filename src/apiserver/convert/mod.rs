@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
     custom,
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     registry::{ConversionWebhook, ResourceType, Versions},
     rules,
     schema::Decoding,

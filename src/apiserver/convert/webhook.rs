@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use crate::apiserver::{
     callout,
-    json::{Lenient, random_uid},
+    json::{Lenient, Value, json, random_uid},
     registry::ConversionWebhook,
     rules,
     status::{Faults, Outcome, Status},

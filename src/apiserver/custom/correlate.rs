@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value;
-
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value};
 
 /// What no two items of the list may share, or `None` if the list allows duplicates.
 pub(super) fn item_identity(list_schema: &Value, item: &Value) -> Option<String> {

@@ -12,8 +12,9 @@ use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use kube::core::Version;
 pub(super) use prune::decode;
-use serde_json::{Value, json};
 pub(super) use vet::{skipped_checks, vet_rules};
+
+use super::json::{Value, json};
 
 use super::{
     callout::{self, Endpoint},

@@ -1,9 +1,7 @@
 //! Pruning and defaulting of a custom resource. Wrong types are left for validation.
 
-use serde_json::{Map, Value, json};
-
 use crate::apiserver::{
-    json::Path,
+    json::{Map, Path, Value, json},
     schema::{self, Decoding, Schema},
 };
 
@@ -40,7 +38,7 @@ fn prune(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: &mut Deco
     }
 }
 
-fn prune_map(schema: &Schema, map: &mut Map<String, Value>, path: Path<'_>, decoding: &mut Decoding) {
+fn prune_map(schema: &Schema, map: &mut Map, path: Path<'_>, decoding: &mut Decoding) {
     map.retain(|key, entry| match field_schema(schema, key) {
         Some(field) => !entry.is_null() || field.is_nullable || (decoding.keeps_nulls && field.default.is_none()),
         None if schema.keeps_unknown || is_embedded_header(schema, key) => true,

@@ -1,11 +1,9 @@
 //! Runs the CEL rules of a schema, which are its `x-kubernetes-validations`, on a custom resource.
 
-use serde_json::Value;
-
 use super::correlate::{align, field_schema, old_items};
 use crate::apiserver::{
     cel::{self, Scope},
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     status::Faults,
 };
 

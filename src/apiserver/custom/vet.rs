@@ -1,14 +1,12 @@
 //! Checks the CEL rules and the patterns in a definition's schema, before any object meets them.
 
-use serde_json::Value;
-
 use super::{
     correlate::{field_schema, is_keyed},
     rules::RULES,
 };
 use crate::apiserver::{
     cel::{self, Unfit},
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     re2,
     status::Faults,
 };

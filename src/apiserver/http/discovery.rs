@@ -7,11 +7,11 @@ use http_body_util::{BodyExt, Full};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
     APIGroup, APIGroupList, APIResource, APIResourceList, GroupVersionForDiscovery,
 };
-use serde_json::{Value, json};
 
 use super::{Body, openapi, request::Request};
 use crate::{
     apiserver::{
+        json::{Value, json},
         registry::{Registry, ResourceType},
         status::{Outcome, Status},
     },

@@ -2,10 +2,8 @@
 //!
 //! Built-in types have their structure but no descriptions. A custom resource has the schema of its definition.
 
-use serde_json::{Value, json};
-
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value, json},
     registry::{Registry, ResourceType},
     schema,
     status::{Outcome, Status},
@@ -80,11 +78,11 @@ fn add_paths(paths: &mut Value, resource: &ResourceType) {
 fn add_schema(schemas: &mut Value, resource: &ResourceType) {
     let Some(custom) = &resource.custom else {
         let name = add_builtin(schemas, &schema::type_name(&resource.api_version, &resource.kind));
-        return schemas[name].set(KINDS, [kind_of(resource)]);
+        return schemas[&name].set(KINDS, vec![kind_of(resource)]);
     };
 
     let mut schema = custom.source.clone();
-    schema.set(KINDS, [kind_of(resource)]);
+    schema.set(KINDS, vec![kind_of(resource)]);
 
     let properties = schema.child("properties");
     properties.set_default("apiVersion", json!({"type": "string"}));
@@ -120,7 +118,7 @@ fn publish(schema: &mut Value, schemas: &mut Value) {
             *schema = target;
             return;
         }
-        schema.set("allOf", [target]);
+        schema.set("allOf", vec![target]);
     }
 
     for keyword in ["items", "additionalProperties"] {

@@ -1,11 +1,10 @@
 //! The options of a request, read and checked as kube-apiserver does.
 
 use http::{Method, header};
-use serde_json::{Value, json};
 
 use super::request::Request;
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value, json},
     status::{Faults, Outcome},
     write::{OnUnknownField, Write},
 };
@@ -123,7 +122,7 @@ pub(super) fn for_webhooks(request: &Request<'_>) -> Outcome<Value> {
     }
 
     if request.has("dryRun") {
-        options.set("dryRun", ["All"]);
+        options.set("dryRun", vec!["All"]);
     }
     Ok(options)
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures_util::stream;
 use http::Response;
-use serde_json::json;
 
 use super::{
     Body, options,
     request::{Request, Target},
 };
 use crate::apiserver::{
+    json::json,
     registry::Registry,
     status::{Outcome, Status},
     store::{Listing, Page, key_of},

@@ -4,11 +4,12 @@ use std::{borrow::Cow, fmt::Display, str::FromStr, sync::Arc};
 
 use http::{Method, header};
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
 
 use crate::{
     apiserver::{
-        convert, protobuf,
+        convert,
+        json::{Value, json},
+        protobuf,
         registry::{Registry, ResourceType},
         selector::Selector,
         status::{Outcome, Status},
@@ -147,7 +148,7 @@ fn parse_yaml(body: &[u8]) -> Outcome<Value> {
     let text = str::from_utf8(body).map_err(unreadable)?;
     let documents = yaml::documents(text).map_err(unreadable)?;
     let first = documents.into_iter().next().ok_or_else(|| unreadable("it is empty"))?;
-    Ok(first.value)
+    Ok(Value::from(&first.value))
 }
 
 fn unreadable(cause: impl Display) -> Status {

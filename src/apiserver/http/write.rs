@@ -1,7 +1,6 @@
 //! The handlers of POST, PUT, PATCH and DELETE. Each reads its request, and hands it to a [`Write`].
 
 use http::{Method, Response};
-use serde_json::{Value, json};
 
 use super::{
     Body, options,
@@ -12,7 +11,7 @@ use crate::apiserver::{
     admission::{Caller, Verb},
     binder, crd_controller,
     delete::Deleted,
-    json::Lenient,
+    json::{Lenient, Value, json},
     patch::Patch,
     protobuf, rules, schema,
     status::{self, Faults, Outcome, Status},

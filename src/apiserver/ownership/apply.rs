@@ -1,7 +1,5 @@
 //! Server-side apply: the object that a configuration leads to, and its conflicts with other managers.
 
-use serde_json::Value;
-
 use super::{
     fields::{self, Containers, Difference},
     manager::{Manager, disown, entries_of, fields_of, store_entries},
@@ -9,7 +7,7 @@ use super::{
     set::{self, Set},
 };
 use crate::apiserver::{
-    json::{Lenient, timestamp},
+    json::{Lenient, Value, timestamp},
     status::{Outcome, Status},
 };
 
@@ -103,7 +101,7 @@ fn update_last_applied(object: &mut Value, config: &Value) {
     }
 
     let mut config = config.clone();
-    if let Some(annotations) = config.pointer_mut("/metadata/annotations") {
+    if let Some(annotations) = config.get_mut("metadata").and_then(|metadata| metadata.get_mut("annotations")) {
         annotations.remove(LAST_APPLIED);
     }
     object["metadata"]["annotations"][LAST_APPLIED] = format!("{config}\n").into();

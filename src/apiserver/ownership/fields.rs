@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
-
 use super::set::{Node, Set};
-use crate::apiserver::schema::{ListType, Schema};
+use crate::apiserver::{
+    json::{Map, Value},
+    schema::{ListType, Schema},
+};
 
 static NO_ITEMS: Value = Value::Array(Vec::new());
 
@@ -47,7 +48,7 @@ fn key_fields(schema: &Schema, item: &Value, names: &[String]) -> Value {
     for name in names {
         let default = || schema.child(name)?.default.as_ref();
         if let Some(value) = item.get(name).or_else(default) {
-            fields.insert(name.clone(), value.clone());
+            fields.insert(name.into(), value.clone());
         }
     }
     fields.into()
@@ -79,7 +80,7 @@ pub(super) fn all(schema: &Schema, value: &Value, containers: Containers) -> Set
         let is_list_item = !key.starts_with("f:");
         let is_member = children.is_empty() || is_list_item || containers == Containers::Owned;
 
-        Node { is_member, children }.put_into(&mut set, key);
+        Node { is_member, children }.put_into(&mut set, &key);
     }
     set
 }
@@ -103,7 +104,7 @@ pub(super) fn difference(schema: &Schema, old: &Value, new: &Value) -> Differenc
     for Part { key, value: now } in parts(schema, new) {
         let old_part = old_parts.remove(&key);
         let Some(was) = old_part.map(|part| part.json).or_else(|| implicit_zero(now)) else {
-            whole(now).put_into(&mut changed, key);
+            whole(now).put_into(&mut changed, &key);
             continue;
         };
         if was == now.json {
@@ -113,14 +114,14 @@ pub(super) fn difference(schema: &Schema, old: &Value, new: &Value) -> Differenc
         if are_compared_by_part(now.schema, was, now.json) {
             let inside = difference(now.schema, was, now.json);
             Node { is_member: false, children: inside.changed }.put_into(&mut changed, &key);
-            Node { is_member: false, children: inside.removed }.put_into(&mut removed, key);
+            Node { is_member: false, children: inside.removed }.put_into(&mut removed, &key);
         } else {
-            Node { is_member: true, children: Set::new() }.put_into(&mut changed, key);
+            Node { is_member: true, children: Set::new() }.put_into(&mut changed, &key);
         }
     }
 
     for (key, gone) in old_parts {
-        whole(gone).put_into(&mut removed, key);
+        whole(gone).put_into(&mut removed, &key);
     }
     Difference { changed, removed }
 }

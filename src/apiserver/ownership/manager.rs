@@ -1,13 +1,11 @@
 //! The entries of `metadata.managedFields`, and how a create or update changes them.
 
-use serde_json::{Value, json};
-
 use super::{
     fields::{self, Difference},
     set::{self, Set},
 };
 use crate::apiserver::{
-    json::{Lenient, timestamp},
+    json::{Lenient, Value, json, timestamp},
     schema::Schema,
 };
 
@@ -89,7 +87,7 @@ impl Manager<'_> {
         if let Some(Value::Object(mut metadata)) = fields.remove("f:metadata") {
             metadata.retain(|key, _| !UNOWNED_METADATA.contains(&key.as_str()));
             if !metadata.is_empty() {
-                fields.insert("f:metadata".to_owned(), metadata.into());
+                fields.insert("f:metadata".into(), metadata.into());
             }
         }
         fields

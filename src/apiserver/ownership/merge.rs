@@ -1,13 +1,11 @@
 //! How an apply changes values: it merges its configuration in, and prunes the fields that it has given up.
 
-use serde_json::Value;
-
 use super::{
     fields::item_key,
     set::{has_children, is_member},
 };
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value},
     schema::{ListType, Schema},
 };
 

@@ -3,11 +3,9 @@
 //! A set is a tree of maps. The key `f:name` stands for a field, `k:{"name":"a"}` for the item of a list with those key
 //! fields, and `v:"a"` for the item with that value. A node is a member if it is empty or has the key `.`.
 
-use serde_json::{Map, Value};
+use crate::apiserver::json::{Lenient, Map, Text, Value};
 
-use crate::apiserver::json::Lenient;
-
-pub(super) type Set = Map<String, Value>;
+pub(super) type Set = Map;
 
 /// The key that makes a node with children a member itself.
 pub(super) const ITSELF: &str = ".";
@@ -20,7 +18,7 @@ pub(super) fn has_children(node: &Value) -> bool {
     node.entries().any(|(key, _)| key != ITSELF)
 }
 
-fn children(set: &Set) -> impl Iterator<Item = (&String, &Value)> {
+fn children(set: &Set) -> impl Iterator<Item = (&Text, &Value)> {
     set.iter().filter(|(key, _)| *key != ITSELF)
 }
 
@@ -41,7 +39,7 @@ impl Node {
     }
 
     /// Puts the node into `set`, unless neither it nor anything below it is a member.
-    pub fn put_into(mut self, set: &mut Set, key: impl Into<String>) {
+    pub fn put_into(mut self, set: &mut Set, key: &str) {
         if !self.is_member && self.children.is_empty() {
             return;
         }
@@ -118,12 +116,11 @@ fn path_step(key: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     fn set(tree: Value) -> Set {
-        serde_json::from_value(tree).unwrap()
+        tree.to().unwrap()
     }
 
     #[test]

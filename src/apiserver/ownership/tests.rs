@@ -2,14 +2,16 @@
 
 use std::sync::LazyLock;
 
-use serde_json::{Value, json};
-
 use super::{
     apply::LAST_APPLIED,
     manager::{Manager, entries_of, fields_of},
     set,
 };
-use crate::apiserver::{json::Lenient, schema::Schema, status::Outcome};
+use crate::apiserver::{
+    json::{Lenient, Value, json},
+    schema::Schema,
+    status::Outcome,
+};
 
 /// In the spec, `ports` is a keyed list, `tags` a set and `selector` an atomic map. Any other field is allowed.
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
@@ -187,7 +189,7 @@ fn a_forced_apply_takes_the_field() {
 #[test]
 fn an_apply_that_changes_nothing_keeps_its_time() {
     let mut old = apply("a", &Value::Null, json!({"x": 1}));
-    old["metadata"]["managedFields"][0]["time"] = "2020-01-01T00:00:00Z".into();
+    old["metadata"].items_mut("managedFields")[0]["time"] = "2020-01-01T00:00:00Z".into();
     assert_eq!(apply("a", &old, json!({"x": 1})), old);
 }
 

@@ -5,9 +5,8 @@
 mod operations;
 mod strategic;
 
-use serde_json::Value;
-
 use super::{
+    json::{Lenient, Value},
     schema::Schema,
     status::{Outcome, Status},
 };
@@ -36,7 +35,7 @@ impl Patch {
     pub fn apply(&self, schema: &Schema, mut object: Value) -> Outcome<Value> {
         match self {
             Self::Json(list) => operations::apply(&mut object, list)?,
-            Self::Merge(patch) => json_patch::merge(&mut object, patch),
+            Self::Merge(patch) => object.merge(patch),
             Self::Strategic(patch) => strategic::merge(schema, &mut object, patch).map_err(Status::bad_request)?,
         }
         Ok(object)
@@ -45,10 +44,8 @@ impl Patch {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::schema;
+    use crate::apiserver::{json::json, schema};
 
     const JSON: &str = JSON_PATCH;
     const MERGE: &str = "application/merge-patch+json";

@@ -3,10 +3,8 @@
 //! That library is laxer than RFC 6902, and clients rely on it: Go leaves out every 0 and false, so a `replace` must
 //! work on a key that is absent. An absent key also reads as null, and a negative index counts from the end.
 
-use serde_json::{Map, Value};
-
 use crate::apiserver::{
-    json::measure,
+    json::{Map, Value, measure},
     status::{Outcome, Status},
 };
 
@@ -16,7 +14,7 @@ const MAX_COPIED_BYTES: usize = 3 << 20;
 /// The most steps in a path, and the deepest nesting of a value that is copied or moved.
 const MAX_DEPTH: usize = 128;
 
-pub(super) type Operation = Map<String, Value>;
+pub(super) type Operation = Map;
 
 pub(super) fn apply(object: &mut Value, operations: &[Operation]) -> Outcome<()> {
     if operations.len() > MAX_OPERATIONS {
@@ -90,7 +88,7 @@ impl Document<'_> {
         let mut parent = &mut *self.root;
         for key in &keys {
             let child = match parent {
-                Value::Object(map) => map.get_mut(key),
+                Value::Object(map) => map.get_mut(key.as_str()),
                 Value::Array(items) => index(key, items.len()).map(|index| &mut items[index]),
                 _ => None,
             };
@@ -119,7 +117,7 @@ impl<'a> Place<'a> {
 
     fn add(self, value: Value) -> Outcome<()> {
         match self.parent {
-            Value::Object(map) => drop(map.insert(self.key, value)),
+            Value::Object(map) => drop(map.insert(self.key.into(), value)),
             Value::Array(items) if self.key == "-" => items.push(value),
             Value::Array(items) => {
                 let index = index(&self.key, items.len() + 1).ok_or_else(|| missing(self.path))?;
@@ -140,7 +138,7 @@ impl<'a> Place<'a> {
 
     fn remove(self) -> Outcome<Value> {
         let removed = match self.parent {
-            Value::Object(map) => map.remove(&self.key),
+            Value::Object(map) => map.remove(self.key.as_str()),
             Value::Array(items) => index(&self.key, items.len()).map(|index| items.remove(index)),
             _ => None,
         };
@@ -165,9 +163,8 @@ fn misfit(path: &str, why: &str) -> Status {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     /// Applies one operation to `{"list": [1, 2], "a/b": 1}`.
     fn applied(operation: &Value) -> Outcome<Value> {

@@ -1,8 +1,9 @@
 //! Strategic merge patch: a merge patch in which the schema says which lists merge, and by what key.
 
-use serde_json::{Map, Value};
-
-use crate::apiserver::{json::Lenient, schema::Schema};
+use crate::apiserver::{
+    json::{Lenient, Map, Value},
+    schema::Schema,
+};
 
 /// In a map or a list's item, the value `replace` or `delete` overrides merging.
 const DIRECTIVE: &str = "$patch";
@@ -28,7 +29,7 @@ pub(super) fn merge(schema: &Schema, target: &mut Value, patch: &Value) -> Resul
     }
 }
 
-fn merge_map(schema: &Schema, target: &mut Value, patch: &Map<String, Value>) -> Result<(), String> {
+fn merge_map(schema: &Schema, target: &mut Value, patch: &Map) -> Result<(), String> {
     let directive = patch.get(DIRECTIVE).map(Lenient::text);
     if directive.is_some() || !target.is_object() {
         *target = Map::new().into();
@@ -42,7 +43,7 @@ fn merge_map(schema: &Schema, target: &mut Value, patch: &Map<String, Value>) ->
     if let Some(retained) = patch.get(RETAIN_KEYS)
         && let Some(map) = target.as_object_mut()
     {
-        map.retain(|key, _| retained.items().iter().any(|name| name == key));
+        map.retain(|key, _| retained.items().iter().any(|name| name == key.as_str()));
     }
 
     for (key, value) in patch {
@@ -72,7 +73,7 @@ fn merge_ordered_list(
     field: &Schema,
     parent: &mut Value,
     name: &str,
-    patch: &Map<String, Value>,
+    patch: &Map,
     order: &[Value],
 ) -> Result<(), String> {
     let Some(merge_key) = &field.merge_key else { return Ok(()) };
@@ -82,7 +83,7 @@ fn merge_ordered_list(
     list.merge(&mut parent[name], changes, order)
 }
 
-fn merge_field(field: &Schema, parent: &mut Value, name: &str, patch: &Map<String, Value>) -> Result<(), String> {
+fn merge_field(field: &Schema, parent: &mut Value, name: &str, patch: &Map) -> Result<(), String> {
     let value = &patch[name];
     if value.is_null() {
         parent.remove(name);
@@ -91,7 +92,7 @@ fn merge_field(field: &Schema, parent: &mut Value, name: &str, patch: &Map<Strin
 
     // A list that comes with an order is left to `merge_ordered_list`.
     let is_merged_list = field.merge_key.is_some() && value.is_array();
-    if is_merged_list && patch.contains_key(&format!("{SET_ORDER}{name}")) {
+    if is_merged_list && patch.contains_key(format!("{SET_ORDER}{name}").as_str()) {
         return Ok(());
     }
 
@@ -177,10 +178,8 @@ impl MergedList<'_> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::schema::builtin;
+    use crate::apiserver::{json::json, schema::builtin};
 
     fn patched(type_name: &str, mut target: Value, patch: Value) -> Result<Value, String> {
         merge(&builtin(type_name), &mut target, &patch)?;
@@ -285,10 +284,9 @@ mod properties {
     use std::collections::BTreeMap;
 
     use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-    use serde_json::json;
 
     use super::*;
-    use crate::apiserver::schema::builtin;
+    use crate::apiserver::{json::json, schema::builtin};
 
     const KEYS: [&str; 9] = [
         "containers",
@@ -308,7 +306,7 @@ mod properties {
         scalar.prop_recursive(4, 24, 4, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-                prop::collection::vec((select(KEYS.as_slice()), inner), 0..4).prop_map(Value::from_iter),
+                prop::collection::btree_map(select(KEYS.as_slice()), inner, 0..4).prop_map(|map| json!(map)),
             ]
         })
     }

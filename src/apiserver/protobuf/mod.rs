@@ -11,12 +11,11 @@ mod wire;
 use std::fmt::Display;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value};
 use table::{Count, Field, Type};
 use wire::{Raw, Reader};
 
 use super::{
-    json::{Lenient, is_zero, push},
+    json::{Lenient, Map, Value, is_zero, push},
     schema,
     status::{Outcome, Status},
 };
@@ -97,23 +96,23 @@ impl Decoder {
         Ok(object.into())
     }
 
-    fn add_field(&mut self, object: &mut Map<String, Value>, field: &Field, raw: Raw<'_>) -> Result<(), Problem> {
+    fn add_field(&mut self, object: &mut Map, field: &Field, raw: Raw<'_>) -> Result<(), Problem> {
         match field.count {
             Count::One => match self.value(&field.of, raw)? {
                 Value::Null => {}
-                Value::Object(inlined) if field.name.is_empty() => object.extend(inlined),
+                Value::Object(mut inlined) if field.name.is_empty() => object.append(&mut inlined),
                 // Go's `omitempty` has no effect on a struct.
                 zero if field.omits_zero && !zero.is_object() && is_zero(&zero) => {}
                 value => _ = object.insert(field.name.clone(), value),
             },
             Count::List => {
-                let list = object.entry(&field.name).or_insert_with(|| Value::Array(Vec::new()));
+                let list = object.entry(field.name.clone()).or_insert_with(|| Value::Array(Vec::new()));
                 self.add_items(list, &field.of, raw)?;
             }
             Count::Map => {
                 let entry = Reader(raw.bytes()?);
                 let value = self.value(&field.of, Raw::Bytes(entry.bytes(2)?))?;
-                object.entry(&field.name).or_insert(Value::Null).set(&entry.text(1)?, value);
+                object.entry(field.name.clone()).or_insert(Value::Null).set(&entry.text(1)?, value);
             }
         }
         Ok(())

@@ -7,13 +7,15 @@ use std::{
 
 use serde::Deserialize;
 
+use crate::apiserver::json::Text;
+
 /// A message's fields, by their numbers.
 pub(super) type Message = BTreeMap<u32, Field>;
 
 #[derive(Deserialize)]
 pub(super) struct Field {
     /// The name in JSON. It is empty for a message whose fields JSON shows as those of its parent.
-    pub name: String,
+    pub name: Text,
     pub count: Count,
     pub of: Type,
     /// Protobuf has the field even when it is zero, but JSON does not.

@@ -2,9 +2,9 @@
 
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use prost::encoding::{WireType, encode_key, encode_varint};
-use serde_json::json;
 
 use super::*;
+use crate::apiserver::json::json;
 
 fn varint(number: u32, value: i64) -> Vec<u8> {
     let mut field = Vec::new();

@@ -1,9 +1,10 @@
 //! The rules of HorizontalPodAutoscalers, in both of their versions.
 
-use serde_json::{Value, json};
-
 use super::{PLAIN, Rules};
-use crate::apiserver::{json::Lenient, status::Faults};
+use crate::apiserver::{
+    json::{Lenient, Value, json},
+    status::Faults,
+};
 
 pub(in crate::apiserver) const AUTOSCALER: Rules = Rules { default, validate, is_in_all: true, ..PLAIN };
 

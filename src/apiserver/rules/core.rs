@@ -1,12 +1,11 @@
 //! The rules of nodes, namespaces and other small kinds.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Value, json};
 
 use super::{PLAIN, Rules, inert::pod_security_limitations, metadata::KEY_RULE, pod_spec::validate_resources};
 use crate::{
     apiserver::{
-        json::{Lenient, Path, push},
+        json::{Lenient, Path, Value, json, push},
         registry::Registry,
         status::{Faults, Outcome},
     },
@@ -155,7 +154,7 @@ fn default_node(node: &mut Value) {
     // `podCIDR` is the first of `podCIDRs`. Where they disagree, `podCIDR` wins, since older clients set only that.
     let spec = node.child("spec");
     let ranges = match spec.get("podCIDR") {
-        Some(single) if spec["podCIDRs"].get(0) != Some(single) => vec![single.clone()],
+        Some(single) if spec["podCIDRs"][0] != *single => vec![single.clone()],
         _ => spec["podCIDRs"].items().to_vec(),
     };
     spec.set("podCIDR", ranges.first().cloned());

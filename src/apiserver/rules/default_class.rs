@@ -1,8 +1,9 @@
 //! The StorageClass or IngressClass that an object gets if it names none.
 
-use serde_json::Value;
-
-use crate::apiserver::{json::Lenient, registry::ResourceType};
+use crate::apiserver::{
+    json::{Lenient, Value},
+    registry::ResourceType,
+};
 
 /// The name of the newest class that is marked as the default. Of equally new ones, it is the first by name.
 pub(super) fn default_class(classes: &ResourceType) -> Option<String> {

@@ -1,7 +1,5 @@
 //! The rules of CustomResourceDefinitions themselves.
 
-use serde_json::{Value, json};
-
 use super::{
     PLAIN, Rules,
     webhooks::{NOT_ON_LOOPBACK, validate_client_config, validate_review_versions},
@@ -9,7 +7,7 @@ use super::{
 use crate::{
     apiserver::{
         callout, custom,
-        json::{Lenient, Path, push, timestamp},
+        json::{Lenient, Path, Value, json, push, timestamp},
         registry::{Registry, ResourceType},
         status::{Faults, Outcome},
     },
@@ -76,7 +74,7 @@ fn establish(definition: &mut Value, registry: &Registry) -> Outcome<()> {
         [condition("NamesAccepted", "True", "NoConflicts"), condition("Established", "True", "InitialNamesAccepted")]
     };
 
-    definition.child("status").set("conditions", conditions);
+    definition.child("status").set("conditions", Vec::from(conditions));
     note_versions_and_names(definition);
     Ok(())
 }

@@ -1,10 +1,8 @@
 //! The rules of dynamic resource allocation: devices, their classes and the claims on them.
 
-use serde_json::Value;
-
 use super::{PLAIN, Rules, metadata::keep_metadata};
 use crate::apiserver::{
-    json::{Lenient, timestamp},
+    json::{Lenient, Value, timestamp},
     status::Faults,
 };
 
@@ -53,10 +51,8 @@ fn validate_fixed_spec(object: &Value, old: Option<&Value>, faults: &mut Faults)
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::rules::fixtures::defaulted;
+    use crate::apiserver::{json::json, rules::fixtures::defaulted};
 
     #[test]
     fn a_request_is_for_one_device_unless_it_is_for_all() {

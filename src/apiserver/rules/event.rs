@@ -1,9 +1,7 @@
 //! Events, which two API groups serve under different field names.
 
-use serde_json::Value;
-
 use super::{PLAIN, Rules};
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value};
 
 /// A field whose name differs between the two groups.
 struct Renamed {
@@ -68,9 +66,8 @@ fn rename(event: &mut Value, from: &str, to: &str) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::apiserver::json::json;
 
     #[test]
     fn an_event_converts_both_ways() {

@@ -16,7 +16,7 @@ pub fn faulty_fields(validate: impl FnOnce(&mut Faults)) -> Vec<String> {
 /// `object` with a JSON merge patch applied.
 pub fn patched(object: &Value, patch: &Value) -> Value {
     let mut object = object.clone();
-    json_patch::merge(&mut object, patch);
+    object.merge(patch);
     object
 }
 

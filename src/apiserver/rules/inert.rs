@@ -3,11 +3,11 @@
 //! A test could pass wrongly because of that, so each draws a warning. RBAC's kinds do not: every install bundle has
 //! them, and the administrator whom a test runs as is not bound by them either.
 
-use serde_json::Value;
-
 use super::{PLAIN, Rules, WITH_GENERATION, metadata::keep_metadata};
-use crate::apiserver::json::Lenient;
-use crate::apiserver::status::Faults;
+use crate::apiserver::{
+    json::{Lenient, Value},
+    status::Faults,
+};
 
 pub(in crate::apiserver) const RBAC: Rules = Rules {
     is_valid_name: |name| !name.contains(['/', '%']),

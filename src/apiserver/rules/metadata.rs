@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use serde_json::Value;
-
 use super::Rules;
 use crate::{
-    apiserver::{json::Lenient, status::Faults},
+    apiserver::{
+        json::{Lenient, Value},
+        status::Faults,
+    },
     names,
 };
 
@@ -96,7 +97,11 @@ fn validate_owners(owners: &[Value], faults: &mut Faults) {
 
     let controllers = owners.iter().filter(|owner| owner["controller"] == true).count();
     if controllers > 1 {
-        faults.invalid("metadata.ownerReferences", owners, "only one reference can have Controller set to true");
+        faults.invalid(
+            "metadata.ownerReferences",
+            owners.to_vec(),
+            "only one reference can have Controller set to true",
+        );
     }
 }
 
@@ -114,11 +119,11 @@ fn validate_update(metadata: &Value, old: &Value, faults: &mut Faults) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::rules::PLAIN;
-    use crate::apiserver::rules::fixtures::assert_cases;
+    use crate::apiserver::{
+        json::json,
+        rules::{PLAIN, fixtures::assert_cases},
+    };
 
     #[test]
     fn each_broken_rule_names_its_field() {

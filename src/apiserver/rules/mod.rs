@@ -34,7 +34,6 @@ pub(super) use network::{ENDPOINT_SLICE, ENDPOINTS, INGRESS, NETWORK_POLICY};
 pub(super) use pod::{POD, set_condition};
 pub(super) use pod_changes::{EPHEMERAL_CONTAINERS, RESIZE, SpecChange};
 pub(super) use pod_spec::nanos;
-use serde_json::Value;
 pub(super) use service::SERVICE;
 pub(super) use storage::{
     CSI, CSI_CAPACITY, STORAGE_CLASS, VOLUME, VOLUME_ATTACHMENT, VOLUME_ATTRIBUTES_CLASS, VOLUME_CLAIM,
@@ -43,6 +42,8 @@ pub(super) use webhooks::WEBHOOK_CONFIGURATION;
 pub(super) use workloads::{
     CRON_JOB, DAEMON_SET, DEPLOYMENT, JOB, POD_TEMPLATE, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET,
 };
+
+use super::json::Value;
 
 use super::{
     registry::Registry,

@@ -1,9 +1,11 @@
 //! The rules of the networking kinds other than Services.
 
-use serde_json::{Value, json};
-
 use super::{PLAIN, Rules, WITH_GENERATION, default_class::default_class};
-use crate::apiserver::{json::Lenient, registry::Registry, status::Outcome};
+use crate::apiserver::{
+    json::{Lenient, Value, json},
+    registry::Registry,
+    status::Outcome,
+};
 
 pub(in crate::apiserver) const ENDPOINTS: Rules = Rules { is_created_by_put: true, ..PLAIN };
 

@@ -1,14 +1,12 @@
 //! The rules of pods.
 
-use serde_json::{Value, json};
-
 use super::{
     PLAIN, Rules, pod_admission,
     pod_spec::{CONTAINER_LISTS, default_pod_spec, nanos, validate_pod_spec},
 };
 use crate::{
     apiserver::{
-        json::{Lenient, Path, push, timestamp},
+        json::{Lenient, Path, Value, json, push, timestamp},
         registry::Registry,
         status::{Faults, Outcome},
     },
@@ -93,7 +91,7 @@ fn containers_request(spec: &Value, resource: &str) -> Option<Quantity> {
 
     for list in CONTAINER_LISTS {
         for container in spec[list].items() {
-            let Some(request) = Quantity::from_json(&container["resources"]["requests"][resource]) else { continue };
+            let Some(request) = container["resources"]["requests"][resource].as_quantity() else { continue };
             total.get_or_insert(request);
 
             let with_this = running.saturating_add(request.nanos);
@@ -155,8 +153,8 @@ fn merge_label_keys(pod: &mut Value) {
         narrow_selector(constraint, &labels);
     }
 
-    for kind in ["/affinity/podAffinity", "/affinity/podAntiAffinity"] {
-        let Some(affinity) = spec.pointer_mut(kind) else { continue };
+    for kind in ["podAffinity", "podAntiAffinity"] {
+        let Some(affinity) = spec.get_mut("affinity").and_then(|affinity| affinity.get_mut(kind)) else { continue };
         for term in affinity.items_mut("requiredDuringSchedulingIgnoredDuringExecution") {
             narrow_selector(term, &labels);
         }

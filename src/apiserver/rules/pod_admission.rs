@@ -1,11 +1,9 @@
 //! What kube-apiserver's admission plugins do to a pod.
 
-use serde_json::{Value, json};
-
 use super::name_in_messages;
 use crate::{
     apiserver::{
-        json::{Lenient, push},
+        json::{Lenient, Value, json, push},
         registry::Registry,
         status::{Outcome, Status},
         store::key_of,

@@ -1,14 +1,12 @@
 //! The subresources that change a running pod's containers: `resize` and `ephemeralcontainers`.
 
-use serde_json::Value;
-
 use super::{
     metadata::keep_metadata,
     pod::{COMPUTE_RESOURCES, quality_of_service},
     pod_spec::{CONTAINER_LISTS, validate_pod_spec},
 };
 use crate::apiserver::{
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     status::Faults,
 };
 

@@ -5,16 +5,13 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use serde_json::{Value, json};
-
 use super::metadata::{KEY_RULE, NAME_RULE, validate_labels};
 use crate::{
     apiserver::{
-        json::{Lenient, Path},
+        json::{Lenient, Path, Value, json},
         schema::{self, Schema},
         status::Faults,
     },
-    input::quantity::Quantity,
     names,
 };
 
@@ -54,7 +51,7 @@ fn default_pull_policy(image: &str) -> &'static str {
 
 /// A quantity in billionths of its unit, or 0 if it is missing.
 pub(in crate::apiserver) fn nanos(quantity: &Value) -> i128 {
-    Quantity::from_json(quantity).map_or(0, |quantity| quantity.nanos)
+    quantity.as_quantity().map_or(0, |quantity| quantity.nanos)
 }
 
 /// Refuses the negative quantities in a map of resources.

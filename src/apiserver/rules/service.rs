@@ -10,12 +10,10 @@ use std::{
     },
 };
 
-use serde_json::{Value, json};
-
 use super::{PLAIN, Rules, pod_spec::validate_port_number};
 use crate::{
     apiserver::{
-        json::{Lenient, is_zero},
+        json::{Lenient, Value, is_zero, json},
         registry::Registry,
         status::{Faults, Outcome, Status},
         store::{Object, key_of},
@@ -265,7 +263,7 @@ fn keep_node_ports(spec: &mut Value, old: &Value) {
 
         if is_wanted && !chosen.contains(&number) {
             port.set_default("nodePort", number);
-        } else if !is_wanted && port["nodePort"] == number {
+        } else if !is_wanted && port["nodePort"].as_u64() == Some(number) {
             port.remove("nodePort");
         }
     }

@@ -1,11 +1,9 @@
 //! The rules of volumes, their claims and their classes.
 
-use serde_json::Value;
-
 use super::{PLAIN, Rules, default_class::default_class, metadata::keep_metadata};
 use crate::{
     apiserver::{
-        json::{Lenient, push, timestamp},
+        json::{Lenient, Value, push, timestamp},
         registry::Registry,
         status::{Faults, Outcome},
     },
@@ -126,10 +124,11 @@ fn fixed_part(spec: &Value, old: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::rules::fixtures::{assert_updates, created, patched};
+    use crate::apiserver::{
+        json::json,
+        rules::fixtures::{assert_updates, created, patched},
+    };
 
     fn claim() -> Value {
         json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})

@@ -1,13 +1,12 @@
 //! The rules of webhook configurations, and of the address of any webhook.
 
 use http::Uri;
-use serde_json::Value;
 
 use super::{PLAIN, Rules};
 use crate::apiserver::{
     callout,
     cel::{self, Unfit},
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     selector::Labels,
     status::Faults,
 };
@@ -150,10 +149,11 @@ fn validate_matching(webhook: &Value, path: Path<'_>, faults: &mut Faults) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::rules::fixtures::{assert_cases, patched};
+    use crate::apiserver::{
+        json::json,
+        rules::fixtures::{assert_cases, patched},
+    };
 
     fn webhook() -> Value {
         json!({

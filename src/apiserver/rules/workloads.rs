@@ -1,7 +1,5 @@
 //! The rules of kinds that make pods.
 
-use serde_json::{Value, json};
-
 use super::{
     PLAIN, Rules,
     metadata::validate_labels,
@@ -9,7 +7,7 @@ use super::{
 };
 use crate::{
     apiserver::{
-        json::{Lenient, Path, push},
+        json::{Lenient, Path, Value, json, push},
         registry::Registry,
         selector::Labels,
         status::{Faults, Outcome},

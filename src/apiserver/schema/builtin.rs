@@ -7,10 +7,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use serde_json::{Value, json};
-
 use super::Schema;
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value, json};
 
 static SCHEMAS: LazyLock<HashMap<String, Arc<Schema>>> = LazyLock::new(|| {
     let mut sources = read_recorded();
@@ -43,7 +41,7 @@ fn annotate(source: &mut Value, defaults: &Value) {
 
     for (name, field) in fields {
         // OpenAPI gives a zero default to each field that lacks Go's `omitempty`, and `{}` to each plain struct.
-        let is_required = required.items().iter().any(|it| it == name);
+        let is_required = required.items().iter().any(|it| it == name.as_str());
         let has_zero_default = [json!(0), json!(""), json!(false)].contains(&field["default"]);
         let is_struct = field["default"] == json!({});
         field.set("always-written", is_required || has_zero_default || is_struct);

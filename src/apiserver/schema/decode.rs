@@ -1,12 +1,11 @@
 //! Gives a built-in object the form that decoding it into Go's types and encoding it again would.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value};
 
 use super::{Schema, Type};
 use crate::{
-    apiserver::json::{Path, is_zero, measure},
-    input::{MAX_OBJECT_BYTES, excerpt, quantity::Quantity, type_of},
+    apiserver::json::{Map, Path, Value, is_zero, measure},
+    input::{MAX_OBJECT_BYTES, excerpt, type_of},
 };
 
 /// What decoding one object has dropped and added.
@@ -32,7 +31,7 @@ impl Decoding {
     /// Gives `map` each default of `schema` that it lacks.
     ///
     /// A long list of empty items could grow to gigabytes, so defaults stop once the object is too large to store.
-    pub fn add_defaults(&mut self, schema: &Schema, map: &mut Map<String, Value>) {
+    pub fn add_defaults(&mut self, schema: &Schema, map: &mut Map) {
         for name in &schema.defaulted {
             if self.skips_defaults || self.is_too_large() || map.contains_key(name) {
                 continue;
@@ -59,7 +58,7 @@ pub(in crate::apiserver) fn decode(
 ) -> Result<(), String> {
     if !schema.of.admits(value) {
         let wanted = format!("{:?}", schema.of).to_lowercase();
-        return Err(format!("{path} must be of type {wanted}, not {}", type_of(value)));
+        return Err(format!("{path} must be of type {wanted}, not {}", type_of(&value.to_serde())));
     }
 
     match value {
@@ -97,12 +96,7 @@ fn decode_element(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: 
     decode(schema, value, path, decoding)
 }
 
-fn decode_fields(
-    schema: &Schema,
-    map: &mut Map<String, Value>,
-    path: Path<'_>,
-    decoding: &mut Decoding,
-) -> Result<(), String> {
+fn decode_fields(schema: &Schema, map: &mut Map, path: Path<'_>, decoding: &mut Decoding) -> Result<(), String> {
     map.retain(|name, value| match schema.properties.get(name) {
         Some(field) => !is_omitted(field, value),
         None => {
@@ -130,7 +124,7 @@ fn canonicalize(format: &str, value: &mut Value) -> Result<(), &'static str> {
 
     match format {
         "quantity" => {
-            let quantity = Quantity::from_json(value).ok_or("a quantity such as 100m or 1Gi")?;
+            let quantity = value.as_quantity().ok_or("a quantity such as 100m or 1Gi")?;
             *value = quantity.rounded_up_to_millis().to_string().into();
         }
         "date-time" => {
@@ -175,10 +169,8 @@ fn is_int32(value: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::schema::builtin;
+    use crate::apiserver::{json::json, schema::builtin};
 
     fn decoded(type_name: &str, mut value: Value) -> Result<Value, String> {
         decode(&builtin(type_name), &mut value, Path::Root(""), &mut Decoding::default())?;

@@ -12,9 +12,8 @@ use std::{
 
 pub(super) use builtin::{builtin, recorded, type_name};
 pub(super) use decode::{Decoding, decode};
-use serde_json::Value;
 
-use super::json::Lenient;
+use super::json::{Lenient, Text, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Type {
@@ -89,12 +88,12 @@ impl ListType {
 pub(super) struct Schema {
     pub of: Type,
     pub format: String,
-    pub properties: Arc<BTreeMap<String, Schema>>,
+    pub properties: Arc<BTreeMap<Text, Schema>>,
     /// The schema of a list's items, or of a map's values.
     pub element: Option<Arc<Schema>>,
     pub default: Option<Value>,
     /// The names of the properties that have a default, so that defaulting need not look at the others.
-    pub defaulted: Vec<String>,
+    pub defaulted: Vec<Text>,
     /// The allowed values (OpenAPI's `enum`). With none, any value is allowed.
     pub choices: Vec<Value>,
     /// Fields that the schema does not name are kept, not pruned.

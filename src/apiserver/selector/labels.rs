@@ -6,11 +6,12 @@ use std::{cmp::Ordering, collections::BTreeSet, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::core::{Expression, Selector};
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
-    apiserver::status::{Outcome, Status},
+    apiserver::{
+        json::Value,
+        status::{Outcome, Status},
+    },
     names,
 };
 
@@ -48,7 +49,7 @@ impl Labels {
 
     /// Reads a `LabelSelector`. Gives `None` if it has an unknown operator, or the wrong number of values for one.
     pub fn from_json(selector: &Value) -> Option<Self> {
-        let selector = Option::<LabelSelector>::deserialize(selector).ok()?.unwrap_or_default();
+        let selector = selector.to::<Option<LabelSelector>>().ok()?.unwrap_or_default();
         if !selector.match_expressions.iter().flatten().all(has_right_number_of_values) {
             return None;
         }
@@ -185,9 +186,9 @@ mod tests {
     use std::collections::BTreeMap;
 
     use kube::core::SelectorExt;
-    use serde_json::json;
 
     use super::*;
+    use crate::apiserver::json::json;
 
     /// Whether a selector takes an object with the labels `app=web` and `rank=5`.
     fn takes(text: &str) -> bool {

@@ -120,10 +120,11 @@ fn parse_fields(text: &str, path_of: impl Fn(&str) -> Option<String>) -> Outcome
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-    use crate::apiserver::store::{Collection, Revision};
+    use crate::apiserver::{
+        json::json,
+        store::{Collection, Revision},
+    };
 
     fn parse(namespace: &str, fields: &str) -> Outcome<Selector> {
         Selector::parse(namespace, "", fields, |field| (field != "unknown").then(|| field.to_owned()))

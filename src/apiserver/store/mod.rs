@@ -19,13 +19,12 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::{
     sync::{Notify, futures::Notified},
     time::Instant,
 };
 
-use super::json::Lenient;
+use super::json::{Lenient, Value};
 
 const USUAL_OBJECT_BYTES: usize = 8 << 10;
 /// The most that one collection's history holds, in bytes of JSON.
@@ -60,7 +59,7 @@ impl Object {
 
         // The buffer rarely has to grow, and the copy that is kept has no spare capacity.
         let mut json = Vec::with_capacity(USUAL_OBJECT_BYTES);
-        _ = serde_json::to_writer(&mut json, value);
+        value.write(&mut json);
 
         Self {
             key,

@@ -1,8 +1,7 @@
 //! Compare-and-swap, lists of the past, and the bounds of the history.
 
-use serde_json::json;
-
 use super::*;
+use crate::apiserver::json::json;
 
 fn empty_collection() -> Collection {
     Collection::new(Revision::default(), Vec::new())

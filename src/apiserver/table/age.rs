@@ -1,9 +1,8 @@
 //! Lengths of time, as kubectl shows them.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::apiserver::json::Lenient;
+use crate::apiserver::json::{Lenient, Value};
 
 /// The time since a timestamp.
 pub(super) fn since(start: &Value) -> String {

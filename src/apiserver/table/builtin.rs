@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
-
 use super::{Cell, age, at_json_path};
-use crate::apiserver::{json::Lenient, registry::ResourceType, selector::Labels};
+use crate::apiserver::{
+    json::{Lenient, Value},
+    registry::ResourceType,
+    selector::Labels,
+};
 
 const NONE: &str = "<none>";
 

@@ -6,9 +6,10 @@
 mod age;
 mod builtin;
 
-use serde_json::{Value, json};
-
-use super::{json::Lenient, registry::ResourceType};
+use super::{
+    json::{Lenient, Value, json},
+    registry::ResourceType,
+};
 
 /// One value of a row, with its column's title.
 struct Cell {

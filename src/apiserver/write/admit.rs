@@ -1,9 +1,8 @@
 //! The admit step: whether the state of the cluster allows a request, and what admission adds to it.
 
-use serde_json::Value;
-
 use super::{Operation, Write};
 use crate::apiserver::{
+    json::Value,
     rules,
     status::{Outcome, Status},
 };

@@ -1,10 +1,8 @@
 //! Joins a write to field ownership: a server-side apply, and the manager of any other update.
 
-use serde_json::Value;
-
 use super::{OnUnknownField, Operation, Part, Write, Written};
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value},
     ownership::Manager,
     status::{Outcome, Status},
 };

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::{Operation, Write};
 use crate::apiserver::{
     convert,
-    json::{Lenient, measure},
+    json::{Lenient, Value, measure},
     status::{Outcome, Status},
     store::{Object, key_of},
 };

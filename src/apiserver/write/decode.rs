@@ -1,11 +1,9 @@
 //! The decode step: from a request's JSON to an object that fits its schema and its URL.
 
-use serde_json::Value;
-
 use super::{OnUnknownField, Write};
 use crate::apiserver::{
     custom,
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     schema::{self, Decoding, Schema},
     status::{Outcome, Status},
 };

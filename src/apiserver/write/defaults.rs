@@ -1,11 +1,10 @@
 //! The default step: the fields that the server decides, such as the uid and the generation.
 
 use rand::seq::IndexedRandom;
-use serde_json::{Value, json};
 
 use super::{Operation, Part, Write};
 use crate::apiserver::{
-    json::{Lenient, Path, random_uid, timestamp},
+    json::{Lenient, Path, Value, json, random_uid, timestamp},
     schema::{self, Decoding},
     status::Outcome,
     store::key_of,

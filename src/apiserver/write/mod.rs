@@ -23,12 +23,11 @@ use std::{
 
 use bytes::Bytes;
 pub(super) use commit::is_released;
-use serde_json::Value;
 
 use super::{
     admission::Caller,
     convert,
-    json::Lenient,
+    json::{Lenient, Value},
     kinds,
     registry::{Registry, ResourceType},
     rules::{Rules, SpecChange},

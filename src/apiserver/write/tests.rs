@@ -1,9 +1,8 @@
 //! The order of the pipeline's steps. A request with faults for two steps must get the earlier step's answer.
 
-use serde_json::{Value, json};
-
 use super::{Part, Write};
 use crate::apiserver::{
+    json::{Lenient, Value, json},
     registry::Registry,
     status::{Outcome, Status},
 };
@@ -23,7 +22,7 @@ fn update(registry: &Registry, part: Part, patch: &Value) -> Outcome<Value> {
     let resource = registry.builtin("v1", "configmaps");
     let stored = Write::new(registry, &resource, "team", "settings").update(part, |_, old| {
         let mut new = old.clone();
-        json_patch::merge(&mut new, patch);
+        new.merge(patch);
         Ok(new)
     })?;
     Ok(serde_json::from_slice(&stored).unwrap())

@@ -1,10 +1,8 @@
 //! The validate step: all faults of an object, gathered into one answer.
 
-use serde_json::Value;
-
 use super::{Operation, Part, Write};
 use crate::apiserver::{
-    json::Lenient,
+    json::{Lenient, Value},
     rules,
     status::{Faults, Outcome},
 };

@@ -1,11 +1,10 @@
 //! Joins a write to the admission webhooks. The server's own writes have no caller, and so reach none.
 
-use serde_json::Value;
-
 use super::{Operation, Part, Write};
 use crate::apiserver::{
     admission::{Admission, Verb},
     convert,
+    json::Value,
     status::Outcome,
 };
 

@@ -4,14 +4,12 @@ mod formats;
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
 use super::{
     correlate::{field_schema, item_identity, old_items},
     rules,
 };
 use crate::apiserver::{
-    json::{Lenient, Path},
+    json::{Lenient, Path, Value},
     re2,
     registry::{Custom, ScalePaths},
     status::Faults,

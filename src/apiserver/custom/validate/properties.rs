@@ -1,14 +1,14 @@
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::json;
 
 use super::*;
+use crate::apiserver::json::json;
 
 fn value() -> impl Strategy<Value = Value> {
     let scalar = select(vec![json!(true), json!(0), json!(2), json!(-1.5), json!(1e308), json!(""), json!("éa")]);
     scalar.prop_recursive(2, 8, 3, |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
-            prop::collection::vec(("[ab]", inner), 0..3).prop_map(Value::from_iter),
+            prop::collection::btree_map("[ab]", inner, 0..3).prop_map(|map| json!(map)),
         ]
     })
 }

@@ -1,6 +1,5 @@
-use serde_json::json;
-
 use super::*;
+use crate::apiserver::json::json;
 
 /// Each fault that `find` adds, as `field: message`.
 fn listed(find: impl FnOnce(&mut Faults)) -> Vec<String> {
