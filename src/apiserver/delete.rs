@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
     json::{Lenient, Value, push},
     rules::CLEANUP_FINALIZER,
     status::{self, Faults, Outcome, Status},
-    store::Object,
+    store::{Object, Stored, Swap},
     write::{Attempts, Write, is_released},
 };
 
@@ -33,7 +32,7 @@ const POLICIES: [Policy; 3] = [ORPHAN, FOREGROUND, BACKGROUND];
 #[derive(Debug)]
 pub(super) enum Deleted {
     /// The object, in the form in which it is or was stored.
-    Object(Bytes),
+    Object(Stored),
     Status(String),
 }
 
@@ -66,7 +65,7 @@ impl Write<'_> {
             } else if marks(&object) == marks_before {
                 Some(Deleted::Object(current.json.clone()))
             } else {
-                self.swap(&current.key, Some(&current), &mut object, false).map(Deleted::Object)
+                self.swap(&current.key, Some(&current), &mut object, Swap::Mark).map(Deleted::Object)
             };
             if let Some(deleted) = deleted {
                 return Ok(deleted);
@@ -80,7 +79,7 @@ impl Write<'_> {
             return self.remove_pod(current, &mut marked).map(Deleted::Object);
         }
 
-        let last = self.swap(&current.key, Some(current), &mut current.value(), true)?;
+        let last = self.swap(&current.key, Some(current), &mut current.value(), Swap::Delete)?;
         if self.rules.returns_deleted {
             return Some(Deleted::Object(last));
         }
@@ -88,16 +87,16 @@ impl Write<'_> {
     }
 
     /// Even a pod that goes at once is first marked, and watchers see both steps.
-    fn remove_pod(&self, current: &Arc<Object>, marked: &mut Value) -> Option<Bytes> {
+    fn remove_pod(&self, current: &Arc<Object>, marked: &mut Value) -> Option<Stored> {
         if self.is_dry_run {
-            return Some(marked.to_string().into());
+            return Some(Stored::of(marked));
         }
 
         let collection = &self.resource.collection;
-        let terminating = collection.swap(&current.key, Some(current), marked, false)?;
+        let terminating = collection.swap(&current.key, Some(current), marked, Swap::Mark)?;
 
         // Any write that comes between the two steps finds the pod released, and removes it.
-        let last = collection.swap(&current.key, Some(&terminating), marked, true);
+        let last = collection.swap(&current.key, Some(&terminating), marked, Swap::Delete);
         Some(last.unwrap_or(terminating).json.clone())
     }
 

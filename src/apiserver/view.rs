@@ -2,17 +2,17 @@
 //!
 //! Answers are joined from the stored bytes, so that the usual case never parses an object.
 
-use std::{collections::BTreeMap, iter, sync::Arc};
+use std::{iter, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::value::RawValue;
 
 use super::{
     convert,
-    json::{Value, json},
+    json::{Lenient, Map, Value, json},
     registry::ResourceType,
     status::{Outcome, Status},
-    store::Object,
+    store::{Object, Stored},
     table,
 };
 
@@ -70,7 +70,7 @@ impl View {
     }
 
     /// One stored object in this form.
-    pub fn one(self, resource: &ResourceType, stored: Bytes) -> Outcome<Bytes> {
+    pub fn one(self, resource: &ResourceType, stored: Stored) -> Outcome<Bytes> {
         let served = convert::served_json(resource, stored)?;
         Ok(self.one_served(resource, served))
     }
@@ -113,7 +113,7 @@ impl View {
                     chunk.push(b',');
                 }
                 if self == Self::Whole && resource.custom.is_none() {
-                    append_without_type(&mut chunk, &served);
+                    append_without_type(&mut chunk, served);
                 } else {
                     chunk.extend_from_slice(&self.item(&resource, served));
                 }
@@ -154,11 +154,11 @@ impl View {
 }
 
 /// The items of a built-in list have no `apiVersion` and `kind`, which Go programs that read them must cope with.
-fn append_without_type(chunk: &mut Vec<u8>, served: &[u8]) {
-    let mut fields: BTreeMap<&str, &RawValue> = serde_json::from_slice(served).expect("the server wrote this JSON");
-    fields.remove("apiVersion");
-    fields.remove("kind");
-    serde_json::to_writer(chunk, &fields).expect("writing to memory cannot fail");
+fn append_without_type(chunk: &mut Vec<u8>, served: Bytes) {
+    let mut object = Value::from(Map::from_stored(served));
+    object.remove("apiVersion");
+    object.remove("kind");
+    object.write(chunk);
 }
 
 fn partial_object_metadata(stored: &[u8]) -> String {

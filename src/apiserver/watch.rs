@@ -11,7 +11,7 @@ use super::{
     registry::ResourceType,
     selector::Selector,
     status::{Outcome, Status},
-    store::{Changes, Event, Listing},
+    store::{Changes, Event, Listing, Stored},
     view::{CHUNK_BYTES, View},
 };
 
@@ -45,7 +45,7 @@ pub(super) struct Watch {
 
 struct Unsent {
     kind: &'static str,
-    stored: Bytes,
+    stored: Stored,
 }
 
 #[derive(PartialEq)]
@@ -191,7 +191,7 @@ impl Watch {
                 // The watcher gets the last state that it selected, with the version of the change.
                 let mut last = before.value();
                 last.child("metadata").set("resourceVersion", event.object.version.to_string());
-                Some(Unsent { kind: "DELETED", stored: last.to_string().into() })
+                Some(Unsent { kind: "DELETED", stored: Stored::of(&last) })
             }
         }
     }

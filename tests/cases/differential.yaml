@@ -161,3 +161,8 @@ spec:
 # patch deployment scaled --type json -o json -p [{"op":"replace","path":"/spec/paused","value":true},{"op":"test","path":"/spec/absent","value":null}]
 ---
 # ! patch deployment scaled --type json -p [{"op":"remove","path":"/spec/absent"}]
+---
+# create -f -
+{apiVersion: v1, kind: Pod, metadata: {name: moved}, spec: {nodeSelector: {a: b}, containers: [{name: c, image: c}]}}
+---
+# ! patch pod moved --type json -p [{"op":"copy","from":"/spec","path":"/metadata/annotations"}]

@@ -6,7 +6,6 @@ mod webhook;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
 
 use super::{
     custom,
@@ -15,6 +14,7 @@ use super::{
     rules,
     schema::Decoding,
     status::Outcome,
+    store::Stored,
 };
 
 pub(super) const NEWER_EVENTS: &str = "events.k8s.io/v1";
@@ -62,20 +62,25 @@ fn storage_version(resource: &ResourceType) -> &str {
 /// Whether clients can get the stored bytes.
 ///
 /// A custom resource may have been stored in another version, or before its schema had a default.
-fn is_served_as_stored(resource: &ResourceType) -> bool {
-    resource.custom.is_none() && other_version(&resource.api_version).is_none()
+fn is_served_as_stored(resource: &ResourceType, stored: &Stored) -> bool {
+    let generation = resource.custom.as_ref().map(|custom| custom.definition_generation);
+    storage_version(resource) == resource.api_version && stored.fits_generation == generation
+}
+
+/// The generation of a custom resource's definition, if a read under it would give this very object back.
+///
+/// A write leaves out some defaults that a read adds, such as those of a new object's status.
+pub(super) fn fitted_generation(resource: &ResourceType, object: &Value) -> Option<i64> {
+    let custom = resource.custom.as_ref().filter(|custom| custom.versions.storage == resource.api_version)?;
+
+    let mut as_read = object.clone();
+    prune(&custom.versions, &mut as_read, Decoding::default());
+    (as_read == *object).then_some(custom.definition_generation)
 }
 
 /// Whether an object was stored before its definition chose another version for storage.
-pub(super) fn is_stored_in_old_version(resource: &ResourceType, stored: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Header {
-        api_version: String,
-    }
-
-    let Some(custom) = &resource.custom else { return false };
-    serde_json::from_slice(stored).is_ok_and(|header: Header| header.api_version != custom.versions.storage)
+pub(super) fn is_stored_in_old_version(resource: &ResourceType, stored: &Stored) -> bool {
+    resource.custom.as_ref().is_some_and(|custom| stored.value()["apiVersion"] != custom.versions.storage)
 }
 
 /// Converts objects of the resource, each of which may be in any of its versions.
@@ -118,7 +123,12 @@ fn prune(versions: &Versions, object: &mut Value, mut decoding: Decoding) {
 }
 
 /// Parses a stored object. As in kube-apiserver, a custom resource gets the defaults of the version that it is in.
-fn load(resource: &ResourceType, stored: &[u8]) -> Value {
+fn load(resource: &ResourceType, stored: &Stored) -> Value {
+    if is_served_as_stored(resource, stored) {
+        return stored.value();
+    }
+
+    // Decoding takes stored maps on trust, so an object that may not fit the schema is parsed in full.
     let mut object = serde_json::from_slice(stored).unwrap_or_default();
     if let Some(custom) = &resource.custom {
         prune(&custom.versions, &mut object, Decoding::default());
@@ -127,16 +137,16 @@ fn load(resource: &ResourceType, stored: &[u8]) -> Value {
 }
 
 /// A stored object as this version of the resource shows it.
-pub(super) fn served(resource: &ResourceType, stored: &[u8]) -> Outcome<Value> {
+pub(super) fn served(resource: &ResourceType, stored: &Stored) -> Outcome<Value> {
     let mut object = load(resource, stored);
     to_version(resource, std::slice::from_mut(&mut object), &resource.api_version)?;
     Ok(object)
 }
 
 /// Like [`served`], as JSON. The usual object needs no parsing.
-pub(super) fn served_json(resource: &ResourceType, stored: Bytes) -> Outcome<Bytes> {
-    if is_served_as_stored(resource) {
-        return Ok(stored);
+pub(super) fn served_json(resource: &ResourceType, stored: Stored) -> Outcome<Bytes> {
+    if is_served_as_stored(resource, &stored) {
+        return Ok(stored.bytes);
     }
     Ok(served(resource, &stored)?.to_string().into())
 }
@@ -144,7 +154,7 @@ pub(super) fn served_json(resource: &ResourceType, stored: Bytes) -> Outcome<Byt
 pub(super) type ServedList = Box<dyn Iterator<Item = Bytes> + Send + Sync>;
 
 /// Like [`served_json`], for many objects.
-pub(super) fn served_list(resource: Arc<ResourceType>, stored: Vec<Bytes>) -> Outcome<ServedList> {
+pub(super) fn served_list(resource: Arc<ResourceType>, stored: Vec<Stored>) -> Outcome<ServedList> {
     // A webhook may fail, and that must be known before the answer starts.
     if webhook_of(&resource).is_some() {
         let mut objects: Vec<Value> = stored.iter().map(|json| load(&resource, json)).collect();

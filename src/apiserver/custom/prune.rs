@@ -28,6 +28,8 @@ pub(in crate::apiserver) fn decode(
 
 fn prune(schema: &Schema, value: &mut Value, path: Path<'_>, decoding: &mut Decoding) {
     match value {
+        // A stored map was pruned in this same place when it was written.
+        Value::Object(map) if map.stored_text().is_some() => {}
         Value::Object(map) => prune_map(schema, map, path, decoding),
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {

@@ -51,11 +51,11 @@ impl Document<'_> {
             "test" => self.test(path, &value()),
             "copy" => {
                 let copy = self.place(text("from")?)?.get()?.clone();
-                self.add_copy(path, copy)
+                self.add_copy(path, &copy)
             }
             "move" => {
                 let moved = self.place(text("from")?)?.remove()?;
-                self.add_copy(path, moved)
+                self.add_copy(path, &moved)
             }
             other => Err(misfit(path, &format!("{other:?} is no operation"))),
         }
@@ -67,7 +67,10 @@ impl Document<'_> {
     }
 
     /// A move can nest the object deeper, and so is measured like a copy.
-    fn add_copy(&mut self, path: &str, value: Value) -> Outcome<()> {
+    fn add_copy(&mut self, path: &str, value: &Value) -> Outcome<()> {
+        // The value has yet to be decoded in its new place.
+        let value = value.rebuilt();
+
         let bytes = measure(&value, MAX_DEPTH).unwrap_or(usize::MAX);
         self.copied_bytes = self.copied_bytes.saturating_add(bytes);
         if self.copied_bytes > MAX_COPIED_BYTES {

@@ -40,7 +40,13 @@ pub(in crate::apiserver) const POD: Rules = Rules {
 };
 
 fn default(pod: &mut Value) {
-    let spec = pod.child("spec");
+    if !pod["spec"].is_stored() {
+        default_spec(pod.child("spec"));
+    }
+    default_addresses(pod.child("status"));
+}
+
+fn default_spec(spec: &mut Value) {
     default_pod_spec(spec);
     spec.set_default("enableServiceLinks", true);
     let is_on_host_network = spec["hostNetwork"] == true;
@@ -53,8 +59,6 @@ fn default(pod: &mut Value) {
         }
     }
     default_pod_requests(spec);
-
-    default_addresses(pod.child("status"));
 }
 
 fn default_requests_to_limits(container: &mut Value) {

@@ -61,6 +61,11 @@ pub(in crate::apiserver) fn decode(
         return Err(format!("{path} must be of type {wanted}, not {}", type_of(&value.to_serde())));
     }
 
+    // A stored map was decoded in this same place when it was written.
+    if value.is_stored() {
+        return Ok(());
+    }
+
     match value {
         Value::Object(_) | Value::Array(_) if schema.keeps_unknown => {}
         Value::Object(map) if schema.of == Type::Object => {

@@ -123,7 +123,7 @@ mod tests {
     use super::*;
     use crate::apiserver::{
         json::json,
-        store::{Collection, Revision},
+        store::{Collection, Revision, Swap},
     };
 
     fn parse(namespace: &str, fields: &str) -> Outcome<Selector> {
@@ -134,7 +134,9 @@ mod tests {
     fn takes(namespace: &str, fields: &str) -> bool {
         let selectable = ["spec.nodeName", "spec.hostNetwork", "status.podIP"].map(String::from);
         let pods = Collection::new(Revision::default(), selectable.into());
-        let pod = pods.swap("team/web", None, &mut json!({"spec": {"nodeName": "a"}}), false).unwrap();
+        let pod = pods
+            .swap("team/web", None, &mut json!({"spec": {"nodeName": "a"}}), Swap::Put { fits_generation: None })
+            .unwrap();
 
         parse(namespace, fields).unwrap().matches(&pod)
     }

@@ -9,7 +9,7 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    ops::Bound,
+    ops::{Bound, Deref},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -24,7 +24,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::json::{Lenient, Value};
+use super::json::{Lenient, Map, Value};
 
 const USUAL_OBJECT_BYTES: usize = 8 << 10;
 /// The most that one collection's history holds, in bytes of JSON.
@@ -35,13 +35,52 @@ const HISTORY_AGE: Duration = Duration::from_secs(75);
 /// The latest resourceVersion, which counts every write to any collection.
 pub(super) type Revision = Arc<AtomicU64>;
 
+/// An object's JSON, in the form in which it is stored.
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    pub bytes: Bytes,
+    /// For a custom resource: the generation of its definition under which reading it would add and drop nothing.
+    pub fits_generation: Option<i64>,
+}
+
+impl Stored {
+    /// The JSON of an object that is only shown, and never stored.
+    pub fn of(object: &Value) -> Self {
+        Self { bytes: object.to_string().into(), fits_generation: None }
+    }
+
+    /// The object as a tree, whose maps are parsed as they are needed.
+    pub fn value(&self) -> Value {
+        Map::from_stored(self.bytes.clone()).into()
+    }
+}
+
+impl Deref for Stored {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// What a swap does with the value that it is given.
+#[derive(Clone, Copy)]
+pub(super) enum Swap {
+    /// The value is the object's next version.
+    Put { fits_generation: Option<i64> },
+    /// The same, for a value that differs from the stored one only in the marks of a deletion.
+    Mark,
+    /// The object goes, and the value is its last state.
+    Delete,
+}
+
 /// One version of one object. It never changes.
 pub(super) struct Object {
     /// `namespace/name`, with an empty namespace for a cluster-scoped object. Lists are in this order.
     pub key: Arc<str>,
     pub version: u64,
     pub generation: i64,
-    pub json: Bytes,
+    pub json: Stored,
     pub is_terminating: bool,
     /// `key=value` lines that spare selectors the parsing of the JSON: the labels, an empty line, then the fields.
     index: Box<str>,
@@ -53,7 +92,7 @@ pub(super) fn key_of(namespace: &str, name: &str) -> String {
 
 impl Object {
     /// Writes `version` into `value`, and freezes that. `fields` are the dotted paths that a selector may name.
-    fn new(key: Arc<str>, version: u64, value: &mut Value, fields: &[String]) -> Self {
+    fn new(key: Arc<str>, version: u64, value: &mut Value, fields: &[String], fits_generation: Option<i64>) -> Self {
         value.child("metadata").set("resourceVersion", version.to_string());
         let index = index_of(value, fields);
 
@@ -65,15 +104,14 @@ impl Object {
             key,
             version,
             generation: value["metadata"]["generation"].as_i64().unwrap_or(0),
-            json: Bytes::copy_from_slice(&json),
+            json: Stored { bytes: Bytes::copy_from_slice(&json), fits_generation },
             is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
             index: index.into(),
         }
     }
 
-    /// Parses the object.
     pub fn value(&self) -> Value {
-        serde_json::from_slice(&self.json).unwrap_or_default()
+        self.json.value()
     }
 
     pub fn namespace(&self) -> &str {
@@ -231,8 +269,14 @@ impl Collection {
         key: &str,
         expected: Option<&Arc<Object>>,
         value: &mut Value,
-        is_deletion: bool,
+        swap: Swap,
     ) -> Option<Arc<Object>> {
+        let is_deletion = matches!(swap, Swap::Delete);
+        let fits_generation = match swap {
+            Swap::Put { fits_generation } => fits_generation,
+            Swap::Mark | Swap::Delete => expected.and_then(|expected| expected.json.fits_generation),
+        };
+
         let mut contents = self.contents.lock();
         let current_version = contents.objects.get(key).map(|current| current.version);
         if current_version != expected.map(|expected| expected.version) {
@@ -245,7 +289,7 @@ impl Collection {
             Some(expected) => expected.key.clone(),
             None => key.into(),
         };
-        let object = Arc::new(Object::new(key.clone(), version, value, &self.fields));
+        let object = Arc::new(Object::new(key.clone(), version, value, &self.fields, fits_generation));
 
         let previous =
             if is_deletion { contents.objects.remove(&key) } else { contents.objects.insert(key, object.clone()) };

@@ -17,11 +17,13 @@ fn collection_of(keys: &[&str]) -> Collection {
 }
 
 fn put(collection: &Collection, key: &str, filler: &str) -> Arc<Object> {
-    collection.swap(key, collection.get(key).as_ref(), &mut json!({"data": filler}), false).unwrap()
+    collection
+        .swap(key, collection.get(key).as_ref(), &mut json!({"data": filler}), Swap::Put { fits_generation: None })
+        .unwrap()
 }
 
 fn delete(collection: &Collection, key: &str) {
-    collection.swap(key, collection.get(key).as_ref(), &mut json!({}), true).unwrap();
+    collection.swap(key, collection.get(key).as_ref(), &mut json!({}), Swap::Delete).unwrap();
 }
 
 /// Each listed object as `key@version`.
@@ -35,12 +37,12 @@ fn a_stale_write_is_refused() {
     let collection = empty_collection();
     let first = put(&collection, "/a", "");
     put(&collection, "/a", "");
-    assert!(collection.swap("/a", Some(&first), &mut json!({}), false).is_none());
+    assert!(collection.swap("/a", Some(&first), &mut json!({}), Swap::Put { fits_generation: None }).is_none());
 }
 
 #[test]
 fn a_second_create_is_refused() {
-    assert!(collection_of(&["/a"]).swap("/a", None, &mut json!({}), false).is_none());
+    assert!(collection_of(&["/a"]).swap("/a", None, &mut json!({}), Swap::Put { fits_generation: None }).is_none());
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn a_closed_collection_expires_after_its_last_event() {
 fn a_label_and_a_field_with_one_name_stay_apart() {
     let collection = Collection::new(Revision::default(), vec!["type".into()]);
     let mut value = json!({"metadata": {"labels": {"type": "label"}}, "type": "field"});
-    let object = collection.swap("/a", None, &mut value, false).unwrap();
+    let object = collection.swap("/a", None, &mut value, Swap::Put { fits_generation: None }).unwrap();
 
     assert_eq!(object.label("type"), Some("label"));
     assert_eq!(object.field("type"), "field");

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::{Operation, Write};
 use crate::apiserver::{
     convert,
     json::{Lenient, Value, measure},
     status::{Outcome, Status},
-    store::{Object, key_of},
+    store::{Object, Stored, Swap, key_of},
 };
 
 /// The largest object that etcd stores.
@@ -29,7 +27,7 @@ pub(in crate::apiserver) fn is_released(object: &Value) -> bool {
 
 impl Write<'_> {
     /// Gives the stored object, or `None` if an update has to start again.
-    pub(super) fn store(&self, operation: Operation<'_>, object: &mut Value) -> Outcome<Option<Bytes>> {
+    pub(super) fn store(&self, operation: Operation<'_>, object: &mut Value) -> Outcome<Option<Stored>> {
         let Operation::Update { current, old, .. } = operation else {
             return self.store_new(object).map(Some);
         };
@@ -46,11 +44,11 @@ impl Write<'_> {
 
         // The update that releases an object is never stored, so watchers last see it with its finalizer.
         let answer = convert::stored_form(self.resource, object)?.unwrap_or_else(|| object.take());
-        let removed = self.swap(&current.key, Some(current), &mut current.value(), true);
-        Ok(removed.map(|_| answer.to_string().into()))
+        let removed = self.swap(&current.key, Some(current), &mut current.value(), Swap::Delete);
+        Ok(removed.map(|_| Stored::of(&answer)))
     }
 
-    fn store_new(&self, object: &mut Value) -> Outcome<Bytes> {
+    fn store_new(&self, object: &mut Value) -> Outcome<Stored> {
         if object["metadata"]["resourceVersion"].is_string() && !self.is_dry_run {
             return Err(Status::internal("resourceVersion should not be set on objects to be created"));
         }
@@ -66,26 +64,21 @@ impl Write<'_> {
         }
     }
 
-    fn commit(&self, key: &str, expected: Option<&Arc<Object>>, object: &mut Value) -> Outcome<Option<Bytes>> {
+    fn commit(&self, key: &str, expected: Option<&Arc<Object>>, object: &mut Value) -> Outcome<Option<Stored>> {
         check_size(object)?;
 
+        let swap = Swap::Put { fits_generation: convert::fitted_generation(self.resource, object) };
         let mut converted = convert::stored_form(self.resource, object)?;
-        Ok(self.swap(key, expected, converted.as_mut().unwrap_or(object), false))
+        Ok(self.swap(key, expected, converted.as_mut().unwrap_or(object), swap))
     }
 
     /// Stores `object`, or deletes with it as the last state. Gives `None` if the stored one is no longer `expected`.
-    pub fn swap(
-        &self,
-        key: &str,
-        expected: Option<&Arc<Object>>,
-        object: &mut Value,
-        is_deletion: bool,
-    ) -> Option<Bytes> {
+    pub fn swap(&self, key: &str, expected: Option<&Arc<Object>>, object: &mut Value, swap: Swap) -> Option<Stored> {
         if self.is_dry_run {
-            return Some(object.to_string().into());
+            return Some(Stored::of(object));
         }
 
-        let stored = self.resource.collection.swap(key, expected, object, is_deletion)?;
+        let stored = self.resource.collection.swap(key, expected, object, swap)?;
         Some(stored.json.clone())
     }
 }
@@ -94,7 +87,9 @@ fn check_size(object: &Value) -> Outcome<()> {
     let Some(bytes) = measure(object, MAX_STORED_DEPTH) else {
         return Err(Status::bad_request(format!("the object nests deeper than the limit of {MAX_STORED_DEPTH}")));
     };
-    if bytes > MAX_STORED_BYTES {
+
+    // The stored parts were measured generously, which must not lock an object that was small enough when it came.
+    if bytes > MAX_STORED_BYTES && measure(&object.rebuilt(), MAX_STORED_DEPTH) > Some(MAX_STORED_BYTES) {
         return Err(Status::new(500, "", "etcdserver: request is too large"));
     }
     Ok(())

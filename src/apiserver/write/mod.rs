@@ -21,7 +21,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
 pub(super) use commit::is_released;
 
 use super::{
@@ -32,7 +31,7 @@ use super::{
     registry::{Registry, ResourceType},
     rules::{Rules, SpecChange},
     status::{Faults, Outcome, Status},
-    store::{Object, key_of},
+    store::{Object, Stored, key_of},
 };
 
 /// What a field that the schema does not have leads to. Unless the request fails, the field is dropped.
@@ -112,7 +111,7 @@ impl Attempts {
 /// The result of a request that may either create or update.
 pub(super) struct Written {
     /// The object as it is stored.
-    pub json: Bytes,
+    pub json: Stored,
     pub is_new: bool,
 }
 
@@ -171,7 +170,7 @@ impl<'a> Write<'a> {
         &mut self,
         operation: Operation<'_>,
         decode: impl FnOnce(&mut Self) -> Outcome<Value>,
-    ) -> Outcome<Option<Bytes>> {
+    ) -> Outcome<Option<Stored>> {
         let mut object = decode(self)?;
 
         let is_internal = matches!(operation, Operation::Update { part: Part::Internal, .. });
@@ -190,7 +189,7 @@ impl<'a> Write<'a> {
     }
 
     /// Creates a decoded object, and gives it as it is stored.
-    pub fn create(&mut self, mut object: Value) -> Outcome<Bytes> {
+    pub fn create(&mut self, mut object: Value) -> Outcome<Stored> {
         for field in ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"] {
             object.child("metadata").remove(field);
         }
@@ -200,7 +199,7 @@ impl<'a> Write<'a> {
     }
 
     /// Stores what `make` makes of the current object, starting again if that changes meanwhile.
-    pub fn update(&mut self, part: Part, mut make: impl FnMut(&mut Self, &Value) -> Outcome<Value>) -> Outcome<Bytes> {
+    pub fn update(&mut self, part: Part, mut make: impl FnMut(&mut Self, &Value) -> Outcome<Value>) -> Outcome<Stored> {
         let mut attempts = Attempts::default();
         loop {
             attempts.start()?;

@@ -6,6 +6,7 @@ use crate::apiserver::{
     convert,
     json::Value,
     status::Outcome,
+    store::Stored,
 };
 
 impl Write<'_> {
@@ -66,7 +67,7 @@ impl Write<'_> {
         outcome
     }
 
-    pub fn call_webhooks_for_deletion(&mut self, stored: &[u8]) -> Outcome<()> {
+    pub fn call_webhooks_for_deletion(&mut self, stored: &Stored) -> Outcome<()> {
         // An eviction was admitted as such, and not as the delete that it leads to.
         if self.caller.is_none() || !self.subresource.is_empty() {
             return Ok(());
