@@ -16,6 +16,8 @@ use super::{
 };
 
 const EVENTS_PER_READ: usize = 64;
+/// What a line has beside its object.
+const LINE_OVERHEAD_BYTES: usize = r#"{"type":"MODIFIED","object":}\n"#.len();
 const BOOKMARK_EVERY: Duration = Duration::from_secs(60);
 /// kube-apiserver sends a last bookmark this long before a watch ends, so that the next starts from a fresh version.
 const LAST_BOOKMARK_BEFORE_END: Duration = Duration::from_secs(2);
@@ -169,6 +171,7 @@ impl Watch {
             self.unsent.shrink_to(EVENTS_PER_READ);
         }
 
+        lines.reserve(bytes + kinds.len() * LINE_OVERHEAD_BYTES);
         let objects = convert::served_list(self.resource.clone(), objects)?;
         for (kind, served) in kinds.into_iter().zip(objects) {
             write_line(lines, kind, &self.view.one_served(&self.resource, served));

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use smol_str::SmolStrBuilder;
+
 use super::set::{Node, Set};
 use crate::apiserver::{
-    json::{Map, Value},
+    json::{Map, Text, Value},
     schema::{ListType, Schema},
 };
 
@@ -22,7 +24,7 @@ pub(super) enum Containers {
 /// A field or item that can have owners of its own.
 struct Part<'a> {
     /// The part's key in a [`Set`].
-    key: String,
+    key: Text,
     value: Typed<'a>,
 }
 
@@ -31,6 +33,13 @@ struct Part<'a> {
 struct Typed<'a> {
     schema: &'a Schema,
     json: &'a Value,
+}
+
+fn field_key(name: &str) -> Text {
+    let mut key = SmolStrBuilder::new();
+    key.push_str("f:");
+    key.push_str(name);
+    key.finish()
 }
 
 /// The key of a list's item in a [`Set`], or `None` if the list is owned as a whole.
@@ -58,11 +67,11 @@ fn key_fields(schema: &Schema, item: &Value, names: &[String]) -> Value {
 fn parts<'a>(schema: &'a Schema, value: &'a Value) -> Vec<Part<'a>> {
     let field = |name: &str, json| {
         let value = Typed { schema: schema.child_or_unknown(name), json };
-        Part { key: ["f:", name].concat(), value }
+        Part { key: field_key(name), value }
     };
     let item = |json| {
         let value = Typed { schema: schema.item(), json };
-        Some(Part { key: item_key(schema, json)?, value })
+        Some(Part { key: item_key(schema, json)?.into(), value })
     };
 
     match value {
@@ -90,6 +99,7 @@ fn whole(part: Typed<'_>) -> Node {
     Node { is_member: true, children: all(part.schema, part.json, Containers::Owned) }
 }
 
+#[derive(Default)]
 pub(super) struct Difference {
     /// The fields that were added, or given another value.
     pub changed: Set,
@@ -97,33 +107,61 @@ pub(super) struct Difference {
 }
 
 pub(super) fn difference(schema: &Schema, old: &Value, new: &Value) -> Difference {
-    let mut changed = Set::new();
-    let mut removed = Set::new();
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) if !schema.is_atomic => difference_of_maps(schema, old, new),
+        _ => difference_of_parts(schema, old, new),
+    }
+}
+
+/// Most fields stay as they are, so this builds a key only for those that do not.
+fn difference_of_maps(schema: &Schema, old: &Map, new: &Map) -> Difference {
+    let mut difference = Difference::default();
+    let typed = |name: &str, json| Typed { schema: schema.child_or_unknown(name), json };
+
+    for (name, now) in new {
+        let was = old.get(name);
+        if was != Some(now) {
+            difference.compare(&field_key(name), was, typed(name, now));
+        }
+    }
+    for (name, gone) in old.iter().filter(|(name, _)| !new.contains_key(*name)) {
+        whole(typed(name, gone)).put_into(&mut difference.removed, &field_key(name));
+    }
+    difference
+}
+
+fn difference_of_parts(schema: &Schema, old: &Value, new: &Value) -> Difference {
+    let mut difference = Difference::default();
     let mut old_parts: HashMap<_, _> = parts(schema, old).into_iter().map(|part| (part.key, part.value)).collect();
 
     for Part { key, value: now } in parts(schema, new) {
-        let old_part = old_parts.remove(&key);
-        let Some(was) = old_part.map(|part| part.json).or_else(|| implicit_zero(now)) else {
-            whole(now).put_into(&mut changed, &key);
-            continue;
+        let was = old_parts.remove(&key).map(|part| part.json);
+        difference.compare(&key, was, now);
+    }
+    for (key, gone) in old_parts {
+        whole(gone).put_into(&mut difference.removed, &key);
+    }
+    difference
+}
+
+impl Difference {
+    /// Adds how the part with this key has changed. `was` is `None` if the part is new.
+    fn compare(&mut self, key: &str, was: Option<&Value>, now: Typed<'_>) {
+        let Some(was) = was.or_else(|| implicit_zero(now)) else {
+            return whole(now).put_into(&mut self.changed, key);
         };
         if was == now.json {
-            continue;
+            return;
         }
 
         if are_compared_by_part(now.schema, was, now.json) {
             let inside = difference(now.schema, was, now.json);
-            Node { is_member: false, children: inside.changed }.put_into(&mut changed, &key);
-            Node { is_member: false, children: inside.removed }.put_into(&mut removed, &key);
+            Node { is_member: false, children: inside.changed }.put_into(&mut self.changed, key);
+            Node { is_member: false, children: inside.removed }.put_into(&mut self.removed, key);
         } else {
-            Node { is_member: true, children: Set::new() }.put_into(&mut changed, &key);
+            Node { is_member: true, children: Set::new() }.put_into(&mut self.changed, key);
         }
     }
-
-    for (key, gone) in old_parts {
-        whole(gone).put_into(&mut removed, &key);
-    }
-    Difference { changed, removed }
 }
 
 /// A field that Go always writes was there, empty, before anyone set it. This gives that empty value.

@@ -5,7 +5,7 @@ use super::{
     set::{self, Set},
 };
 use crate::apiserver::{
-    json::{Lenient, Value, json, timestamp},
+    json::{Lenient, Value, timestamp},
     schema::Schema,
 };
 
@@ -55,7 +55,7 @@ impl Manager<'_> {
 
     /// A client may rewrite the entries, unless it writes to a subresource, or clear them by sending `[{}]`.
     fn entries_before_update(&self, given: Value, old: &Value) -> Vec<Value> {
-        if given == json!([{}]) {
+        if matches!(given.items(), [Value::Object(only)] if only.is_empty()) {
             return Vec::new();
         }
 
@@ -109,9 +109,11 @@ impl Manager<'_> {
             return entry;
         }
 
-        let mut entry = json!({
-            "manager": self.name, "operation": operation, "apiVersion": self.api_version, "fieldsType": "FieldsV1",
-        });
+        let mut entry = Value::Null;
+        entry.set("manager", self.name);
+        entry.set("operation", operation);
+        entry.set("apiVersion", self.api_version);
+        entry.set("fieldsType", "FieldsV1");
         if !self.subresource.is_empty() {
             entry.set("subresource", self.subresource);
         }
@@ -130,13 +132,16 @@ pub(super) fn fields_of(entry: &mut Value) -> &mut Set {
 /// Takes `fields` away from every entry.
 pub(super) fn disown(entries: &mut [Value], fields: &Set) {
     for entry in entries {
-        set::subtract(fields_of(entry), fields);
+        // An entry that is left alone is stored again without being parsed.
+        if entry["fieldsV1"].as_object().is_some_and(|owned| set::overlap(owned, fields)) {
+            set::subtract(fields_of(entry), fields);
+        }
     }
 }
 
 /// Puts the entries that still own something into the object, in kube-apiserver's order.
 pub(super) fn store_entries(object: &mut Value, mut entries: Vec<Value>) {
-    entries.retain(|entry| entry["fieldsV1"].entries().next().is_some());
+    entries.retain(|entry| entry["fieldsV1"].as_object().is_some_and(|owned| !owned.is_empty()));
     entries.sort_by(|a, b| sort_key(a).cmp(&sort_key(b)));
 
     let metadata = object.child("metadata");

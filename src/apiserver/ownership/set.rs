@@ -54,6 +54,11 @@ impl Node {
 /// Adds the members of `other` to `set`.
 pub(super) fn add(set: &mut Set, other: &Set) {
     for (key, theirs) in children(other) {
+        if !set.contains_key(key) {
+            set.insert(key.clone(), theirs.clone());
+            continue;
+        }
+
         let mut node = Node::take_from(set, key);
         node.is_member |= is_member(theirs);
         if let Value::Object(theirs) = theirs {
@@ -66,6 +71,10 @@ pub(super) fn add(set: &mut Set, other: &Set) {
 /// Removes the members of `other` from `set`. Members below a removed one stay, unless `other` has them too.
 pub(super) fn subtract(set: &mut Set, other: &Set) {
     for (key, theirs) in children(other) {
+        if !set.contains_key(key) {
+            continue;
+        }
+
         let mut node = Node::take_from(set, key);
         node.is_member &= !is_member(theirs);
         if let Value::Object(theirs) = theirs
@@ -75,6 +84,15 @@ pub(super) fn subtract(set: &mut Set, other: &Set) {
         }
         node.put_into(set, key);
     }
+}
+
+/// Whether the sets have a member in common.
+pub(super) fn overlap(set: &Set, other: &Set) -> bool {
+    children(other).any(|(key, theirs)| match (set.get(key), theirs) {
+        (Some(ours), _) if is_member(theirs) && is_member(ours) => true,
+        (Some(Value::Object(ours)), Value::Object(theirs)) => overlap(ours, theirs),
+        _ => false,
+    })
 }
 
 /// The members that both sets have.
@@ -149,6 +167,13 @@ mod tests {
         let left = set(json!({"f:a": {".": {}, "f:b": {}, "f:c": {}}}));
         let right = set(json!({"f:a": {"f:c": {}}, "f:d": {}}));
         assert_eq!(common(&left, &right), set(json!({"f:a": {"f:c": {}}})));
+    }
+
+    #[test]
+    fn sets_overlap_only_in_a_member_of_both() {
+        let fields = set(json!({"f:a": {"f:b": {}}}));
+        assert!(overlap(&fields, &set(json!({"f:a": {".": {}, "f:b": {}}}))));
+        assert!(!overlap(&fields, &set(json!({"f:a": {".": {}, "f:c": {}}, "f:b": {}}))));
     }
 
     #[test]
