@@ -80,8 +80,9 @@ impl Finder {
         let title = GroupKey::new(&namespace, search.name.as_deref().unwrap_or("selection"));
         let target = self.cache.track(kind_name, defined_states, resource, title).await?;
 
+        let fields = with_name(&search.fields, search.name.as_deref());
         let query =
-            Query { resource: &target.resource, namespace: &namespace, labels: &search.labels, fields: &search.fields };
+            Query { resource: &target.resource, namespace: &namespace, labels: &search.labels, fields: &fields };
         let mut keys = self.cache.list_and_catch_up(&target, query).await?;
         if let Some(name) = &search.name {
             keys.retain(|key| key.name() == name);
@@ -167,6 +168,16 @@ impl Finder {
 
         let chosen = self.tracker.read(|state| pods_of(target, pods.table, state));
         Ok(pods.selecting(chosen))
+    }
+}
+
+/// Adds a name to a field selector, so that the server lists one object and not all.
+fn with_name(fields: &str, name: Option<&str>) -> String {
+    // A name with a selector's own punctuation is rare, and is left for the caller to look for.
+    match name.filter(|name| !name.contains([',', '=', '\\'])) {
+        Some(name) if fields.is_empty() => format!("metadata.name={name}"),
+        Some(name) => format!("{fields},metadata.name={name}"),
+        None => fields.to_owned(),
     }
 }
 

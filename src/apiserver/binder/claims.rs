@@ -52,7 +52,7 @@ impl Claims {
         let volumes = collection("v1", "persistentvolumes");
 
         Self {
-            version: volumes.select("", |_| false).version,
+            version: volumes.version(),
             volumes,
             volume_claims: collection("v1", "persistentvolumeclaims"),
             device_claims: collection("resource.k8s.io/v1", "resourceclaims"),

@@ -54,8 +54,8 @@ fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
     let limit = page_size(request)?;
     let token = ContinueToken::of(request)?;
 
-    // One object beyond the limit shows that there are more. Counting them all is cheap only without a selector.
-    let wanted = if selector.takes_all() { usize::MAX } else { limit.saturating_add(1) };
+    // One object beyond the limit shows that there are more. Without a selector, the first page counts them all.
+    let wanted = if selector.takes_all() && token.is_none() { usize::MAX } else { limit.saturating_add(1) };
     let mut page = Page { prefix: &selector.prefix, after: "", version: None, limit: wanted };
     if let Some(token) = &token {
         page.after = &token.last_key;
@@ -71,10 +71,11 @@ fn list(request: &Request<'_>, target: Target) -> Outcome<Response<Body>> {
 
     let mut metadata = json!({"resourceVersion": version.to_string()});
     if objects.len() > limit {
-        let next = ContinueToken { version, last_key: objects[limit - 1].key.to_string() };
+        let remaining = token.as_ref().map_or(objects.len(), |token| token.remaining).saturating_sub(limit);
+        let next = ContinueToken { version, remaining, last_key: objects[limit - 1].key.to_string() };
         metadata["continue"] = next.encode().into();
         if selector.takes_all() {
-            metadata["remainingItemCount"] = (objects.len() - limit).into();
+            metadata["remainingItemCount"] = remaining.into();
         }
         objects.truncate(limit);
     } else if target.resource.custom.is_some() {
@@ -96,6 +97,8 @@ fn page_size(request: &Request<'_>) -> Outcome<usize> {
 /// Where the next page of a list starts. All pages are of the first one's version.
 struct ContinueToken {
     version: u64,
+    /// How many objects follow the last page. It is known only for a list without a selector.
+    remaining: usize,
     last_key: String,
 }
 
@@ -111,14 +114,15 @@ impl ContinueToken {
     }
 
     fn encode(&self) -> String {
-        BASE64_URL_SAFE_NO_PAD.encode(format!("{} {}", self.version, self.last_key))
+        BASE64_URL_SAFE_NO_PAD.encode(format!("{} {} {}", self.version, self.remaining, self.last_key))
     }
 
     fn decode(token: &str) -> Option<Self> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).ok()?;
         let text = String::from_utf8(bytes).ok()?;
-        let (version, last_key) = text.split_once(' ')?;
-        Some(Self { version: version.parse().ok()?, last_key: last_key.to_owned() })
+        let (version, rest) = text.split_once(' ')?;
+        let (remaining, last_key) = rest.split_once(' ')?;
+        Some(Self { version: version.parse().ok()?, remaining: remaining.parse().ok()?, last_key: last_key.to_owned() })
     }
 }
 
@@ -151,8 +155,7 @@ fn watch_start(request: &Request<'_>, target: &Target) -> Outcome<Option<u64>> {
         return Ok(None);
     }
 
-    let present = || target.resource.collection.select("", |_| false).version;
-    Ok(Some(asked.unwrap_or_else(present)))
+    Ok(Some(asked.unwrap_or_else(|| target.resource.collection.version())))
 }
 
 fn watch_timeout(request: &Request<'_>) -> Outcome<Duration> {

@@ -122,7 +122,13 @@ impl<'a> Request<'a> {
         }
 
         let path_of = |field: &str| convert::selectable_path(&target.resource, field);
-        Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, path_of)
+        let mut selector = Selector::parse(&target.namespace, self.parameter("labelSelector"), &fields, path_of)?;
+
+        let is_across_namespaces = target.resource.namespaced && target.namespace.is_empty();
+        if !is_across_namespaces {
+            selector.narrow_to_name(&target.namespace);
+        }
+        Ok(selector)
     }
 
     /// The body, parsed as JSON, YAML or protobuf.

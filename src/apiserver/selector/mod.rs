@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     status::{Outcome, Status},
-    store::Object,
+    store::{Object, key_of},
 };
 
 /// All that picks the objects of a request: its namespace, its label selector and its field selector.
@@ -31,6 +31,13 @@ impl Selector {
     ) -> Outcome<Self> {
         let prefix = if namespace.is_empty() { String::new() } else { format!("{namespace}/") };
         Ok(Self { prefix, labels: Labels::parse(labels)?, fields: parse_fields(fields, path_of)? })
+    }
+
+    /// If only one name can match, this spares a list the walk through all the others in the namespace.
+    pub fn narrow_to_name(&mut self, namespace: &str) {
+        if let Some(name) = self.fields.iter().find(|field| field.path == "metadata.name" && !field.is_negated) {
+            self.prefix = key_of(namespace, &name.value);
+        }
     }
 
     /// Whether every object with the prefix matches.

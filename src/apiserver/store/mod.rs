@@ -315,7 +315,7 @@ impl Collection {
             }
         }
 
-        let start = Bound::Excluded(after.max(prefix));
+        let start = if prefix > after { Bound::Included(prefix) } else { Bound::Excluded(after) };
         let from_start = contents.objects.range::<str, _>((start, Bound::Unbounded));
         let current = from_start.take_while(|(key, _)| key.starts_with(prefix)).map(|(_, object)| object);
         let unchanged = current.filter(|object| !earlier.contains_key(&*object.key));
@@ -332,6 +332,13 @@ impl Collection {
     pub fn select(&self, prefix: &str, keep: impl Fn(&Object) -> bool) -> Listing {
         let everything = Page { prefix, after: "", version: None, limit: usize::MAX };
         self.list(&everything, keep).expect("the present cannot have expired")
+    }
+
+    /// The latest version, from which a watch sees only what is still to come.
+    pub fn version(&self) -> u64 {
+        // A write draws its version under the lock, so none with an earlier one is still on its way.
+        let _contents = self.contents.lock();
+        self.revision.load(Ordering::Relaxed)
     }
 
     /// Up to `limit` events after `version`.
