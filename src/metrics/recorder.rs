@@ -165,16 +165,15 @@ impl Metrics {
     }
 
     pub fn snapshot(&self, now: Duration) -> Snapshot {
-        self.snapshot_where(now, |_| true)
+        self.snapshot_of(None, now)
     }
 
     pub fn snapshot_of_phase(&self, name: &str, now: Duration) -> Snapshot {
-        self.snapshot_where(now, |phase| phase == Some(name))
+        self.snapshot_of(Some(name), now)
     }
 
-    /// `is_wanted` gets the name of a phase, or `None` for the whole scenario.
-    fn snapshot_where(&self, now: Duration, is_wanted: impl Fn(Option<&str>) -> bool) -> Snapshot {
-        let parts = self.metrics.iter().map(|metric| metric.snapshot(&self.scopes, now, &is_wanted));
+    fn snapshot_of(&self, only_phase: Option<&str>, now: Duration) -> Snapshot {
+        let parts = self.metrics.iter().map(|metric| metric.snapshot(&self.scopes, only_phase, now));
         parts.fold(Snapshot::default(), Snapshot::merge)
     }
 
@@ -213,12 +212,20 @@ impl Metric {
         }
     }
 
-    fn snapshot(&self, scopes: &Scopes, now: Duration, is_wanted: impl Fn(Option<&str>) -> bool) -> Snapshot {
+    fn snapshot(&self, scopes: &Scopes, only_phase: Option<&str>, now: Duration) -> Snapshot {
         let mut snapshot = Snapshot::default();
         let name = |phase| MetricName::new(phase, self.key.clone());
+        let is_wanted = |phase: Option<&str>| only_phase.is_none() || phase == only_phase;
+
+        // Each phase ends with a snapshot of itself, which must not look at all the phases before it.
+        let own_windows: Vec<(&Scope, &Window)> = match only_phase {
+            Some(phase) => scopes.within(phase).iter().filter_map(|scope| self.windows.get_key_value(scope)).collect(),
+            None => self.windows.iter().collect(),
+        };
+        let stacks: BTreeSet<StackId> = own_windows.iter().map(|(scope, _)| scopes.stack_of(**scope)).collect();
 
         // A sample counts once in the whole scenario, and once under each name among the phases around it.
-        for (stack, series) in &self.series {
+        for (stack, series) in stacks.iter().filter_map(|stack| self.series.get_key_value(stack)) {
             let phases = scopes.names(*stack).iter().map(|phase| Some(phase.as_str()));
             let wanted: BTreeSet<_> = phases.chain([None]).filter(|phase| is_wanted(*phase)).collect();
             for phase in wanted {
@@ -227,7 +234,7 @@ impl Metric {
         }
 
         // A phase adds up the windows of its runs, and the whole scenario adds up those of the outermost scopes.
-        for (scope, window) in self.windows_with_inner_scopes(scopes, now) {
+        for (scope, window) in with_inner_scopes(&own_windows, scopes, now) {
             let phase = scopes.phase_name(scope);
             if phase.is_some() && is_wanted(phase) {
                 snapshot.series_mut(name(phase)).add_window(window);
@@ -238,17 +245,17 @@ impl Metric {
         }
         snapshot
     }
+}
 
-    /// The window of each scope, grown to cover those of the scopes inside it.
-    fn windows_with_inner_scopes(&self, scopes: &Scopes, now: Duration) -> HashMap<Scope, Window> {
-        let mut windows: HashMap<Scope, Window> = HashMap::new();
-        for (own_scope, own_window) in &self.windows {
-            let mut window = *own_window;
-            for scope in scopes.lineage(*own_scope) {
-                window = window.as_of(scopes.ended(scope), now);
-                windows.entry(scope).and_modify(|known| known.cover(window)).or_insert(window);
-            }
+/// The window of each scope, grown to cover those of the scopes inside it.
+fn with_inner_scopes(own_windows: &[(&Scope, &Window)], scopes: &Scopes, now: Duration) -> BTreeMap<Scope, Window> {
+    let mut windows: BTreeMap<Scope, Window> = BTreeMap::new();
+    for (own_scope, own_window) in own_windows {
+        let mut window = **own_window;
+        for scope in scopes.lineage(**own_scope) {
+            window = window.as_of(scopes.ended(scope), now);
+            windows.entry(scope).and_modify(|known| known.cover(window)).or_insert(window);
         }
-        windows
     }
+    windows
 }

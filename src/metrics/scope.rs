@@ -1,6 +1,9 @@
 //! Where samples belong: in one run of a phase, or in a stretch of the script outside all phases.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 /// One run of a phase, all runs of a scheduled phase, or one stretch between phases.
 ///
@@ -36,6 +39,8 @@ pub(crate) struct Scopes {
     stack_ids: HashMap<Nested<StackId>, StackId>,
     /// The scopes that [`Self::resume_phase`] has begun.
     recurring: HashMap<Nested<Option<Scope>>, Scope>,
+    /// For each phase's name, its runs and the scopes inside those.
+    within: HashMap<String, Vec<Scope>>,
 }
 
 impl Default for Scopes {
@@ -45,6 +50,7 @@ impl Default for Scopes {
             stacks: vec![Vec::new()],
             stack_ids: HashMap::new(),
             recurring: HashMap::new(),
+            within: HashMap::new(),
         }
     }
 }
@@ -57,7 +63,12 @@ impl Scopes {
     pub fn begin_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
         let outer = parent.map(|parent| self.stack_of(parent)).unwrap_or_default();
         let stack = self.stack_with(outer, name);
-        self.add(Node { parent, stack, is_phase: true, ended: None })
+        let scope = self.add(Node { parent, stack, is_phase: true, ended: None });
+
+        for name in BTreeSet::from_iter(self.names(stack).to_vec()) {
+            self.within.entry(name).or_default().push(scope);
+        }
+        scope
     }
 
     /// Begins a phase that runs on a schedule. All its runs share one scope, so that the time between them counts.
@@ -99,6 +110,11 @@ impl Scopes {
 
     fn node(&self, scope: Scope) -> &Node {
         &self.nodes[scope.0 as usize]
+    }
+
+    /// The runs of the phases with this name, and the scopes inside those.
+    pub(super) fn within(&self, name: &str) -> &[Scope] {
+        self.within.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn ended(&self, scope: Scope) -> Option<Duration> {
