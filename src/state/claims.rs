@@ -7,7 +7,8 @@ use std::{
 
 use super::{
     GroupKey, Table,
-    record::{Deleter, Intent},
+    groups::TakenSerials,
+    record::{Deleter, Intent, Record},
 };
 use crate::{
     api::{Key, Resource},
@@ -98,10 +99,19 @@ impl Claims {
         count: usize,
         name_of: impl Fn(u64) -> String,
     ) -> Result<Change> {
-        let members = free_names(table, group, count, name_of)?;
+        let first_name = name_of(0);
+        let known = table.groups.lowest_taken(group).filter(|taken| taken.first_name == first_name);
+        let first_serial = known.map_or(0, |taken| taken.count);
+        let members = free_names(table, group, first_serial, count, &name_of)?;
 
         table.groups.note_growth(group);
         self.claim_keys(table, group, members.iter().map(|member| &member.key));
+
+        // The new members took the lowest free names. A name between them that is no member's will come free.
+        let is_member = |serial: &u64| table.members(group).contains(&Key::new(group.namespace(), &name_of(*serial)));
+        let passed_over = serials_passed_over(first_serial, &members).find(|serial| !is_member(serial));
+        let after_last = members.last().map_or(first_serial, |member| member.serial + 1);
+        table.groups.note_lowest_taken(group, TakenSerials { first_name, count: passed_over.unwrap_or(after_last) });
         Ok(Change::Create(members))
     }
 
@@ -132,15 +142,25 @@ impl Claims {
     }
 
     fn claim_youngest(&mut self, table: &mut Table, group: &GroupKey, count: usize) -> Option<Vec<OldMember>> {
-        let oldest_first = table.members_by_age(group)?;
+        let is_settled = |table: &Table, key| table.record(key).and_then(Record::settled).is_some();
+        let mut oldest_first = match table.groups.take_order_by_age(group) {
+            Some(known) => known,
+            None => table.members_by_age(group)?,
+        };
+        let youngest = oldest_first.split_off(oldest_first.len() - count);
+        if !youngest.iter().all(|key| is_settled(table, key)) {
+            return None;
+        }
 
         let mut claimed = Vec::with_capacity(count);
-        for key in oldest_first.into_iter().rev().take(count) {
+        for key in youngest.into_iter().rev() {
             let claim = self.claim_delete(table, &key);
             if let Some(DeleteClaim::Claimed { uid }) = claim {
                 claimed.push(OldMember { key, uid });
             }
         }
+
+        table.groups.keep_order_by_age(group, oldest_first);
         Some(claimed)
     }
 
@@ -188,17 +208,24 @@ pub(super) fn release(table: &mut Table, key: &Key) {
     });
 }
 
-/// The `count` lowest serials whose names no object has.
+/// The serials from `first_serial` on that lie before a new member's, and are none of theirs.
+fn serials_passed_over(first_serial: u64, members: &[NewMember]) -> impl Iterator<Item = u64> {
+    let starts = std::iter::once(first_serial).chain(members.iter().map(|member| member.serial + 1));
+    starts.zip(members).flat_map(|(start, member)| start..member.serial)
+}
+
+/// The `count` lowest serials from `first_serial` on whose names no object has.
 fn free_names(
     table: &Table,
     group: &GroupKey,
+    first_serial: u64,
     count: usize,
     name_of: impl Fn(u64) -> String,
 ) -> Result<Vec<NewMember>> {
     let members = table.members(group);
 
     let mut free = Vec::with_capacity(count);
-    for serial in 0.. {
+    for serial in first_serial.. {
         if free.len() == count {
             break;
         }

@@ -49,6 +49,18 @@ struct Group {
     members: BTreeSet<Key>,
     /// Former members that the run removed and that are not gone yet.
     removed: BTreeSet<Key>,
+    /// This is forgotten when a member leaves.
+    lowest_taken: Option<TakenSerials>,
+    /// The members, oldest first, as the last shrinking left them. This is forgotten when one comes or leaves.
+    by_age: Option<Vec<Key>>,
+}
+
+/// Says that each serial below `count` names a member, so that growing a group need not try those again.
+#[derive(Clone)]
+pub(super) struct TakenSerials {
+    /// The name of the serial 0. A later call may spell the names otherwise.
+    pub first_name: String,
+    pub count: u64,
 }
 
 /// The groups of one resource.
@@ -68,6 +80,26 @@ impl Groups {
 
     pub fn removed(&self, group: &GroupKey) -> &BTreeSet<Key> {
         self.groups.get(group).map_or(&NOBODY, |group| &group.removed)
+    }
+
+    pub fn lowest_taken(&self, group: &GroupKey) -> Option<&TakenSerials> {
+        self.groups.get(group)?.lowest_taken.as_ref()
+    }
+
+    pub fn note_lowest_taken(&mut self, group: &GroupKey, taken: TakenSerials) {
+        if let Some(group) = self.groups.get_mut(group) {
+            group.lowest_taken = Some(taken);
+        }
+    }
+
+    pub fn take_order_by_age(&mut self, group: &GroupKey) -> Option<Vec<Key>> {
+        self.groups.get_mut(group)?.by_age.take()
+    }
+
+    pub fn keep_order_by_age(&mut self, group: &GroupKey, oldest_first: Vec<Key>) {
+        if let Some(group) = self.groups.get_mut(group) {
+            group.by_age = Some(oldest_first);
+        }
     }
 
     pub fn history(&self, group: &GroupKey) -> GroupHistory {
@@ -114,6 +146,7 @@ impl Groups {
         let group = self.groups.entry(GroupKey::new(key.namespace(), group)).or_default();
         if after.is_member {
             group.members.insert(key.clone());
+            group.by_age = None;
         }
         if after.is_being_removed {
             group.removed.insert(key.clone());
@@ -123,8 +156,11 @@ impl Groups {
     fn unlist(&mut self, key: &Key, group: &str) {
         let group_key = GroupKey::new(key.namespace(), group);
         let Some(group) = self.groups.get_mut(&group_key) else { return };
-        group.members.remove(key);
         group.removed.remove(key);
+        if group.members.remove(key) {
+            group.lowest_taken = None;
+            group.by_age = None;
+        }
 
         if group.members.is_empty() && group.removed.is_empty() {
             self.groups.remove(&group_key);

@@ -354,3 +354,24 @@ fn a_later_write_of_the_run_is_no_reaction_to_an_earlier_one() {
         assert_eq!((timed.count, timed.max_ms), (2, Some(longest)));
     }
 }
+
+#[test]
+fn a_group_that_grows_again_takes_the_names_that_have_come_free() {
+    let mut fixture = Fixture::with_ready_pods(3);
+    fixture.apply(Fact::Seen(pod(1, States::TERMINATING)), 3);
+    assert_eq!(fixture.send(3, 4), ["web-3"]);
+    assert_eq!(fixture.send(4, 5), ["web-4"]);
+
+    fixture.apply(Fact::Deleted(pod(1, States::TERMINATING)), 6);
+    assert_eq!(fixture.send(6, 7), ["web-1", "web-5"]);
+}
+
+#[test]
+fn a_group_that_shrinks_in_steps_loses_its_youngest_each_time() {
+    let mut fixture = Fixture::with_ready_pods(5);
+    assert_eq!(fixture.send(4, 3), ["web-4"]);
+    assert_eq!(fixture.send(3, 4), ["web-3"]);
+
+    fixture.apply(Fact::Deleted(pod(2, States::NONE)), 5);
+    assert_eq!(fixture.send(1, 6), ["web-1"]);
+}

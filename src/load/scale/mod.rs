@@ -4,7 +4,14 @@ mod churn;
 mod delete;
 mod plan;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use plan::{Addition, Plan};
@@ -105,6 +112,8 @@ pub(crate) struct Scaler {
     stamp: Stamp,
     /// The node addresses and pod ranges that are taken.
     addresses: Addresses,
+    /// The addresses of the nodes up to this resourceVersion are among them.
+    newest_reserved: AtomicU64,
 }
 
 impl Scaler {
@@ -121,6 +130,7 @@ impl Scaler {
             collector: CollectorCheck::new(shared),
             stamp: shared.stamp.clone(),
             addresses: Addresses::default(),
+            newest_reserved: AtomicU64::new(0),
         }
     }
 
@@ -278,7 +288,8 @@ impl Scaler {
     }
 
     fn reserve_addresses_of_nodes(&self, state: &State, nodes: &Target) {
-        for object in state.objects(nodes.table) {
+        let seen_up_to = self.newest_reserved.swap(state[nodes.table].newest_version(), Ordering::Relaxed);
+        for object in state.objects(nodes.table).filter(|node| node.version > seen_up_to || node.version == 0) {
             let Detail::Node(node) = &object.detail else { continue };
             for range in &node.pod_ranges {
                 self.addresses.reserve(*range);
