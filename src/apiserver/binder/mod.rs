@@ -7,17 +7,18 @@ mod affinity;
 mod claims;
 mod fit;
 mod nodes;
+mod waiting;
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use claims::{Claims, Hindrance};
 use fit::{Demand, Offer};
 use nodes::Nodes;
 use tokio::time::Instant;
+use waiting::Waiting;
 
 use super::{
     ApiServer,
@@ -31,8 +32,6 @@ use super::{
 
 /// How many pods are placed before the binder lets requests run.
 const BATCH: usize = 32;
-/// Pods that did not fit are tried again at most this often, since nodes come and pods go in floods.
-const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 const IGNORED: &str = "the embedded binder ignores affinity and topology spread, except required node affinity; \
     they need --with scheduler";
@@ -74,9 +73,7 @@ pub(super) struct Binder {
     last_demand: Arc<Demand>,
     /// The keys of the pods to place next.
     queue: VecDeque<Arc<str>>,
-    /// The keys of the pods that fitted nowhere. They go back into the queue at `retry_at`.
-    unschedulable: HashSet<Arc<str>>,
-    retry_at: Option<Instant>,
+    waiting: Waiting,
 }
 
 impl Binder {
@@ -98,8 +95,7 @@ impl Binder {
             pods: HashMap::new(),
             last_demand: Arc::default(),
             queue: VecDeque::new(),
-            unschedulable: HashSet::new(),
-            retry_at: None,
+            waiting: Waiting::default(),
         }
     }
 
@@ -141,21 +137,25 @@ impl Binder {
             }
 
             if self.claims.have_changed()? {
-                self.schedule_retry();
+                self.waiting.note_claims();
             }
 
-            self.requeue_if_due();
+            self.waiting.choose_retries(&self.nodes);
             self.place_batch();
 
-            let retry = tokio::time::sleep_until(self.retry_at.unwrap_or_else(Instant::now));
+            if !self.queue.is_empty() || self.waiting.has_due() {
+                tokio::task::yield_now().await;
+                continue;
+            }
+
+            let retry_at = self.waiting.retry_at;
             tokio::select! {
-                () = tokio::task::yield_now(), if !self.queue.is_empty() => {}
-                () = node_changed, if self.queue.is_empty() => {}
-                () = pod_changed, if self.queue.is_empty() => {}
-                () = volume_claim_changed, if self.queue.is_empty() => {}
-                () = volume_changed, if self.queue.is_empty() => {}
-                () = device_claim_changed, if self.queue.is_empty() => {}
-                () = retry, if self.retry_at.is_some() => {}
+                () = node_changed => {}
+                () = pod_changed => {}
+                () = volume_claim_changed => {}
+                () = volume_changed => {}
+                () = device_claim_changed => {}
+                () = tokio::time::sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
             }
         }
     }
@@ -165,7 +165,7 @@ impl Binder {
 
         let has_changed = self.nodes.update(node.name(), offer);
         if has_changed {
-            self.schedule_retry();
+            self.waiting.note_node(node.name());
         }
     }
 
@@ -192,9 +192,14 @@ impl Binder {
             node => Some(node.to_owned()),
         };
 
+        let has_other_demand = known.as_ref().is_none_or(|pod| pod.demand != demand);
+        if let Some(known) = known.as_ref().filter(|_| has_other_demand || node.is_some()) {
+            self.waiting.leave(key, &known.demand, false);
+        }
+
         if let Some(node) = &node {
             self.nodes.reserve(node, &demand);
-        } else if known.as_ref().is_none_or(|pod| pod.demand != demand) {
+        } else if has_other_demand {
             self.queue.push_back(key.clone());
         }
 
@@ -203,12 +208,13 @@ impl Binder {
     }
 
     fn forget_pod(&mut self, key: &str) {
-        self.unschedulable.remove(key);
-
-        let forgotten = self.pods.remove(key);
-        if let Some(Pod { demand, node: Some(node), .. }) = forgotten {
-            self.nodes.release(&node, &demand);
-            self.schedule_retry();
+        let Some(Pod { demand, node, .. }) = self.pods.remove(key) else { return };
+        match node {
+            Some(node) => {
+                self.nodes.release(&node, &demand);
+                self.waiting.note_node(&node);
+            }
+            None => self.waiting.leave(key, &demand, false),
         }
     }
 
@@ -219,28 +225,9 @@ impl Binder {
         self.last_demand.clone()
     }
 
-    /// Arranges another try for the pods that fitted nowhere, since there may be room for them.
-    fn schedule_retry(&mut self) {
-        if !self.unschedulable.is_empty() && self.retry_at.is_none() {
-            self.retry_at = Some(Instant::now() + RETRY_PAUSE);
-        }
-    }
-
-    fn requeue_if_due(&mut self) {
-        if self.retry_at.is_none_or(|at| at > Instant::now()) {
-            return;
-        }
-        self.retry_at = None;
-
-        // Sorting keeps the order the same in every run.
-        let mut keys: Vec<_> = self.unschedulable.drain().collect();
-        keys.sort();
-        self.queue.extend(keys);
-    }
-
     fn place_batch(&mut self) {
         for _ in 0..BATCH {
-            let Some(key) = self.queue.pop_front() else { return };
+            let Some(key) = self.waiting.next_due().or_else(|| self.queue.pop_front()) else { return };
 
             // A write fails only if the pod has changed or gone, and the event for that is still to come.
             _ = self.place(&key);
@@ -269,12 +256,13 @@ impl Binder {
 
         match chosen {
             Ok(node) => {
+                self.waiting.leave(key, &pod.demand, true);
                 write.bind(&node, &Value::Null)?;
                 self.nodes.take_turn(&node, &pod.demand);
                 pod.node = Some(node);
             }
             Err(message) => {
-                self.unschedulable.insert(key.clone());
+                self.waiting.join(key, &pod.demand);
 
                 let previous = pod.unschedulable_message.replace(message.clone());
                 if previous.as_ref() != Some(&message) {

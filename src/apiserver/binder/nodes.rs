@@ -64,6 +64,10 @@ impl Nodes {
         }
     }
 
+    pub fn has_room(&self, node: &str, demand: &Demand) -> bool {
+        self.offers.get(node).is_some_and(|offer| offer.obstacle(demand, self.used.get(node)).is_none())
+    }
+
     /// The next node in turn on which `demand` fits. If there is none, the error says why in kube-scheduler's words.
     pub fn choose(&mut self, demand: &Arc<Demand>) -> Result<String, Arc<str>> {
         if let Some(refusal) = self.refusals.get(demand) {
