@@ -29,6 +29,24 @@ pub(super) struct Change {
     pub controller_wait: Duration,
 }
 
+/// When a group can next be at its goal. Each look at it takes as long as the group is large, so most are skipped.
+///
+/// It counts the changes that the watches have shown to Machines and nodes. The default is due at once.
+#[derive(Clone, Copy, Default)]
+pub(super) struct NextLook(u64);
+
+impl NextLook {
+    /// `missing` is how many Machines or nodes have yet to change. Half of that leaves room for a change to a node
+    /// that two Machines name.
+    pub fn after(changes: u64, missing: u64) -> Self {
+        Self(changes + missing.div_ceil(2))
+    }
+
+    pub fn is_due(self, changes: u64) -> bool {
+        changes >= self.0
+    }
+}
+
 #[derive(Default)]
 pub(super) struct History {
     /// Every node that the group had when its size changed.
@@ -38,6 +56,7 @@ pub(super) struct History {
     pub changes: Vec<Change>,
     /// A task is following the cluster to end the clocks of those changes.
     pub is_followed: bool,
+    pub next_look: NextLook,
     /// A call holds this from reading the group's size to writing it, so that what it has checked still holds.
     pub resizing: Arc<tokio::sync::Mutex<()>>,
 }

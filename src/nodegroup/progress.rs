@@ -6,7 +6,7 @@ use tracing::info;
 
 use super::{
     group::{NodeGroup, Reading},
-    history::{Change, Goal},
+    history::{Change, Goal, NextLook},
     machine::{Machine, Ownership},
 };
 use crate::{
@@ -18,12 +18,23 @@ use crate::{
 };
 
 /// What a wait found at its last look.
-#[derive(Default)]
 struct Progress {
     machines: u64,
     ready: u64,
     /// Names something that should be gone and is not.
     leftover: Option<String>,
+    /// How many nodes of former Machines are still there.
+    stray_nodes: u64,
+}
+
+impl Progress {
+    /// How many Machines or nodes must at least change before a group of this size is in the state.
+    fn missing_for(&self, state_name: &str, size: u64) -> u64 {
+        let surplus = self.machines.saturating_sub(size);
+        let leftovers = self.stray_nodes.max(self.leftover.is_some().into());
+        let unready = if state_name == "ready" { size.abs_diff(self.ready) } else { 0 };
+        surplus.max(leftovers).max(unready)
+    }
 }
 
 impl NodeGroup {
@@ -37,6 +48,10 @@ impl NodeGroup {
 
     fn node_exists(&self, state: &State, node: &Key) -> bool {
         state.object(self.nodes.table, node).is_some()
+    }
+
+    fn changes_shown(&self, state: &State) -> u64 {
+        state[self.machines.table].changes() + state[self.nodes.table].changes()
     }
 
     fn split(&self, state: &mut State) -> Option<SplitId> {
@@ -65,6 +80,7 @@ impl NodeGroup {
             let history = &mut *self.history.lock();
             history.nodes.extend(machines.iter().filter_map(Machine::node));
             history.changes.push(Change { goal, metric, cause, answered, controller_wait: Duration::ZERO });
+            history.next_look = NextLook::default();
 
             let was_followed = history.is_followed;
             history.is_followed = true;
@@ -99,7 +115,10 @@ impl NodeGroup {
     /// Looks at the group after each change in the cluster, until it has no clock running.
     async fn follow(self, ownership: Ownership) {
         let is_settled = |state: &mut State| {
-            self.end_clocks(state, &ownership);
+            let next_look = self.history.lock().next_look;
+            if next_look.is_due(self.changes_shown(state)) {
+                self.end_clocks(state, &ownership);
+            }
 
             let history = &mut *self.history.lock();
             history.is_followed = !history.changes.is_empty();
@@ -115,8 +134,16 @@ impl NodeGroup {
         let machines = ownership.machines_in(&state[self.machines.table]);
         let ready = self.count_ready(state, &machines);
 
-        let is_reached = |change: &mut Change| self.is_reached(&change.goal, state, &machines, ready);
+        let mut least_missing = u64::MAX / 2;
+        let is_reached = |change: &mut Change| {
+            let missing = self.missing_for(&change.goal, state, &machines, ready);
+            if missing > 0 {
+                least_missing = least_missing.min(missing);
+            }
+            missing == 0
+        };
         let reached: Vec<Change> = self.history.lock().changes.extract_if(.., is_reached).collect();
+        self.history.lock().next_look = NextLook::after(self.changes_shown(state), least_missing);
 
         // The watch's own stamp ends a clock, so that the time until this look is no part of a sample.
         let seen = state[self.machines.table].last_change().max(state[self.nodes.table].last_change());
@@ -127,31 +154,20 @@ impl NodeGroup {
         machines
     }
 
-    fn is_reached(&self, goal: &Goal, state: &State, machines: &[Machine], ready: u64) -> bool {
+    /// How many Machines or nodes have yet to change before the goal is reached.
+    fn missing_for(&self, goal: &Goal, state: &State, machines: &[Machine], ready: u64) -> u64 {
         match goal {
-            Goal::Grown(size) => ready >= *size,
+            Goal::Grown(size) => size.saturating_sub(ready),
             Goal::Shrunk { size, nodes } => {
                 let nodes_left = nodes.iter().filter(|node| self.node_exists(state, node)).count();
-                machines.len().max(nodes_left) as u64 <= *size
+                (machines.len().max(nodes_left) as u64).saturating_sub(*size)
             }
-            Goal::Removed(chosen) => chosen.iter().all(|chosen| {
-                let has_machine = machines.iter().any(|machine| machine.uid() == chosen.uid());
-                let has_node = chosen.node().is_some_and(|node| self.node_exists(state, &node));
-                !has_machine && !has_node
-            }),
+            Goal::Removed(chosen) => {
+                let uids: HashSet<&str> = machines.iter().map(Machine::uid).collect();
+                let has_node = |chosen: &Machine| chosen.node().is_some_and(|node| self.node_exists(state, &node));
+                chosen.iter().filter(|chosen| uids.contains(chosen.uid()) || has_node(chosen)).count() as u64
+            }
         }
-    }
-
-    /// Names something that should be gone and is not: a Machine that was removed, or the node of a former one.
-    fn leftover(&self, state: &State, machines: &[Machine]) -> Option<String> {
-        let history = self.history.lock();
-        if let Some(removed) = machines.iter().find(|machine| history.removed.contains(machine.uid())) {
-            return Some(format!("the removed Machine {}", removed.key));
-        }
-
-        let current: HashSet<Key> = machines.iter().filter_map(Machine::node).collect();
-        let stray = history.nodes.difference(&current).find(|node| self.node_exists(state, node))?;
-        Some(format!("the node {stray} of a former Machine"))
     }
 
     /// A group is `gone` when it has no more Machines than its size and nothing is left over.
@@ -168,14 +184,19 @@ impl NodeGroup {
         info!(timeout = %duration::show(timeout), "{label}");
         let activity = self.shared.context.board.begin(label, 0);
 
-        let mut progress = Progress::default();
+        let mut next_look = NextLook::default();
         let is_reached = |state: &mut State| {
-            progress = self.progress(state, &ownership);
+            let changes = self.changes_shown(state);
+            if !next_look.is_due(changes) {
+                return None;
+            }
+
+            let progress = self.progress(state, &ownership);
             activity.set(progress.ready as usize, size as usize);
 
-            let has_shrunk = progress.machines <= size && progress.leftover.is_none();
-            let has_grown = state_name == "gone" || progress.ready == size;
-            (has_shrunk && has_grown).then_some(())
+            let missing = progress.missing_for(state_name, size);
+            next_look = NextLook::after(changes, missing);
+            (missing == 0).then_some(())
         };
         let reached = self.shared.tracker.until(timeout, is_reached).await;
         if reached.is_some() {
@@ -183,7 +204,8 @@ impl NodeGroup {
             return Ok(());
         }
 
-        let Progress { machines, ready, leftover } = progress;
+        let progress = self.shared.tracker.edit(|state| self.progress(state, &ownership));
+        let Progress { machines, ready, leftover, .. } = progress;
         let error = Error::cluster(format!("{self} was not {state_name} after {}", duration::show(timeout)))
             .detail(format!("its size is {size}, and it has {machines} Machines, {ready} of them with a ready node"));
         Err(match leftover {
@@ -194,10 +216,17 @@ impl NodeGroup {
 
     fn progress(&self, state: &mut State, ownership: &Ownership) -> Progress {
         let machines = self.end_clocks(state, ownership);
-        Progress {
-            machines: machines.len() as u64,
-            ready: self.count_ready(state, &machines),
-            leftover: self.leftover(state, &machines),
-        }
+        let ready = self.count_ready(state, &machines);
+        let history = self.history.lock();
+
+        let current: HashSet<Key> = machines.iter().filter_map(Machine::node).collect();
+        let strays: Vec<&Key> =
+            history.nodes.difference(&current).filter(|node| self.node_exists(state, node)).collect();
+        let leftover = match machines.iter().find(|machine| history.removed.contains(machine.uid())) {
+            Some(removed) => Some(format!("the removed Machine {}", removed.key)),
+            None => strays.first().map(|stray| format!("the node {stray} of a former Machine")),
+        };
+
+        Progress { machines: machines.len() as u64, ready, leftover, stray_nodes: strays.len() as u64 }
     }
 }

@@ -63,6 +63,7 @@ pub(crate) struct Table {
     pub(super) sightings: Option<Sightings>,
     newest_version: u64,
     last_change: Duration,
+    changes: u64,
     size: usize,
     unseen_updates: usize,
 }
@@ -97,6 +98,11 @@ impl Table {
     /// When the watch last showed a change.
     pub fn last_change(&self) -> Duration {
         self.last_change
+    }
+
+    /// How many changes the watch has shown.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     pub fn object(&self, key: &Key) -> Option<&Observed> {
@@ -177,6 +183,7 @@ impl Table {
             sightings: None,
             newest_version: 0,
             last_change: Duration::ZERO,
+            changes: 0,
             size: 0,
             unseen_updates: 0,
         }
@@ -238,6 +245,7 @@ impl Table {
     /// Notes that the watch has shown a change to the object.
     pub(super) fn note_change(&mut self, key: &Key, at: Duration) {
         self.last_change = self.last_change.max(at);
+        self.changes += 1;
         self.queue(key, at);
     }
 

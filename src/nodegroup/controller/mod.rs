@@ -37,11 +37,25 @@ pub(super) struct Controller {
     next_serial: u64,
     /// What the group's status last said.
     reported: Option<Counts>,
+    /// The rest of a shrinking that takes several steps. Cluster API also chooses all its Machines at once.
+    doomed: Doomed,
+    /// How many changes to Machines the watch had shown when they were last searched for lost ones.
+    searched_changes: Option<u64>,
+}
+
+/// The Machines that were chosen to go, and have not gone yet.
+#[derive(Default)]
+struct Doomed {
+    /// The generation of the group that they were chosen for.
+    generation: i64,
+    /// The next to go is last.
+    serials: Vec<u64>,
 }
 
 /// What the watch shows of the group.
 struct Sight {
     wanted: usize,
+    generation: i64,
     order: Order,
     /// The serials of the Machines that someone else has deleted.
     lost: Vec<u64>,
@@ -64,6 +78,8 @@ impl Controller {
             instances: BTreeMap::new(),
             next_serial: 0,
             reported: None,
+            doomed: Doomed::default(),
+            searched_changes: None,
         };
         tasks.spawn(controller.run());
     }
@@ -117,7 +133,7 @@ impl Controller {
     async fn step(&mut self) -> Result<Queue> {
         let shared = self.group.shared.clone();
         let sight = shared.tracker.read(|state| self.look(state));
-        let Some(Sight { wanted, order, lost }) = sight else {
+        let Some(Sight { wanted, generation, order, lost }) = sight else {
             // The group is gone, or has not shown yet. Its Machines are not to boot meanwhile.
             tokio::time::sleep(PAUSE).await;
             return Ok(Queue::Empty);
@@ -126,10 +142,17 @@ impl Controller {
         let now = shared.context.clock.now();
         let present = self.instances.len();
         if !lost.is_empty() {
+            self.doomed = Doomed::default();
             self.retire(lost).await?;
         } else if present > wanted {
-            let surplus = self.least_needed(present - wanted, order).await?;
-            self.retire(surplus).await?;
+            let is_choice_current =
+                self.doomed.generation == generation && self.doomed.serials.len() == present - wanted;
+            if !is_choice_current {
+                self.doomed = Doomed { generation, serials: self.least_needed(present - wanted, order).await? };
+            }
+
+            let batch = self.doomed.serials.split_off((present - wanted).saturating_sub(BATCH));
+            self.retire(batch.into_iter().rev().collect()).await?;
         } else if present < wanted {
             self.add(wanted - present).await?;
         }
@@ -147,7 +170,21 @@ impl Controller {
         if *group.uid != *self.group_uid {
             return None;
         }
+        let generation = group.generation;
         let Detail::Whole(group) = &group.detail else { return None };
+
+        let wanted = group.json["spec"]["replicas"].as_u64().map_or(self.instances.len(), |wanted| wanted as usize);
+        Some(Sight { wanted, generation, order: Order::of(&group.json), lost: self.find_lost(state) })
+    }
+
+    /// The serials of the Machines that someone else has deleted.
+    fn find_lost(&mut self, state: &State) -> Vec<u64> {
+        // Every change to a pod wakes the controller too.
+        let changes = Some(state[self.group.machines.table].changes());
+        if self.searched_changes == changes {
+            return Vec::new();
+        }
+        self.searched_changes = changes;
 
         let mut lost = Vec::new();
         for instance in self.instances.values_mut() {
@@ -161,12 +198,10 @@ impl Controller {
             }
             instance.was_seen |= seen.is_some();
         }
-
-        let wanted = group.json["spec"]["replicas"].as_u64().map_or(self.instances.len(), |wanted| wanted as usize);
-        Some(Sight { wanted, order: Order::of(&group.json), lost })
+        lost
     }
 
-    /// The serials of the Machines to remove.
+    /// The serials of the Machines to remove. The least needed is last.
     async fn least_needed(&self, surplus: usize, order: Order) -> Result<Vec<u64>> {
         // Marks are read afresh, since one is set just before its shrink and the watch may not show it yet.
         let query = Query {
@@ -194,8 +229,8 @@ impl Controller {
             });
         });
 
-        let least_needed = instances.into_iter().rev().take(surplus.min(BATCH));
-        Ok(least_needed.map(|instance| instance.serial).collect())
+        let least_needed = &instances[instances.len() - surplus..];
+        Ok(least_needed.iter().map(|instance| instance.serial).collect())
     }
 
     fn is_unhealthy(&self, state: &State, instance: &Instance) -> bool {
@@ -226,6 +261,10 @@ impl Controller {
     }
 
     fn keep(&mut self, instances: Vec<Instance>) {
+        // The watch may have shown them already.
+        if !instances.is_empty() {
+            self.searched_changes = None;
+        }
         for instance in instances {
             self.instances.insert(instance.serial, instance);
         }
