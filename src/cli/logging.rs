@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use tracing::level_filters::LevelFilter;
+use tracing::{level_filters::LevelFilter, subscriber::NoSubscriber};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt};
 
 use super::{console::Console, stderr::StderrQueue};
@@ -21,8 +21,10 @@ pub(super) fn install(verbosity: u8, console: &mut Console) -> Result<()> {
     for warning in &filter.warnings {
         console.warn(warning);
     }
+    let cannot_start = |error| Error::new(ErrorKind::Internal, "cannot start the log").because(error);
     if filter.is_off() {
-        return Ok(());
+        // Without any subscriber, tracing offers each span of the HTTP/2 library to the `log` crate.
+        return tracing::subscriber::set_global_default(NoSubscriber::new()).map_err(cannot_start);
     }
 
     let queue = console.queue_stderr()?;
@@ -32,8 +34,7 @@ pub(super) fn install(verbosity: u8, console: &mut Console) -> Result<()> {
         .with_writer(move || EventWriter(queue.clone()));
     let subscriber = tracing_subscriber::registry().with(lines).with(filter.targets);
 
-    tracing::subscriber::set_global_default(subscriber)
-        .map_err(|error| Error::new(ErrorKind::Internal, "cannot start the log").because(error))
+    tracing::subscriber::set_global_default(subscriber).map_err(cannot_start)
 }
 
 struct Filter {
