@@ -90,6 +90,7 @@ impl State {
         }
 
         let is_own = self.is_own(&object);
+        let has_run_label = object.run == self.run_id;
         let deleter = self.claims.deleter(&self.tables[table], &key);
         samples += self.change(table, &key, deleter, at, |record, metrics, network| {
             if record.addresses.is_empty() {
@@ -101,6 +102,7 @@ impl State {
                 record.arrival.end_all(End::Failed(at), metrics);
             }
             record.group = object.group.clone();
+            record.has_run_label = has_run_label;
             record.observe(object, deleter, at, metrics)
         });
 

@@ -42,6 +42,7 @@ pub(super) struct Membership {
     pub group: Option<Arc<str>>,
     pub is_member: bool,
     pub is_being_removed: bool,
+    pub may_be_foreign: bool,
 }
 
 #[derive(Default)]
@@ -49,6 +50,8 @@ struct Group {
     members: BTreeSet<Key>,
     /// Former members that the run removed and that are not gone yet.
     removed: BTreeSet<Key>,
+    /// The members that are not plainly the run's. Each call on the group has to check these, and only these.
+    doubtful: BTreeSet<Key>,
     /// This is forgotten when a member leaves.
     lowest_taken: Option<TakenSerials>,
     /// The members, oldest first, as the last shrinking left them. This is forgotten when one comes or leaves.
@@ -80,6 +83,10 @@ impl Groups {
 
     pub fn removed(&self, group: &GroupKey) -> &BTreeSet<Key> {
         self.groups.get(group).map_or(&NOBODY, |group| &group.removed)
+    }
+
+    pub fn doubtful_members(&self, group: &GroupKey) -> &BTreeSet<Key> {
+        self.groups.get(group).map_or(&NOBODY, |group| &group.doubtful)
     }
 
     pub fn lowest_taken(&self, group: &GroupKey) -> Option<&TakenSerials> {
@@ -148,6 +155,9 @@ impl Groups {
             group.members.insert(key.clone());
             group.by_age = None;
         }
+        if after.is_member && after.may_be_foreign {
+            group.doubtful.insert(key.clone());
+        }
         if after.is_being_removed {
             group.removed.insert(key.clone());
         }
@@ -157,6 +167,7 @@ impl Groups {
         let group_key = GroupKey::new(key.namespace(), group);
         let Some(group) = self.groups.get_mut(&group_key) else { return };
         group.removed.remove(key);
+        group.doubtful.remove(key);
         if group.members.remove(key) {
             group.lowest_taken = None;
             group.by_age = None;

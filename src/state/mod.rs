@@ -301,7 +301,7 @@ impl State {
         size: Size,
         name_of: impl Fn(u64) -> String,
     ) -> Option<Result<Change>> {
-        let mut seen = self[table].members(group).iter().filter_map(|key| self.object(table, key));
+        let mut seen = self[table].groups.doubtful_members(group).iter().filter_map(|key| self.object(table, key));
         if let Some(foreign) = seen.find(|member| !self.is_own(member) || self.is_copy(table, member)) {
             let message =
                 format!("the group {:?} has members that this run did not make, such as {}", group.name(), foreign.key);

@@ -78,6 +78,8 @@ pub(super) struct Record {
     pub group: Option<Arc<str>>,
     /// The number of the call that made the object, from 1. It is 0 if no call of this run did.
     pub call: u32,
+    /// The object that the watch last showed has this run's label.
+    pub has_run_label: bool,
     /// The watch has shown the object deleted. The record stays while a request is open or pods are left.
     pub vanished: bool,
     /// The clocks that its create started.
@@ -101,7 +103,13 @@ pub(super) struct Record {
 
 impl Record {
     pub fn membership(&self) -> Membership {
-        Membership { group: self.group.clone(), is_member: self.is_member(), is_being_removed: self.is_being_removed() }
+        let is_plainly_own = self.call > 0 && self.has_run_label;
+        Membership {
+            group: self.group.clone(),
+            is_member: self.is_member(),
+            is_being_removed: self.is_being_removed(),
+            may_be_foreign: self.seen.is_some() && !is_plainly_own,
+        }
     }
 
     pub fn is_member(&self) -> bool {

@@ -375,3 +375,13 @@ fn a_group_that_shrinks_in_steps_loses_its_youngest_each_time() {
     fixture.apply(Fact::Deleted(pod(2, States::NONE)), 5);
     assert_eq!(fixture.send(1, 6), ["web-1"]);
 }
+
+#[test]
+fn a_member_that_another_run_has_made_under_a_claimed_name_stops_the_group() {
+    let mut fixture = Fixture::with_ready_pods(1);
+    fixture.send(2, 3);
+    fixture.apply(Fact::Seen(Observed { run: Some("other".into()), ..pod(1, States::NONE) }), 4);
+
+    let error = fixture.plan(0).unwrap().err().unwrap().to_string();
+    assert!(error.contains("members that this run did not make, such as ns/web-1"), "{error}");
+}
