@@ -85,7 +85,7 @@ impl<'a> Subject<'a> {
     fn meets_one(&self, condition: &Condition) -> Result<bool> {
         match condition {
             Condition::State(state) => Ok(self.holds.has(*state)),
-            Condition::Holds(predicate) => predicate.holds_for_input(self.for_jq()),
+            Condition::Holds(predicate) => predicate.holds_for(self.for_jq()),
             Condition::Entry { map, key, value } => Ok(self.object["metadata"][map][key] == *value),
             Condition::Gives { expression, values, is_wanted } => {
                 let results = self.results_of(expression)?;

@@ -430,7 +430,7 @@ impl Driver {
 async fn play(player: &Player, kind: &Staged, key: &Key, turn: &Turn, progress: &mut Progress) -> Result<()> {
     let Turn { rule, sighting, plays, streak, .. } = turn;
     let only_deletes = matches!(rule.steps[..], [Step::Delete { .. }]);
-    let fields = if only_deletes { Fields::identity() } else { Fields::All };
+    let fields = if only_deletes { Fields::identity() } else { Fields::all() };
 
     let object = fields.read(&sighting.json)?;
     let play = Play { player, kind, rule, key, object: &object, holds: sighting.holds, plays: *plays, streak: *streak };

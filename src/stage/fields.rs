@@ -1,15 +1,8 @@
 //! The fields of an object that its rules look at.
-//!
-//! Every version of every object is judged, and most of a version is of no interest to any rule. Reading only these
-//! fields takes a fraction of the time that the whole tree would.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
+use std::sync::Arc;
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::{
     condition::Condition,
@@ -17,24 +10,25 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    template::Jq,
+    template::{self, Jq},
 };
 
 /// What says which object it is, for requests and for random draws.
 const IDENTITY: [&str; 4] = ["name", "namespace", "uid", "ownerReferences"];
 
-pub(super) enum Fields {
-    All,
-    Only(BTreeMap<String, Fields>),
-}
+pub(super) struct Fields(template::Fields);
 
 impl Fields {
+    pub fn all() -> Self {
+        Self(template::Fields::All)
+    }
+
     pub fn identity() -> Self {
-        let mut fields = Self::Only(BTreeMap::new());
+        let mut fields = template::Fields::default();
         for name in IDENTITY {
             fields.add(&["metadata", name]);
         }
-        fields
+        Self(fields)
     }
 
     /// What it takes to tell which of the rules fit, which is drawn, and how long it waits.
@@ -56,8 +50,8 @@ impl Fields {
         match condition {
             Condition::State(_) => {}
             Condition::Holds(expression) | Condition::Gives { expression, .. } => self.add_input_of(expression),
-            Condition::Entry { map, key, .. } => self.add(&["metadata", map, key.as_str()]),
-            Condition::Cel(_) => *self = Self::All,
+            Condition::Entry { map, key, .. } => self.0.add(&["metadata", map, key.as_str()]),
+            Condition::Cel(_) => *self = Self::all(),
         }
     }
 
@@ -76,123 +70,16 @@ impl Fields {
         match source {
             None => {}
             Some(Source::Jq(expression)) => self.add_input_of(expression),
-            Some(Source::Cel(_)) => *self = Self::All,
+            Some(Source::Cel(_)) => *self = Self::all(),
         }
     }
 
     fn add_input_of(&mut self, expression: &Jq) {
-        self.add(expression.only_path_read());
-    }
-
-    /// Adds all that lies under the path.
-    fn add(&mut self, path: &[impl AsRef<str>]) {
-        let Self::Only(fields) = self else { return };
-        match path {
-            [] => *self = Self::All,
-            [name, rest @ ..] => {
-                let field = fields.entry(name.as_ref().to_owned()).or_insert(Self::Only(BTreeMap::new()));
-                field.add(rest);
-            }
-        }
+        self.0.add_all_of(expression.fields_seen());
     }
 
     /// An object with at least these fields.
     pub fn read(&self, json: &str) -> Result<Value> {
-        // A path may lead through something that is no map, and an expression must then meet that too.
-        let outcome = self.deserialize(&mut serde_json::Deserializer::from_str(json));
-        let outcome = outcome.or_else(|_| serde_json::from_str(json));
-        outcome.map_err(|error| Error::cluster("it cannot be read").because(error))
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for &Fields {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        match self {
-            Fields::All => Value::deserialize(deserializer),
-            Fields::Only(wanted) => deserializer.deserialize_map(Picker { wanted }),
-        }
-    }
-}
-
-struct Picker<'a> {
-    wanted: &'a BTreeMap<String, Fields>,
-}
-
-/// A key that is borrowed unless it has an escape.
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'de> Visitor<'de> for Picker<'_> {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut picked = Map::new();
-        while let Some(Name(name)) = entries.next_key()? {
-            if let Some(fields) = self.wanted.get(&*name) {
-                picked.insert(name.into_owned(), entries.next_value_seed(fields)?);
-            } else {
-                entries.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(picked.into())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn pod() -> Value {
-        json!({
-            "metadata": {"name": "a", "labels": {"app": "web"}, "managedFields": [{"manager": "m"}]},
-            "spec": {"nodeName": "n", "containers": [{"name": "c"}]},
-            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
-        })
-    }
-
-    fn read_for(expression: &Jq) -> Value {
-        let mut fields = Fields::identity();
-        fields.add_input_of(expression);
-        fields.read(&pod().to_string()).unwrap()
-    }
-
-    #[test]
-    fn a_path_reads_nothing_beside_it() {
-        let read = read_for(&Jq::compile(".status.phase").unwrap());
-        assert_eq!(read, json!({"metadata": {"name": "a"}, "status": {"phase": "Running"}}));
-    }
-
-    #[test]
-    fn an_expression_gives_the_same_on_its_fields_as_on_the_whole() {
-        let expressions = [
-            ".",
-            ".status.phase.deeper",
-            ".status.missing.deeper",
-            r#".status.conditions.[] | select(.type == "Ready") | .status"#,
-            r#".metadata.labels["app"]"#,
-            ".metadata | keys",
-            ".spec.containers[0].name",
-            ".spec.containers[.spec.containers | length - 1].name",
-            ".status.missing // .spec.nodeName",
-            ".status.phase as $phase | .spec.nodeName",
-            "[.status.phase, .spec.nodeName]",
-            ".status.phase + .spec.nodeName | length",
-            ".status.phase |= 1",
-            ".metadata.labels[.metadata.name]",
-            r#".metadata.labels["\(.spec.nodeName[:0])app"]"#,
-        ];
-        for code in expressions {
-            let expression = Jq::compile(code).unwrap();
-            let outcome = |object: &Value| expression.project(object).map_err(|error| error.to_string());
-            assert_eq!(outcome(&read_for(&expression)), outcome(&pod()), "{code}");
-        }
+        self.0.read(json).map_err(|error| Error::cluster("it cannot be read").because(error))
     }
 }

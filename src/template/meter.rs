@@ -100,7 +100,10 @@ fn judge(first: Reading, latest: Reading) -> Result<(), Limit> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{error::ErrorKind, template::Jq};
+    use crate::{
+        error::ErrorKind,
+        template::{Jq, JqInput},
+    };
 
     const START: Reading = Reading { cpu: Duration::from_secs(100), resident_bytes: 1 << 30 };
 
@@ -132,7 +135,7 @@ mod tests {
     fn a_slow_expression_gives_way_when_the_run_stops() {
         let evaluate = || {
             give_way_when(|| true);
-            Jq::compile("last(repeat(1))").unwrap().holds_for(&1.into()).unwrap_err().to_string()
+            Jq::compile("last(repeat(1))").unwrap().holds_for(&JqInput::new(&1.into())).unwrap_err().to_string()
         };
         let error = std::thread::spawn(evaluate).join().unwrap();
         assert!(error.contains("the run is stopping"), "{error}");

@@ -34,7 +34,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub(crate) use address::{Addresses, Network, add_to_ip};
 pub(crate) use blueprint::{Blueprint, Rendered};
 pub(crate) use group_name::{GroupName, MAX_REPLICAS};
-pub(crate) use jq::{Jq, JqInput};
+pub(crate) use jq::{Fields, Jq, JqInput};
 pub(crate) use meter::give_way_when;
 pub(crate) use parameters::Edit;
 use serde_json::{Value, json};

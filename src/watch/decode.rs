@@ -22,7 +22,7 @@ use crate::{
     state::{
         Detail, NodeDetail, Observed, PodDetail, PodPhase, PodSpec, PodWishes, Restart, Shape, States, WholeObject,
     },
-    template::Jq,
+    template::{Fields, Jq, JqInput},
 };
 
 /// Interned values are forgotten beyond this many, so that churn cannot grow them without end.
@@ -30,16 +30,38 @@ const MAX_INTERNED: usize = 20_000;
 const MAX_REASON_CHARACTERS: usize = 400;
 
 /// A state that a script's `define` has given a resource.
-pub(crate) struct DefinedState {
-    pub(super) state: States,
-    pub(super) predicate: Jq,
+struct DefinedState {
+    state: States,
+    predicate: Jq,
+}
+
+/// The defined states of one resource, in the order of their bits.
+#[derive(Default)]
+pub(super) struct Predicates {
+    states: Vec<DefinedState>,
+    /// All that any of them can see.
+    fields: Fields,
+}
+
+impl Predicates {
+    pub fn state_of(&self, predicate: &Jq) -> Option<States> {
+        self.states.iter().find(|known| known.predicate == *predicate).map(|known| known.state)
+    }
+
+    /// Gives the predicate a state of its own, or `None` if there are too many.
+    pub fn add(&mut self, predicate: &Jq) -> Option<States> {
+        let state = States::defined(self.states.len())?;
+        self.states.push(DefinedState { state, predicate: predicate.clone() });
+        self.fields.add_all_of(predicate.fields_seen());
+        Some(state)
+    }
 }
 
 /// What the run wants to know of one resource's objects, beyond what it always reads.
 #[derive(Default)]
 pub(crate) struct Interest {
-    /// The defined states, in the order of their bits. The lock is read while one object is judged.
-    pub(super) predicates: RwLock<Vec<DefinedState>>,
+    /// The lock is read while one object is judged.
+    pub(super) predicates: RwLock<Predicates>,
     /// The resource has stages, which need whole objects.
     pub(super) is_in_whole: AtomicBool,
 }
@@ -174,13 +196,13 @@ impl Decoder {
 
         // Slow predicates would keep this thread from the clean-up that follows a halt.
         let has_halted = self.context.as_ref().is_some_and(|context| context.halt.cause().is_some());
-        if defined.is_empty() || has_halted {
+        if defined.states.is_empty() || has_halted {
             return Ok(());
         }
 
-        let whole = serde_json::from_str(&self.with_type(json))?;
-        for DefinedState { state, predicate } in defined.iter() {
-            match predicate.holds_for(&whole) {
+        let seen = JqInput::new(&defined.fields.read(&self.with_type(json))?);
+        for DefinedState { state, predicate } in &defined.states {
+            match predicate.holds_for(&seen) {
                 Ok(holds) => object.holds = object.holds | state.when(holds),
                 Err(_) if &*self.resource.kind == "Secret" => {
                     object.reason = Some(Jq::failure_on_secret().to_string().into());

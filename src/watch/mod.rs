@@ -22,7 +22,7 @@ use std::{
 
 #[cfg(feature = "benchmarks")]
 pub(crate) use decode::Decoder;
-use decode::{DefinedState, Interest};
+use decode::Interest;
 use reflector::Reflector;
 use tokio_util::{
     sync::CancellationToken,
@@ -84,15 +84,14 @@ impl Watches {
 
         for StateDefinition { predicate, .. } in defined {
             let mut known = interest.predicates.write();
-            if let Some(same) = known.iter().find(|other| other.predicate == *predicate) {
-                states.push(same.state);
+            if let Some(same) = known.state_of(predicate) {
+                states.push(same);
                 continue;
             }
 
-            let Some(state) = States::defined(known.len()) else {
+            let Some(state) = known.add(predicate) else {
                 return Err(Error::input(format!("{} have too many different states", resource.plural)));
             };
-            known.push(DefinedState { state, predicate: predicate.clone() });
             states.push(state);
             has_new = true;
         }

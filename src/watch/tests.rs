@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::decode::{Decoder, DefinedState, Interest};
+use super::decode::{Decoder, Interest};
 use crate::{
     api::Resource,
     context::Context,
@@ -125,7 +125,7 @@ async fn a_runs_object_that_cannot_be_understood_is_in_no_state_and_raises_a_dou
 #[tokio::test]
 async fn someone_elses_object_that_is_too_deep_for_a_predicate_gets_a_warning() {
     let interest = Arc::new(Interest::default());
-    interest.predicates.write().push(DefinedState { state: States::DONE, predicate: Jq::compile("true").unwrap() });
+    interest.predicates.write().add(&Jq::compile(".spec").unwrap());
     let json = format!(r#"{{"metadata": {{"name": "a"}}, "spec": {}{}}}"#, "[".repeat(5000), "]".repeat(5000));
 
     let decoded = decode_text(&Resource::namespaces(), interest, &json);

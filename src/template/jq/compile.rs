@@ -9,7 +9,7 @@ use jaq_core::{
     native::Fun,
 };
 
-use super::{Data, Filter, budget, matching, natives, precedence, rewrite::Rewrite, terms::Term};
+use super::{Data, Filter, budget, fields::Fields, matching, natives, precedence, rewrite::Rewrite, terms::Term};
 use crate::{
     error::{Error, Result},
     input::{MAX_DEPTH, MAX_OBJECT_BYTES, excerpt},
@@ -32,6 +32,15 @@ static PRELUDE: LazyLock<Vec<Def<&'static str>>> = LazyLock::new(|| {
 
     definitions.into_iter().map(|definition| Rewrite::Library.definition(definition)).collect()
 });
+
+/// What `code` can see of its input.
+pub(super) fn fields_seen_by(code: &str) -> Fields {
+    let Ok(term) = parse(code) else { return Fields::All };
+
+    let mut fields = Fields::default();
+    fields.add_seen_by(&term);
+    fields
+}
 
 /// Compiles `code`. jaq's errors borrow from the code, so none can be kept as a source.
 pub(super) fn compile(code: &str) -> Result<Filter> {

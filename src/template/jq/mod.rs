@@ -9,13 +9,13 @@ mod budget;
 mod calls;
 mod compile;
 mod convert;
+mod fields;
 mod matching;
 mod natives;
 mod precedence;
 #[cfg(test)]
 mod properties;
 mod rewrite;
-mod start;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -25,10 +25,10 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
+pub(crate) use fields::Fields;
 use jaq_core::{Ctx, Exn, Vars, data::JustLut};
 use jaq_json::Val;
 use serde_json::Value;
-use start::Start;
 
 use super::meter::{self, Limit};
 use crate::{
@@ -51,7 +51,9 @@ pub(crate) struct Jq {
     code: Arc<str>,
     filter: Arc<Filter>,
     halts: Arc<Halts>,
-    start: Arc<Start>,
+    fields_seen: Arc<Fields>,
+    /// This is `Some` if the expression is nothing but these keys.
+    keys: Option<Arc<[String]>>,
 }
 
 /// A value that is converted once for several expressions.
@@ -74,8 +76,14 @@ struct Halts {
 impl Jq {
     pub fn compile(code: &str) -> Result<Self> {
         let filter = compile::compile(code).map_err(|error| error.at(describe(code)))?;
-        let start = Arc::new(Start::of(code));
-        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default(), start })
+        let fields_seen = Arc::new(compile::fields_seen_by(code));
+        Ok(Self {
+            code: code.into(),
+            filter: Arc::new(filter),
+            halts: Arc::default(),
+            fields_seen,
+            keys: plain_keys(code),
+        })
     }
 
     /// An expression that takes a whole object, and runs `code` on its status with the object as `$object`.
@@ -83,7 +91,8 @@ impl Jq {
         // The line break ends a comment at the end of the code.
         let filter = compile::compile(&format!(". as $object | .status | {code}\n"));
         let filter = filter.map_err(|error| error.at(describe(code)))?;
-        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default(), start: Arc::default() })
+        let fields_seen = Arc::new(Fields::All);
+        Ok(Self { code: code.into(), filter: Arc::new(filter), halts: Arc::default(), fields_seen, keys: None })
     }
 
     /// The error to show when an expression fails on a Secret. jq's own message quotes the values involved.
@@ -108,14 +117,14 @@ impl Jq {
         Err(error.hint("an expression must give the whole parameters, as `.a = 1 | .b = 2` does"))
     }
 
-    /// The keys that lead to all that the expression can see of its input, such as `status` for `.status | length`.
-    pub fn only_path_read(&self) -> &[String] {
-        &self.start.keys
+    /// All that the expression can see of its input, such as `status` for `.status | length`.
+    pub fn fields_seen(&self) -> &Fields {
+        &self.fields_seen
     }
 
     /// What the expression gives, if it is nothing but keys. Running it would take many times as long.
     pub fn look_up<'a>(&self, input: &'a Value) -> Option<&'a Value> {
-        self.start.is_all.then(|| self.start.keys.iter().fold(input, |value, key| &value[key]))
+        Some(self.keys.as_ref()?.iter().fold(input, |value, key| &value[key]))
     }
 
     /// The expression's one result, or null if it has none.
@@ -129,11 +138,7 @@ impl Jq {
     }
 
     /// Whether there is a first result, and it is neither false nor null.
-    pub fn holds_for(&self, input: &Value) -> Result<bool> {
-        self.holds_for_input(&JqInput::new(input))
-    }
-
-    pub fn holds_for_input(&self, input: &JqInput) -> Result<bool> {
+    pub fn holds_for(&self, input: &JqInput) -> Result<bool> {
         self.check_not_given_up()?;
 
         let results = self.first_results(input, 1);
@@ -198,6 +203,15 @@ impl PartialEq for Jq {
 }
 
 /// Names an expression in errors.
+/// The keys of an expression such as `.status.phase`.
+fn plain_keys(code: &str) -> Option<Arc<[String]>> {
+    let keys = code.trim().strip_prefix('.')?.split('.');
+    let is_name = |key: &str| {
+        !key.starts_with(|c: char| c.is_ascii_digit()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    keys.map(|key| (!key.is_empty() && is_name(key)).then(|| key.to_owned())).collect()
+}
+
 fn describe(code: &str) -> String {
     format!("jq expression `{}`", excerpt(code, 120))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Jq;
+use super::{Jq, JqInput};
 
 fn run(code: &str) -> Result<Value, String> {
     let input = json!({"n": 8, "list": [0, 1, 2, 3], "map": {"a": 1, "b": null}});
@@ -312,7 +312,7 @@ fn a_definition_with_the_name_of_a_builtin_can_be_a_path() {
 #[test]
 fn a_predicate_that_keeps_reaching_a_limit_is_given_up() {
     let predicate = Jq::compile(r#""x" * . | true"#).unwrap();
-    let holds = |times: u64| predicate.holds_for(&times.into()).is_ok();
+    let holds = |times: u64| predicate.holds_for(&JqInput::new(&times.into())).is_ok();
 
     let huge = 1 << 40;
     assert_eq!([huge, huge, 1, huge, huge, 1].map(holds), [false, false, true, false, false, true]);
