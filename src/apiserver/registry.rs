@@ -59,8 +59,8 @@ pub(super) struct Custom {
     pub columns: Value,
     /// The OpenAPI schema, for validation.
     pub source: Value,
-    /// Whether that schema has CEL rules.
-    pub has_rules: bool,
+    /// The same with the ways to its CEL rules marked, if it has any.
+    pub with_rules: Option<Value>,
 }
 
 /// What the versions of a custom resource have in common.
@@ -139,9 +139,13 @@ impl ResourceType {
     }
 }
 
+type ByPlural = HashMap<String, Vec<Arc<ResourceType>>>;
+
 pub(super) struct Registry {
     /// The built-in types come first.
     types: RwLock<Vec<Arc<ResourceType>>>,
+    /// The same types, for the lookup with which every request starts.
+    by_plural: RwLock<ByPlural>,
     builtin_count: usize,
     pub revision: Revision,
     /// The objects of custom resources, by their definition's uid. Only this lock's holder may change the custom types.
@@ -150,17 +154,19 @@ pub(super) struct Registry {
 
 impl Registry {
     pub fn with_builtin(types: Vec<ResourceType>, revision: Revision) -> Self {
+        let types: Vec<_> = types.into_iter().map(Arc::new).collect();
         Self {
             builtin_count: types.len(),
-            types: RwLock::new(types.into_iter().map(Arc::new).collect()),
+            by_plural: RwLock::new(by_plural(&types)),
+            types: RwLock::new(types),
             revision,
             custom_collections: Mutex::default(),
         }
     }
 
     pub fn find(&self, api_version: &str, plural: &str) -> Option<Arc<ResourceType>> {
-        let types = self.types.read();
-        types.iter().find(|resource| resource.plural == plural && resource.api_version == api_version).cloned()
+        let types = self.by_plural.read();
+        types.get(plural)?.iter().find(|resource| resource.api_version == api_version).cloned()
     }
 
     pub fn builtin(&self, api_version: &str, plural: &str) -> Arc<ResourceType> {
@@ -178,6 +184,16 @@ impl Registry {
     }
 
     pub fn replace_custom(&self, custom: Vec<Arc<ResourceType>>) {
-        self.types.write().splice(self.builtin_count.., custom);
+        let mut types = self.types.write();
+        types.splice(self.builtin_count.., custom);
+        *self.by_plural.write() = by_plural(&types);
     }
+}
+
+fn by_plural(types: &[Arc<ResourceType>]) -> ByPlural {
+    let mut index = ByPlural::new();
+    for resource in types {
+        index.entry(resource.plural.clone()).or_default().push(resource.clone());
+    }
+    index
 }

@@ -8,6 +8,7 @@
 
 mod corrections;
 mod functions;
+mod reach;
 mod rewrite;
 mod source;
 mod stage;
@@ -23,6 +24,7 @@ use std::{
 
 pub(super) use kube_cel::cel::Value;
 use kube_cel::cel::{Context, ExecutionError, IdedExpr, parser::Parser};
+pub(super) use reach::within_reach;
 pub(crate) use stage::{StageExpression, StageValue};
 pub(super) use values::{optional, typed, untyped};
 
@@ -41,7 +43,12 @@ pub(super) enum Unfit {
 }
 
 #[derive(Debug)]
-pub(super) struct Program(IdedExpr);
+pub(super) struct Program {
+    expression: IdedExpr,
+    reaches: Vec<reach::Reach>,
+    /// The rule uses `oldSelf`.
+    pub is_transition: bool,
+}
 
 type Compiled = Result<Arc<Program>, Unfit>;
 
@@ -57,7 +64,7 @@ pub(super) fn compile(text: &str) -> Compiled {
 fn parse(text: &str) -> Result<Program, Unfit> {
     let mut expression = parse_unchanged(text)?;
     rewrite::rewrite(&mut expression)?;
-    Ok(Program(expression))
+    Ok(Program::new(expression))
 }
 
 fn parse_unchanged(text: &str) -> Result<IdedExpr, Unfit> {
@@ -70,8 +77,17 @@ fn parse_unchanged(text: &str) -> Result<IdedExpr, Unfit> {
 }
 
 impl Program {
-    pub fn uses(&self, variable: &str) -> bool {
-        self.0.references().has_variable(variable)
+    fn new(mut expression: IdedExpr) -> Self {
+        let mut reaches = Vec::new();
+        reach::collect(&mut expression, &mut reaches);
+
+        let is_transition = expression.references().has_variable("oldSelf");
+        Self { expression, reaches, is_transition }
+    }
+
+    /// The paths into `self` and `oldSelf` beyond which the rule may see everything.
+    pub fn reaches(&self) -> impl Iterator<Item = &[String]> {
+        self.reaches.iter().map(Vec::as_slice)
     }
 }
 
@@ -92,7 +108,7 @@ impl Scope {
         functions::start_clock();
 
         // The evaluator panics on some arguments, such as a time that is out of range.
-        match catch_unwind(AssertUnwindSafe(|| self.0.resolve(&program.0))) {
+        match catch_unwind(AssertUnwindSafe(|| self.0.resolve(&program.expression))) {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(ExecutionError::NoSuchKey(key))) => Err(format!("no such key: {key}")),
             Ok(Err(ExecutionError::NoSuchOverload)) => Err("no such overload".into()),

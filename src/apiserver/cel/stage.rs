@@ -137,7 +137,7 @@ fn compile(source: &str) -> Result<Program, Unfit> {
     let mut expression = parse_unchanged(source)?;
     link_kwoks_functions(&mut expression);
     rewrite(&mut expression)?;
-    Ok(Program(expression))
+    Ok(Program::new(expression))
 }
 
 /// These functions are in the library under names that a definition's rule cannot spell.

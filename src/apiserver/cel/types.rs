@@ -66,7 +66,7 @@ impl Program {
         let old = if is_old_optional { Type::Unknown } else { Type::of(schema) };
         let mut checker = Checker { variables: vec![("self", Type::of(schema)), ("oldSelf", old)] };
 
-        match checker.infer(&self.0)? {
+        match checker.infer(&self.expression)? {
             Type::Scalar(name) => Ok(Some(name)),
             _ => Ok(None),
         }

@@ -113,7 +113,7 @@ fn resource_type(
         versions,
         columns: version["additionalPrinterColumns"].clone(),
         source: source.clone(),
-        has_rules: rules::has_rules(source),
+        with_rules: rules::marked(source),
     };
 
     ResourceType {

@@ -9,10 +9,29 @@ use crate::apiserver::{
 
 pub(super) const RULES: &str = "x-kubernetes-validations";
 
-pub(super) fn has_rules(schema: &Value) -> bool {
-    let mut parts = schema["properties"].entries().map(|(_, field)| field);
-    let mut elements = [schema.get("items"), schema.get("additionalProperties")].into_iter().flatten();
-    schema[RULES].is_array() || parts.any(has_rules) || elements.any(has_rules)
+/// The key that [`marked`] adds.
+const LEADS_TO_RULES: &str = "leads-to-rules";
+
+/// A copy of the schema in which each part with rules in it is marked, so that a check can pass over the others.
+///
+/// It is `None` if there are no rules at all.
+pub(super) fn marked(schema: &Value) -> Option<Value> {
+    let mut copy = schema.clone();
+    let mut has_rules = schema[RULES].is_array();
+
+    for (name, field) in schema["properties"].entries() {
+        let Some(field) = marked(field) else { continue };
+        copy["properties"][name] = field;
+        has_rules = true;
+    }
+    for keyword in ["items", "additionalProperties"] {
+        let Some(element) = schema.get(keyword).and_then(marked) else { continue };
+        copy[keyword] = element;
+        has_rules = true;
+    }
+
+    copy.set(LEADS_TO_RULES, true);
+    has_rules.then_some(copy)
 }
 
 /// A part of an object.
@@ -33,6 +52,7 @@ impl<'a> Node<'a> {
     }
 }
 
+/// `schema` must be [`marked`].
 pub(super) fn check_object(schema: &Value, object: &Value, old: Option<&Value>, faults: &mut Faults) {
     let root = Node { schema, value: object, old, is_unchanged: old == Some(object) };
     check(root, Path::Root(""), faults);
@@ -49,11 +69,14 @@ fn check(node: Node<'_>, path: Path<'_>, faults: &mut Faults) {
     }
 
     for (key, entry) in value.entries() {
-        let Some(field) = field_schema(schema, key) else { continue };
+        let Some(field) = field_schema(schema, key).filter(|field| field[LEADS_TO_RULES] == true) else { continue };
         let path = if schema["properties"][key].is_null() { Path::Key(&path, key) } else { path.field(key) };
         check(node.child(field, entry, old.and_then(|old| old.get(key))), path, faults);
     }
 
+    if schema["items"][LEADS_TO_RULES] != true {
+        return;
+    }
     let items = value.items();
     for (index, old_item) in old_items(schema, items, old).into_iter().enumerate() {
         check(node.child(&schema["items"], &items[index], old_item), path.index(index), faults);
@@ -61,14 +84,23 @@ fn check(node: Node<'_>, path: Path<'_>, faults: &mut Faults) {
 }
 
 fn run_rules(node: Node<'_>, path: Path<'_>, faults: &mut Faults) {
+    let rules = node.schema[RULES].items();
+    let texts = rules.iter().flat_map(|rule| [&rule["rule"], &rule["messageExpression"]]).filter_map(Value::as_str);
+    let programs: Vec<_> = texts.filter_map(|text| cel::compile(text).ok()).collect();
+    let reaches: Vec<&[String]> = programs.iter().flat_map(|program| program.reaches()).collect();
+
+    let value = cel::within_reach(node.value, &reaches);
+    let old = node.old.map(|old| cel::within_reach(old, &reaches));
+    let node = Node { value: &value, old: old.as_ref(), ..node };
+
     let mut scope = Scope::new();
     scope.set("self", cel::typed(node.schema, node.value));
 
-    for rule in node.schema[RULES].items() {
+    for rule in rules {
         // The definition drew a warning for any rule that does not compile.
         let Ok(program) = cel::compile(rule["rule"].text()) else { continue };
 
-        let is_transition = program.uses("oldSelf");
+        let is_transition = program.is_transition;
         if is_transition {
             let Some(old) = old_self(node, rule) else { continue };
             scope.set("oldSelf", old);
@@ -92,7 +124,9 @@ fn run_rules(node: Node<'_>, path: Path<'_>, faults: &mut Faults) {
 fn old_self(node: Node<'_>, rule: &Value) -> Option<cel::Value> {
     let old = node.old.map(|old| {
         let mut old = old.clone();
-        align(node.schema, &mut old, node.value);
+        if old != *node.value {
+            align(node.schema, &mut old, node.value);
+        }
         cel::typed(node.schema, &old)
     });
 

@@ -79,7 +79,7 @@ fn vet_expression(text: &str, wanted: &str, place: Place<'_>, is_old_optional: b
     if result.is_some_and(|found| found != wanted) {
         return Err(format!("cel expression must evaluate to a {wanted}"));
     }
-    if !place.has_old_value && program.uses("oldSelf") {
+    if !place.has_old_value && program.is_transition {
         return Err("oldSelf cannot be used on the uncorrelatable portion of the schema".into());
     }
     Ok(())

@@ -25,12 +25,13 @@ impl Custom {
             check_replicas(object, &scale.actual, faults);
         }
 
-        if self.has_rules && faults.has_broken_shape() {
+        let Some(with_rules) = &self.with_rules else { return };
+        if faults.has_broken_shape() {
             let why = "some validation rules were not checked because the object was invalid; \
                 correct the existing errors to complete validation";
             faults.invalid("<nil>", Value::Null, why);
-        } else if self.has_rules {
-            rules::check_object(&self.source, object, old, faults);
+        } else {
+            rules::check_object(with_rules, object, old, faults);
         }
     }
 }
