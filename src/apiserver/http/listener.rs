@@ -14,13 +14,14 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use hyper_util::{rt::TokioIo, server::conn::auto};
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     time::timeout,
 };
 use tokio_rustls::TlsAcceptor;
 use tracing::{Level, debug, trace};
 
-use super::{Body, refusal, request::Account};
+use super::{Body, cork::Corked, refusal, request::Account};
 use crate::{
     apiserver::{
         ApiServer,
@@ -35,6 +36,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the rest of a body that is too large is read and dropped.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
+const HTTP2: &[u8] = b"h2";
 const STREAMS_PER_CONNECTION: u32 = 1000;
 
 pub(crate) struct Listener {
@@ -73,7 +75,7 @@ fn tls_config(credentials: &Credentials) -> Result<rustls::ServerConfig, rustls:
         .with_no_client_auth()
         .with_single_cert(vec![credentials.certificate_der()], credentials.key_der())?;
 
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![HTTP2.to_vec(), b"http/1.1".to_vec()];
     Ok(config)
 }
 
@@ -112,8 +114,21 @@ impl Service {
         stream.set_nodelay(true)?;
         let stream = timeout(READ_TIMEOUT, self.tls.accept(stream)).await??;
 
+        let (_, session) = stream.get_ref();
+        let is_http2 = session.alpn_protocol() == Some(HTTP2);
+        if is_http2 { self.serve_http(Corked::new(stream), true).await } else { self.serve_http(stream, false).await }
+    }
+
+    async fn serve_http(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        is_http2: bool,
+    ) -> io::Result<()> {
         let mut builder = auto::Builder::new(Executor(self.server.clone()));
         builder.http2().max_concurrent_streams(STREAMS_PER_CONNECTION);
+        if is_http2 {
+            builder = builder.http2_only();
+        }
 
         let service = hyper::service::service_fn(move |request| self.clone().serve_request(request));
         builder.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)

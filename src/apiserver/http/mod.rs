@@ -3,6 +3,7 @@
 //! Only this part of the server knows HTTP, and `listener` has its I/O. A handler waits only for webhooks:
 //! it has the whole body, and gives a list or a watch as a stream that the connection reads at its own pace.
 
+mod cork;
 mod discovery;
 mod listener;
 mod openapi;
