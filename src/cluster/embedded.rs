@@ -9,8 +9,6 @@ use crate::{
     error::{Error, Result},
 };
 
-/// A runtime of one thread could not hand over its work while a request waits for a webhook.
-const FEWEST_WORKERS: usize = 2;
 const MOST_WORKERS: usize = 8;
 
 /// The running server. Dropping it stops its threads.
@@ -23,7 +21,9 @@ pub(super) struct Embedded {
 impl Embedded {
     pub fn start(credentials: &Credentials, has_binder: bool) -> Result<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let threads = Threads::start("apiserver", cores.clamp(FEWEST_WORKERS, MOST_WORKERS))?;
+
+        // The other cores are for the load and for what is under test. Each further worker also costs wake-ups.
+        let threads = Threads::start_pool("apiserver", (cores / 2).clamp(1, MOST_WORKERS))?;
 
         Self::serve(threads, credentials, has_binder)
             .map_err(|error| Error::cluster("cannot start the embedded cluster").because(error))

@@ -49,7 +49,7 @@ impl Launch {
     pub fn start(self, server: Server) -> Result<Inner> {
         // The work is on a thread of its own, since the caller may be inside a runtime.
         let thread = spawn_thread("launch", move || {
-            let threads = Threads::start("launch", 1)?;
+            let threads = Threads::start("launch")?;
             threads.handle.block_on(self.start_parts(server))
         })?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -3,7 +3,7 @@
 use std::{io, sync::mpsc, thread::JoinHandle, time::Duration};
 
 use tokio::{
-    runtime::{Builder, Handle, Runtime},
+    runtime::{Builder, Handle},
     sync::oneshot,
 };
 
@@ -37,12 +37,25 @@ struct Running {
 }
 
 impl Threads {
-    /// With one worker, the runtime runs on its own thread alone.
-    pub fn start(name: &'static str, workers: usize) -> Result<Self> {
+    /// The runtime runs on its own thread alone.
+    pub fn start(name: &'static str) -> Result<Self> {
+        Self::start_with(name, Builder::new_current_thread())
+    }
+
+    /// A worker of a pool can hand its tasks to another thread before it blocks, even if it is the only one.
+    pub fn start_pool(name: &'static str, workers: usize) -> Result<Self> {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(workers);
+        Self::start_with(name, builder)
+    }
+
+    fn start_with(name: &'static str, mut builder: Builder) -> Result<Self> {
+        builder.thread_name(name).thread_stack_size(STACK_BYTES).enable_all();
+
         let (stop, stopped) = oneshot::channel::<()>();
         let (handle_sender, handle_receiver) = mpsc::channel();
 
-        let thread = spawn_thread(name, move || match build_runtime(name, workers) {
+        let thread = spawn_thread(name, move || match builder.build() {
             Ok(runtime) => {
                 _ = handle_sender.send(Ok(runtime.handle().clone()));
                 _ = runtime.block_on(stopped);
@@ -55,11 +68,6 @@ impl Threads {
         let handle = started.map_err(|error| Error::cluster("cannot start a runtime").because(error))?;
         Ok(Self { handle, running: Some(Running { stop, thread }) })
     }
-}
-
-fn build_runtime(name: &str, workers: usize) -> io::Result<Runtime> {
-    let mut builder = if workers > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    builder.worker_threads(workers).thread_name(name).thread_stack_size(STACK_BYTES).enable_all().build()
 }
 
 impl Drop for Threads {

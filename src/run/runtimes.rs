@@ -17,9 +17,9 @@ pub(crate) struct Runtimes {
 impl Runtimes {
     /// `on_warning` hears each warning once.
     pub fn new(on_warning: Listener) -> Result<Self> {
-        let io = Threads::start("io", 1)?;
-        let background = Threads::start("background", 1)?;
-        let reading = Threads::start("reading", 1)?;
+        let io = Threads::start("io")?;
+        let background = Threads::start("background")?;
+        let reading = Threads::start("reading")?;
 
         let context = Context {
             clock: Clock::start(),
@@ -47,7 +47,10 @@ impl Runtimes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{error::Error, template::Jq};
+    use crate::{
+        error::Error,
+        template::{Jq, JqInput},
+    };
 
     #[test]
     fn a_slow_expression_leaves_the_background_thread_once_the_run_has_halted() {
@@ -55,7 +58,7 @@ mod tests {
         runtimes.context.halt.raise(Error::interrupted());
 
         let slow = Jq::compile("last(repeat(1))").unwrap();
-        let task = runtimes.context.background.spawn(async move { slow.holds_for(&1.into()) });
+        let task = runtimes.context.background.spawn(async move { slow.holds_for(&JqInput::new(&1.into())) });
         let error = runtimes.block_on(task).unwrap().unwrap_err().to_string();
         assert!(error.contains("the run is stopping"), "{error}");
     }
