@@ -48,7 +48,7 @@ struct ExitPlan {
 impl Signals {
     /// The command counts as starting up from here on.
     pub fn install(console: &Console) -> Result<Self> {
-        let threads = Threads::start("signals", 1)?;
+        let threads = Threads::start("signals")?;
         let streams = {
             let _inside = threads.handle.enter();
             Streams::listen().map_err(|error| Error::input("cannot listen for signals").because(error))?

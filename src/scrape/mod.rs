@@ -106,7 +106,7 @@ impl Servers {
         let profiled = target::resolve(&wishes.profiles, false, Purpose::Profiles, cluster)?;
 
         let has_work = !scraped.is_empty() || !profiled.is_empty();
-        let thread = has_work.then(|| Threads::start("scrape", 1)).transpose()?;
+        let thread = has_work.then(|| Threads::start("scrape")).transpose()?;
         let runtime = thread.as_ref().map_or(&context.background, |thread| &thread.handle).clone();
         let workers =
             Workers { context: context.clone(), runtime, tasks: TaskTracker::new(), end: CancellationToken::new() };

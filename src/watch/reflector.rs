@@ -264,20 +264,27 @@ impl Reflector {
     /// Applies the events that this chunk completes, and keeps the rest of it. Each event ends with a newline.
     fn take_chunk(&mut self, watch: &mut Watch, chunk: &[u8], at: Duration) -> Result<(), Failure> {
         self.last_contact = at;
-        let complete_length = match memchr::memrchr(b'\n', chunk) {
-            Some(newline) => watch.pending.len() + newline + 1,
-            None => 0,
-        };
-        watch.pending.extend_from_slice(chunk);
+        let complete_length = memchr::memrchr(b'\n', chunk).map_or(0, |newline| newline + 1);
+        let (complete, rest) = chunk.split_at(complete_length);
 
-        // The facts before a fault are applied too, since the next watch starts after them.
-        let mut facts = Vec::new();
-        let decoded = event::decode(&watch.pending[..complete_length], &mut self.decoder, &mut facts);
-        let timing = if at > watch.replay_ends { Timing::Live } else { Timing::UpperBound };
-        self.apply(facts, at, timing);
-        decoded.map_err(|fault| fault.into_failure(&self.watch_call(WATCH_TIME)))?;
+        if !complete.is_empty() {
+            let lines = if watch.pending.is_empty() {
+                complete
+            } else {
+                watch.pending.extend_from_slice(complete);
+                &watch.pending
+            };
 
-        watch.pending.drain(..complete_length);
+            // The facts before a fault are applied too, since the next watch starts after them.
+            let mut facts = Vec::new();
+            let decoded = event::decode(lines, &mut self.decoder, &mut facts);
+            let timing = if at > watch.replay_ends { Timing::Live } else { Timing::UpperBound };
+            self.apply(facts, at, timing);
+            decoded.map_err(|fault| fault.into_failure(&self.watch_call(WATCH_TIME)))?;
+            watch.pending.clear();
+        }
+
+        watch.pending.extend_from_slice(rest);
         if watch.pending.len() > MAX_EVENT_BYTES {
             return Err(Failure::unreadable(&self.watch_call(WATCH_TIME), "an event without end"));
         }

@@ -43,13 +43,14 @@ impl<'a> Scanner<'a> {
 
     pub fn string(&mut self) -> Text {
         let start = self.position;
-        self.position = end_of_string(self.text, start);
-
-        let quoted = &self.text[start..self.position];
-        if quoted.contains(&b'\\') {
-            return serde_json::from_slice(quoted).expect("the server wrote this JSON");
+        let stop = next_quote_or_backslash(self.text, start + 1);
+        if self.text[stop] == b'"' {
+            self.position = stop + 1;
+            return str::from_utf8(&self.text[start + 1..stop]).expect("the server wrote this JSON").into();
         }
-        str::from_utf8(&quoted[1..quoted.len() - 1]).expect("the server wrote this JSON").into()
+
+        self.position = end_of_string(self.text, start);
+        serde_json::from_slice(&self.text[start..self.position]).expect("the server wrote this JSON")
     }
 
     /// Reads a number, `true`, `false` or `null`.
@@ -86,10 +87,36 @@ impl<'a> Scanner<'a> {
 fn end_of_string(text: &[u8], start: usize) -> usize {
     let mut position = start + 1;
     loop {
-        position += memchr::memchr2(b'"', b'\\', &text[position..]).expect("the server wrote this JSON");
+        position = next_quote_or_backslash(text, position);
         if text[position] == b'"' {
             return position + 1;
         }
         position += 2;
     }
+}
+
+/// Most strings are too short to repay the start of a vectorized search, so this one goes by words.
+fn next_quote_or_backslash(text: &[u8], from: usize) -> usize {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x01; 8]);
+    const HIGH_BITS: u64 = u64::from_ne_bytes([0x80; 8]);
+    // The lowest bit that this sets is in the first byte that equals `wanted`.
+    let matches = |word: u64, wanted: u8| {
+        let differences = word ^ (LOW_BITS * u64::from(wanted));
+        differences.wrapping_sub(LOW_BITS) & !differences & HIGH_BITS
+    };
+
+    let mut position = from;
+    while let Some(bytes) = text[position..].first_chunk() {
+        let word = u64::from_le_bytes(*bytes);
+        let found = matches(word, b'"') | matches(word, b'\\');
+        if found != 0 {
+            return position + found.trailing_zeros() as usize / 8;
+        }
+        position += 8;
+    }
+
+    while !matches!(text[position], b'"' | b'\\') {
+        position += 1;
+    }
+    position
 }

@@ -27,6 +27,7 @@ use tokio::{
 use super::json::{Lenient, Map, Value};
 
 const USUAL_OBJECT_BYTES: usize = 8 << 10;
+const USUAL_INDEX_BYTES: usize = 512;
 /// The most that one collection's history holds, in bytes of JSON.
 const HISTORY_BYTES: usize = 96 << 20;
 /// The history keeps an event for as long as kube-apiserver's watch cache does.
@@ -83,7 +84,7 @@ pub(super) struct Object {
     pub json: Stored,
     pub is_terminating: bool,
     /// `key=value` lines that spare selectors the parsing of the JSON: the labels, an empty line, then the fields.
-    index: Box<str>,
+    index: Arc<str>,
 }
 
 pub(super) fn key_of(namespace: &str, name: &str) -> String {
@@ -91,10 +92,9 @@ pub(super) fn key_of(namespace: &str, name: &str) -> String {
 }
 
 impl Object {
-    /// Writes `version` into `value`, and freezes that. `fields` are the dotted paths that a selector may name.
-    fn new(key: Arc<str>, version: u64, value: &mut Value, fields: &[String], fits_generation: Option<i64>) -> Self {
+    /// Writes `version` into `value`, and freezes that.
+    fn new(key: Arc<str>, version: u64, value: &mut Value, index: Arc<str>, fits_generation: Option<i64>) -> Self {
         value.child("metadata").set("resourceVersion", version.to_string());
-        let index = index_of(value, fields);
 
         // The buffer rarely has to grow, and the copy that is kept has no spare capacity.
         let mut json = Vec::with_capacity(USUAL_OBJECT_BYTES);
@@ -106,7 +106,7 @@ impl Object {
             generation: value["metadata"]["generation"].as_i64().unwrap_or(0),
             json: Stored { bytes: Bytes::copy_from_slice(&json), fits_generation },
             is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
-            index: index.into(),
+            index,
         }
     }
 
@@ -142,8 +142,9 @@ impl Object {
     }
 }
 
+/// `fields` are the dotted paths that a selector may name.
 fn index_of(object: &Value, fields: &[String]) -> String {
-    let mut index = String::new();
+    let mut index = String::with_capacity(USUAL_INDEX_BYTES);
     for (key, value) in object["metadata"]["labels"].entries() {
         index.extend([key, "=", value.text(), "\n"]);
     }
@@ -151,6 +152,7 @@ fn index_of(object: &Value, fields: &[String]) -> String {
     for field in fields {
         match object.at(field) {
             Value::Null => {}
+            Value::String(text) if !text.contains('\n') => index.extend(["\n", field, "=", text]),
             Value::String(text) => index.extend(["\n", field, "=", &text.replace('\n', " ")]),
             other => index.extend(["\n", field, "=", &other.to_string()]),
         }
@@ -277,6 +279,11 @@ impl Collection {
             Swap::Mark | Swap::Delete => expected.and_then(|expected| expected.json.fits_generation),
         };
 
+        let index = match (swap, expected) {
+            (Swap::Delete, Some(expected)) => expected.index.clone(),
+            _ => index_of(value, &self.fields).into(),
+        };
+
         let mut contents = self.contents.lock();
         let current_version = contents.objects.get(key).map(|current| current.version);
         if current_version != expected.map(|expected| expected.version) {
@@ -289,7 +296,7 @@ impl Collection {
             Some(expected) => expected.key.clone(),
             None => key.into(),
         };
-        let object = Arc::new(Object::new(key.clone(), version, value, &self.fields, fits_generation));
+        let object = Arc::new(Object::new(key.clone(), version, value, index, fits_generation));
 
         let previous =
             if is_deletion { contents.objects.remove(&key) } else { contents.objects.insert(key, object.clone()) };
