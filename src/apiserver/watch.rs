@@ -11,7 +11,7 @@ use super::{
     registry::ResourceType,
     selector::Selector,
     status::{Outcome, Status},
-    store::{Changes, Event, Listing, Stored},
+    store::{Changes, Event, Listing, Stored, Subscription},
     view::{CHUNK_BYTES, View},
 };
 
@@ -34,6 +34,8 @@ pub(super) struct Options {
 pub(super) struct Watch {
     resource: Arc<ResourceType>,
     selector: Selector,
+    /// Without one, every change to the collection wakes the watch.
+    subscription: Option<Arc<Subscription>>,
     view: View,
     /// The events up to `version` that are not yet sent. At first, these are the objects that the watch starts with.
     unsent: VecDeque<Unsent>,
@@ -65,7 +67,10 @@ impl Watch {
 
         let added = start.objects.iter().map(|object| Unsent { kind: "ADDED", stored: object.json.clone() });
 
+        let subscription = selector.required_field().map(|(path, value)| resource.collection.subscribe(path, value));
+
         let mut watch = Self {
+            subscription,
             resource,
             selector,
             view,
@@ -117,7 +122,8 @@ impl Watch {
         // Listening starts before the history is read, so that a change between the two is not missed.
         let collection = self.resource.collection.clone();
         let changed = collection.changed();
-        let Ok(Changes { events, reached }) = collection.events_after(self.version, EVENTS_PER_READ) else {
+        let changes = collection.events_for(self.subscription.as_deref(), self.version, EVENTS_PER_READ);
+        let Ok(Changes { events, reached }) = changes else {
             return Err(Status::expired(format!("too old resource version: {}", self.version)));
         };
 
@@ -141,7 +147,10 @@ impl Watch {
 
         if events.is_empty() && lines.is_empty() {
             let wake_at = self.next_bookmark.unwrap_or(self.end);
-            _ = tokio::time::timeout_at(wake_at, changed).await;
+            match &self.subscription {
+                Some(subscription) => _ = tokio::time::timeout_at(wake_at, subscription.news()).await,
+                None => _ = tokio::time::timeout_at(wake_at, changed).await,
+            }
         }
         Ok(())
     }
@@ -210,6 +219,14 @@ impl Watch {
         }
 
         write_line(lines, "BOOKMARK", object.to_string().as_bytes());
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if let Some(subscription) = &self.subscription {
+            self.resource.collection.unsubscribe(subscription);
+        }
     }
 }
 

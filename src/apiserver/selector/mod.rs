@@ -40,6 +40,12 @@ impl Selector {
         }
     }
 
+    /// The path and the value of a field that every matching object has.
+    pub fn required_field(&self) -> Option<(&str, &str)> {
+        let is_exact = |field: &&FieldRequirement| !field.is_negated && field.value != zero_of(&field.path);
+        self.fields.iter().find(is_exact).map(|field| (&*field.path, &*field.value))
+    }
+
     /// Whether every object with the prefix matches.
     pub fn takes_all(&self) -> bool {
         self.labels.is_empty() && self.fields.is_empty()
@@ -70,10 +76,8 @@ impl JsonSelector {
             && fields.iter().all(|requirement| requirement.accepts(&Self::field(object, &requirement.path)))
     }
 
-    /// The path and the value of a field that every matching object has.
     pub fn required_field(&self) -> Option<(&str, &str)> {
-        let is_exact = |field: &&FieldRequirement| !field.is_negated && field.value != zero_of(&field.path);
-        self.0.fields.iter().find(is_exact).map(|field| (&*field.path, &*field.value))
+        self.0.required_field()
     }
 
     pub fn field(object: &Value, path: &str) -> String {

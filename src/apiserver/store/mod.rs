@@ -4,6 +4,7 @@
 //! so a writer never waits for one. Each collection has one lock, which no method holds when it returns.
 //! The store knows nothing of kinds or requests.
 
+mod subscriptions;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,8 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+pub(super) use subscriptions::Subscription;
+use subscriptions::Subscriptions;
 use tokio::{
     sync::{Notify, futures::Notified},
     time::Instant,
@@ -217,6 +220,7 @@ struct Contents {
     history_bytes: usize,
     /// Events up to this version are forgotten.
     forgotten: u64,
+    subscriptions: Subscriptions,
     is_closed: bool,
     /// The generation of a custom resource's definition.
     generation: i64,
@@ -224,6 +228,7 @@ struct Contents {
 
 impl Contents {
     fn record(&mut self, event: Event) {
+        self.subscriptions.tell_of(&event);
         self.history_bytes += event.bytes();
         self.history.push_back(event);
 
@@ -350,17 +355,41 @@ impl Collection {
 
     /// Up to `limit` events after `version`.
     pub fn events_after(&self, version: u64, limit: usize) -> Result<Changes, Expired> {
+        self.events_for(None, version, limit)
+    }
+
+    /// The same, but it may skip events that do not concern the subscription, even if they are forgotten.
+    pub fn events_for(
+        &self,
+        subscription: Option<&Subscription>,
+        version: u64,
+        limit: usize,
+    ) -> Result<Changes, Expired> {
         let contents = self.contents.lock();
+        let latest = self.revision.load(Ordering::Relaxed);
+        let version = subscription.map_or(version, |subscription| subscription.skip_from(version, latest));
+
         let events: Vec<Event> = contents.events_after(version)?.take(limit).cloned().collect();
         if events.is_empty() && contents.is_closed {
             return Err(Expired);
         }
 
-        let reached = match events.last() {
-            Some(last) if events.len() == limit => last.object.version,
-            _ => self.revision.load(Ordering::Relaxed).max(version),
-        };
-        Ok(Changes { events, reached })
+        if let Some(last) = events.last().filter(|_| events.len() == limit) {
+            return Ok(Changes { reached: last.object.version, events });
+        }
+        if let Some(subscription) = subscription {
+            subscription.note_all_read();
+        }
+        Ok(Changes { events, reached: latest.max(version) })
+    }
+
+    /// Subscribes to the objects that have this value in a selectable field. The caller must unsubscribe.
+    pub fn subscribe(&self, path: &str, value: &str) -> Arc<Subscription> {
+        self.contents.lock().subscriptions.add(path, value)
+    }
+
+    pub fn unsubscribe(&self, subscription: &Arc<Subscription>) {
+        self.contents.lock().subscriptions.remove(subscription);
     }
 
     /// Completes at the first change after this call.
@@ -371,7 +400,7 @@ impl Collection {
     /// Ends the watches of a resource that is no longer served, once they have read the last event.
     pub fn close(&self) {
         self.contents.lock().is_closed = true;
-        self.changes.notify_waiters();
+        self.wake_all();
     }
 
     pub fn generation(&self) -> i64 {
@@ -381,6 +410,11 @@ impl Collection {
     /// Wakes the watches, so that those of an earlier generation end.
     pub fn set_generation(&self, generation: i64) {
         self.contents.lock().generation = generation;
+        self.wake_all();
+    }
+
+    fn wake_all(&self) {
+        self.contents.lock().subscriptions.wake_all();
         self.changes.notify_waiters();
     }
 

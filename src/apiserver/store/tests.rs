@@ -140,3 +140,42 @@ fn history_is_bounded_in_size() {
     assert!(collection.events_after(0, 1).is_err());
     assert!(collection.contents.lock().history_bytes <= HISTORY_BYTES);
 }
+
+/// The keys of the events that a subscriber is given after `version`, which moves on.
+fn read_as(subscription: &Subscription, collection: &Collection, version: &mut u64) -> Vec<String> {
+    let changes = collection.events_for(Some(subscription), *version, 10).unwrap();
+    *version = changes.reached;
+    changes.events.iter().map(|event| event.object.key.to_string()).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscriber_skips_the_events_before_its_first_even_if_they_are_forgotten() {
+    let collection = collection_of(&["/a"]);
+    let subscription = collection.subscribe("metadata.name", "b");
+    let mut version = 0;
+    assert_eq!(read_as(&subscription, &collection, &mut version), ["/a"]);
+
+    put(&collection, "/a", "");
+    tokio::time::advance(2 * HISTORY_AGE).await;
+    collection.forget_old_events();
+    for key in ["/c", "/b", "/d", "/b"] {
+        put(&collection, key, "");
+    }
+    assert_eq!(read_as(&subscription, &collection, &mut version), ["/b", "/d", "/b"]);
+
+    put(&collection, "/c", "");
+    assert_eq!(read_as(&subscription, &collection, &mut version), [""; 0]);
+    assert_eq!(version, collection.version());
+}
+
+#[test]
+fn a_subscriber_hears_of_an_object_that_leaves_its_selection() {
+    let collection = Collection::new(Revision::default(), vec!["data".into()]);
+    put(&collection, "/a", "wanted");
+    let subscription = collection.subscribe("data", "wanted");
+    let mut version = collection.version();
+    read_as(&subscription, &collection, &mut version);
+
+    put(&collection, "/a", "other");
+    assert_eq!(read_as(&subscription, &collection, &mut version), ["/a"]);
+}
