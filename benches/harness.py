@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What the benchmarks share: the release binary, a real control plane, and the cost of a command."""
+"""What the benchmarks share: the binaries, a real control plane, and the cost of a command."""
 
 import contextlib
 import json
@@ -16,7 +16,10 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-KWOK_SIM = str(Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "release/kwok-sim")
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
+KWOK_SIM = str(TARGET / "release/kwok-sim")
+# The commit of the first release, against which later versions are measured.
+RELEASED_COMMIT = "b832635"
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,37 @@ def median(costs: Sequence[Cost]) -> Cost:
     )
 
 
-def measure(command: Sequence[str]) -> Cost:
+def spread(values: Sequence[float]) -> str:
+    """The median, with the range."""
+    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+
+
+def build_released() -> str:
+    """Builds the first release from the repository's history, once, and gives its binary."""
+    folder = TARGET / f"released-{RELEASED_COMMIT}"
+    binary = folder / "target/release/kwok-sim"
+    if binary.exists():
+        return str(binary)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    archive = subprocess.check_output(["git", "archive", RELEASED_COMMIT], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", "target"], cwd=folder, check=True)
+    return str(binary)
+
+
+def build_go(module: Path, package: str) -> str:
+    """Builds a program with the versions that the module pins, and gives its binary."""
+    binary = TARGET / "peers" / Path(package).name
+    subprocess.run(["go", "build", "-o", binary, package], cwd=module, check=True)
+    return str(binary)
+
+
+def measure(command: Sequence[str], folder: Path | None = None) -> Cost:
     """Runs the command to its end. One that fails ends the benchmark: its cost would mean nothing."""
     with tempfile.TemporaryFile() as log:
         start = time.monotonic()
-        process = subprocess.Popen(command, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         wall = time.monotonic() - start
@@ -62,22 +91,22 @@ def cost_of(usage: resource.struct_rusage, wall_seconds: float) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, wall_seconds, peak_mib)
 
 
-def run(scenario: str, *flags: str, **arguments: object) -> tuple[Cost, Any]:
+def run(scenario: str, *flags: str, program: str = KWOK_SIM, **arguments: object) -> tuple[Cost, Any]:
     """Runs a scenario of this folder, or a shipped one. Gives its cost and its report."""
     path = ROOT / "benches" / scenario
     settings = [f"--set={name}={value}" for name, value in arguments.items()]
     with tempfile.TemporaryDirectory() as out:
-        cost = measure([KWOK_SIM, "run", str(path) if path.exists() else scenario, "--out", out, *flags, *settings])
+        cost = measure([program, "run", str(path) if path.exists() else scenario, "--out", out, *flags, *settings])
         return cost, json.loads(Path(out, "report.json").read_text())
 
 
 @contextlib.contextmanager
-def control_plane() -> Iterator[Path]:
-    """A fresh etcd and kube-apiserver. Yields their folder, which has the kubeconfig."""
+def control_plane(*parts: str) -> Iterator[Path]:
+    """A fresh etcd and kube-apiserver, with such parts as `scheduler`. Yields their folder, which has the kubeconfig."""
     script = ROOT / "tests/control-plane"
     with tempfile.TemporaryDirectory() as folder:
         try:
-            subprocess.run([script, "up", folder], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run([script, "up", folder, *parts], check=True, stdout=subprocess.DEVNULL)
             yield Path(folder)
         finally:
             subprocess.run([script, "down", folder], check=True)
@@ -97,6 +126,26 @@ def served() -> Iterator[list[str]]:
                 yield ["--kubeconfig", str(kubeconfig)]
             finally:
                 server.terminate()
+
+
+class Background:
+    """A program that runs during a `with` block, and has a cost after it."""
+
+    cost: Cost
+
+    def __init__(self, command: Sequence[str], home: Path) -> None:
+        # kwok would also read the configuration in its user's home.
+        environment = os.environ | {"HOME": str(home)}
+        self.start = time.monotonic()
+        self.process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def __enter__(self) -> "Background":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.terminate()
+        _, _, usage = os.wait4(self.process.pid, 0)
+        self.cost = cost_of(usage, time.monotonic() - self.start)
 
 
 def kubectl(folder: Path, *arguments: str) -> list[str]:
