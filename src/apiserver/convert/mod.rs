@@ -92,6 +92,9 @@ pub(super) fn to_version(resource: &ResourceType, objects: &mut [Value], api_ver
     }
 
     for object in others {
+        // Stored maps fit the schema of the version that the object leaves.
+        *object = object.rebuilt();
+
         match &resource.custom {
             Some(custom) => {
                 object.set("apiVersion", api_version);
@@ -186,4 +189,50 @@ pub(super) fn selectable_path(resource: &ResourceType, field: &str) -> Option<St
     let is_always_selectable = matches!(path.as_str(), "metadata.name" | "metadata.namespace");
     let is_selectable = is_always_selectable || resource.collection.fields.contains(&path);
     is_selectable.then_some(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::apiserver::{
+        json::json,
+        store::{Collection, Revision},
+    };
+
+    /// The types of a definition whose v1 has the fields `a` and `b`, and whose v2 has only `a`. v1 is last.
+    fn types(generation: i64, status: &Value) -> Vec<ResourceType> {
+        let version = |name: &str, fields: Value| {
+            let schema = json!({"properties": {"spec": {"properties": fields}, "status": status}});
+            json!({"name": name, "served": true, "storage": name == "v1", "schema": {"openAPIV3Schema": schema}})
+        };
+        let versions = [version("v1", json!({"a": {}, "b": {}})), version("v2", json!({"a": {}}))];
+        let definition = json!({"metadata": {"generation": generation}, "spec": {"group": "g", "versions": versions}});
+        custom::served_types(&definition, &Arc::new(Collection::new(Revision::default(), Vec::new())))
+    }
+
+    fn stored_by(resource: &ResourceType) -> Stored {
+        let object = json!({"apiVersion": "g/v1", "metadata": {"name": "w"}, "spec": {"a": 1, "b": 2}});
+        let mut stored = Stored::of(&object);
+        stored.fits_generation = fitted_generation(resource, &object);
+        stored
+    }
+
+    #[test]
+    fn a_stored_object_is_pruned_for_another_version() {
+        let resource = &types(1, &json!({}))[1];
+        let stored = stored_by(resource);
+        assert!(is_served_as_stored(resource, &stored));
+
+        let mut objects = [served(resource, &stored).unwrap()];
+        to_version(resource, &mut objects, "g/v2").unwrap();
+        assert_eq!(objects[0]["spec"], json!({"a": 1}));
+    }
+
+    #[test]
+    fn a_read_adds_a_default_that_the_write_left_out_or_that_came_later() {
+        let with_default = &types(2, &json!({"default": "new"}))[1];
+        for writer in [&types(1, &json!({}))[1], with_default] {
+            assert_eq!(served(with_default, &stored_by(writer)).unwrap()["status"], "new");
+        }
+    }
 }
