@@ -185,7 +185,7 @@ impl Binder {
             self.forget_pod(key);
         }
 
-        let demand = self.shared_demand(Demand::of(object.name(), &object.json));
+        let demand = self.shared_demand(Demand::of(object.name(), &object.json.bytes()));
         let known = self.pods.remove(key);
         let node = match object.field("spec.nodeName") {
             "" => None,

@@ -132,7 +132,7 @@ fn load(resource: &ResourceType, stored: &Stored) -> Value {
     }
 
     // Decoding takes stored maps on trust, so an object that may not fit the schema is parsed in full.
-    let mut object = serde_json::from_slice(stored).unwrap_or_default();
+    let mut object = serde_json::from_slice(&stored.bytes()).unwrap_or_default();
     if let Some(custom) = &resource.custom {
         prune(&custom.versions, &mut object, Decoding::default());
     }
@@ -149,7 +149,7 @@ pub(super) fn served(resource: &ResourceType, stored: &Stored) -> Outcome<Value>
 /// Like [`served`], as JSON. The usual object needs no parsing.
 pub(super) fn served_json(resource: &ResourceType, stored: Stored) -> Outcome<Bytes> {
     if is_served_as_stored(resource, &stored) {
-        return Ok(stored.bytes);
+        return Ok(stored.bytes());
     }
     Ok(served(resource, &stored)?.to_string().into())
 }

@@ -4,13 +4,15 @@
 //! so a writer never waits for one. Each collection has one lock, which no method holds when it returns.
 //! The store knows nothing of kinds or requests.
 
+mod object;
+mod stored;
 mod subscriptions;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    ops::{Bound, Deref},
+    ops::Bound,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -18,8 +20,11 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
+use object::index_of;
+pub(super) use object::{Object, key_of};
 use parking_lot::Mutex;
+use stored::Packer;
+pub(super) use stored::Stored;
 pub(super) use subscriptions::Subscription;
 use subscriptions::Subscriptions;
 use tokio::{
@@ -27,45 +32,20 @@ use tokio::{
     time::Instant,
 };
 
-use super::json::{Lenient, Map, Value};
+use super::json::Value;
 
-const USUAL_OBJECT_BYTES: usize = 8 << 10;
-const USUAL_INDEX_BYTES: usize = 512;
 /// The most that one collection's history holds, in bytes of JSON.
 const HISTORY_BYTES: usize = 96 << 20;
 /// The history keeps an event for as long as kube-apiserver's watch cache does.
 const HISTORY_AGE: Duration = Duration::from_secs(75);
+const USUAL_UNREAD_EVENTS: usize = 8;
+/// A collection with more objects than this packs those that have stopped changing.
+const MOST_UNPACKED_OBJECTS: usize = 20_000;
+/// An object counts as such once it has stayed as it is during this many events.
+const EVENTS_BEFORE_PACKING: usize = 4096;
 
 /// The latest resourceVersion, which counts every write to any collection.
 pub(super) type Revision = Arc<AtomicU64>;
-
-/// An object's JSON, in the form in which it is stored.
-#[derive(Clone, Debug)]
-pub(super) struct Stored {
-    pub bytes: Bytes,
-    /// For a custom resource: the generation of its definition under which reading it would add and drop nothing.
-    pub fits_generation: Option<i64>,
-}
-
-impl Stored {
-    /// The JSON of an object that is only shown, and never stored.
-    pub fn of(object: &Value) -> Self {
-        Self { bytes: object.to_string().into(), fits_generation: None }
-    }
-
-    /// The object as a tree, whose maps are parsed as they are needed.
-    pub fn value(&self) -> Value {
-        Map::from_stored(self.bytes.clone()).into()
-    }
-}
-
-impl Deref for Stored {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
 
 /// What a swap does with the value that it is given.
 #[derive(Clone, Copy)]
@@ -76,95 +56,6 @@ pub(super) enum Swap {
     Mark,
     /// The object goes, and the value is its last state.
     Delete,
-}
-
-/// One version of one object. It never changes.
-pub(super) struct Object {
-    /// `namespace/name`, with an empty namespace for a cluster-scoped object. Lists are in this order.
-    pub key: Arc<str>,
-    pub version: u64,
-    pub generation: i64,
-    pub json: Stored,
-    pub is_terminating: bool,
-    /// `key=value` lines that spare selectors the parsing of the JSON: the labels, an empty line, then the fields.
-    index: Arc<str>,
-}
-
-pub(super) fn key_of(namespace: &str, name: &str) -> String {
-    [namespace, "/", name].concat()
-}
-
-impl Object {
-    /// Writes `version` into `value`, and freezes that.
-    fn new(key: Arc<str>, version: u64, value: &mut Value, index: Arc<str>, fits_generation: Option<i64>) -> Self {
-        value.child("metadata").set("resourceVersion", version.to_string());
-
-        // The buffer rarely has to grow, and the copy that is kept has no spare capacity.
-        let mut json = Vec::with_capacity(USUAL_OBJECT_BYTES);
-        value.write(&mut json);
-
-        Self {
-            key,
-            version,
-            generation: value["metadata"]["generation"].as_i64().unwrap_or(0),
-            json: Stored { bytes: Bytes::copy_from_slice(&json), fits_generation },
-            is_terminating: value["metadata"]["deletionTimestamp"].is_string(),
-            index,
-        }
-    }
-
-    pub fn value(&self) -> Value {
-        self.json.value()
-    }
-
-    pub fn namespace(&self) -> &str {
-        let (namespace, _) = self.key.split_once('/').unwrap_or_default();
-        namespace
-    }
-
-    pub fn name(&self) -> &str {
-        let (_, name) = self.key.split_once('/').unwrap_or_default();
-        name
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        let labels = self.index.split('\n').take_while(|line| !line.is_empty());
-        look_up(labels, key)
-    }
-
-    /// The value of a selectable field as text, which is empty if the object does not have the field.
-    pub fn field(&self, path: &str) -> &str {
-        match path {
-            "metadata.namespace" => self.namespace(),
-            "metadata.name" => self.name(),
-            _ => {
-                let fields = self.index.split('\n').skip_while(|line| !line.is_empty());
-                look_up(fields, path).unwrap_or_default()
-            }
-        }
-    }
-}
-
-/// `fields` are the dotted paths that a selector may name.
-fn index_of(object: &Value, fields: &[String]) -> String {
-    let mut index = String::with_capacity(USUAL_INDEX_BYTES);
-    for (key, value) in object["metadata"]["labels"].entries() {
-        index.extend([key, "=", value.text(), "\n"]);
-    }
-
-    for field in fields {
-        match object.at(field) {
-            Value::Null => {}
-            Value::String(text) if !text.contains('\n') => index.extend(["\n", field, "=", text]),
-            Value::String(text) => index.extend(["\n", field, "=", &text.replace('\n', " ")]),
-            other => index.extend(["\n", field, "=", &other.to_string()]),
-        }
-    }
-    index
-}
-
-fn look_up<'a>(mut lines: impl Iterator<Item = &'a str>, key: &str) -> Option<&'a str> {
-    lines.find_map(|line| line.strip_prefix(key)?.strip_prefix('='))
 }
 
 /// One change to one object.
@@ -221,6 +112,9 @@ struct Contents {
     /// Events up to this version are forgotten.
     forgotten: u64,
     subscriptions: Subscriptions,
+    packer: Packer,
+    /// The keys and versions of the last writes, oldest first, while the collection is large.
+    unpacked: VecDeque<(Arc<str>, u64)>,
     is_closed: bool,
     /// The generation of a custom resource's definition.
     generation: i64,
@@ -229,11 +123,28 @@ struct Contents {
 impl Contents {
     fn record(&mut self, event: Event) {
         self.subscriptions.tell_of(&event);
+        self.pack_one(&event);
         self.history_bytes += event.bytes();
         self.history.push_back(event);
 
         while self.history_bytes > HISTORY_BYTES {
             self.forget_oldest();
+        }
+    }
+
+    /// Each write packs at most one object, so that none holds the lock for long.
+    fn pack_one(&mut self, event: &Event) {
+        if self.objects.len() <= MOST_UNPACKED_OBJECTS {
+            return;
+        }
+
+        self.unpacked.push_back((event.object.key.clone(), event.object.version));
+        if self.unpacked.len() > EVENTS_BEFORE_PACKING
+            && let Some((key, version)) = self.unpacked.pop_front()
+            && let Some(object) = self.objects.get_mut(&key).filter(|object| object.version == version)
+            && let Some(packed) = self.packer.pack(&object.json)
+        {
+            *object = Arc::new(object.with_json(packed));
         }
     }
 
@@ -248,7 +159,12 @@ impl Contents {
             return Err(Expired);
         }
 
-        let first = self.history.partition_point(|event| event.object.version <= version);
+        // Most readers are a few events behind, and a search of the whole history would touch cold memory.
+        let is_read = |event: &Event| event.object.version <= version;
+        let first = match self.history.iter().rev().take(USUAL_UNREAD_EVENTS).position(is_read) {
+            Some(unread) => self.history.len() - unread,
+            None => self.history.partition_point(is_read),
+        };
         Ok(self.history.range(first..))
     }
 }

@@ -179,3 +179,16 @@ fn a_subscriber_hears_of_an_object_that_leaves_its_selection() {
     put(&collection, "/a", "other");
     assert_eq!(read_as(&subscription, &collection, &mut version), ["/a"]);
 }
+
+#[test]
+fn the_objects_of_a_large_collection_read_the_same_once_they_are_packed() {
+    let collection = empty_collection();
+    let filler = "x".repeat(200);
+    let count = MOST_UNPACKED_OBJECTS + 2 * EVENTS_BEFORE_PACKING;
+    let written: Vec<_> = (0..count).map(|serial| put(&collection, &format!("/{serial:06}"), &filler)).collect();
+
+    let listed = collection.select("", |_| true).objects;
+    let packed = listed.iter().zip(&written).filter(|(now, then)| !Arc::ptr_eq(now, then)).count();
+    assert!(packed > EVENTS_BEFORE_PACKING / 2, "{packed}");
+    assert!(listed.iter().zip(&written).all(|(now, then)| now.json.bytes() == then.json.bytes()));
+}

@@ -14,7 +14,7 @@ fn create(registry: &Registry, plural: &str, namespace: &str, object: Value) -> 
     let mut write = Write::new(registry, &resource, namespace, "");
     let decoded = write.decode(object)?;
     let stored = write.create(decoded)?;
-    Ok(serde_json::from_slice(&stored).unwrap())
+    Ok(stored.value())
 }
 
 /// Updates the ConfigMap `team/settings` with a merge patch.
@@ -25,7 +25,7 @@ fn update(registry: &Registry, part: Part, patch: &Value) -> Outcome<Value> {
         new.merge(patch);
         Ok(new)
     })?;
-    Ok(serde_json::from_slice(&stored).unwrap())
+    Ok(stored.value())
 }
 
 fn named(name: &str) -> Value {
@@ -139,7 +139,7 @@ fn an_update_that_loses_a_race_starts_again() {
         Ok(new)
     });
 
-    let stored: Value = serde_json::from_slice(&stored.unwrap()).unwrap();
+    let stored = stored.unwrap().value();
     assert_eq!(stored["data"], json!({"theirs": "1", "ours": "2"}));
 }
 
