@@ -40,6 +40,8 @@ pub(crate) struct Connector {
     address: String,
     route: Arc<Route>,
     keeper: Arc<Keeper>,
+    /// The way to a server in this same process.
+    direct: Option<Transport>,
 }
 
 /// The way to the server, which is the same for every credential.
@@ -90,7 +92,19 @@ impl Connector {
         };
 
         let keeper = Keeper::new(Source::of(config).await?, verifying).await?;
-        Ok(Self { address: access.address(), route: Arc::new(route), keeper: Arc::new(keeper) })
+        Ok(Self { address: access.address(), route: Arc::new(route), keeper: Arc::new(keeper), direct: None })
+    }
+
+    pub fn with_direct(self, direct: Option<Transport>) -> Self {
+        Self { direct, ..self }
+    }
+
+    /// Like [`Self::api`], but requests to a server in this process need no connection.
+    pub fn shortest_api(&self, concurrency: usize, patience: Patience, runtime: &Handle, context: &Context) -> Api {
+        match &self.direct {
+            Some(direct) => Api::new(vec![direct.clone()], self.address.clone(), patience, context.audit.clone()),
+            None => self.api(concurrency, patience, runtime, context),
+        }
     }
 
     /// Makes a client with connections of its own, enough for `concurrency` requests at once. `runtime` drives them.

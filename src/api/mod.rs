@@ -39,9 +39,7 @@ pub(crate) use discovery::Discovery;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use failure::Failure;
 pub(crate) use kubeconfig::Access;
-pub(crate) use line::Body;
-#[cfg(test)]
-pub(crate) use line::Transport;
+pub(crate) use line::{Body, Transport};
 pub(crate) use list::{Metadata, OwnerReference, Query, WithMetadata};
 pub(crate) use outcome::uid_in;
 pub(crate) use resource::{Key, Resource};

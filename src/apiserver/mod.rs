@@ -60,12 +60,13 @@ use std::{
 
 use admission::Webhooks;
 pub(crate) use cel::{StageExpression, StageValue};
-pub(crate) use http::Listener;
+pub(crate) use http::{Direct, Listener};
 use json::{Lenient, Value, json};
 use notices::Notices;
 use registry::Registry;
 pub(crate) use selector::JsonSelector;
 use tokens::Tokens;
+use tokio::runtime::Handle;
 use write::Write;
 
 use crate::{
@@ -116,8 +117,12 @@ impl ApiServer {
 
     /// Runs a task of the server, and keeps its panic for [`Self::first_panic`].
     fn spawn(self: &Arc<Self>, task: impl Future + Send + 'static) {
+        self.spawn_on(&Handle::current(), task);
+    }
+
+    fn spawn_on(self: &Arc<Self>, runtime: &Handle, task: impl Future + Send + 'static) {
         let server = self.clone();
-        tokio::spawn(async move {
+        runtime.spawn(async move {
             if let Err(panic) = catch_panic(task).await {
                 server.first_panic.get_or_init(|| panic.at("the embedded cluster"));
             }

@@ -2,8 +2,12 @@
 
 use std::{io, net::SocketAddr, sync::Arc};
 
+use http_body_util::BodyExt;
+use tower::{BoxError, ServiceExt};
+
 use crate::{
-    apiserver::{ApiServer, Listener},
+    api::Transport,
+    apiserver::{ApiServer, Direct, Listener},
     context::Threads,
     credentials::Credentials,
     error::{Error, Result},
@@ -13,7 +17,7 @@ const MOST_WORKERS: usize = 8;
 
 /// The running server. Dropping it stops its threads.
 pub(super) struct Embedded {
-    _threads: Threads,
+    threads: Threads,
     pub server: Arc<ApiServer>,
     pub address: SocketAddr,
 }
@@ -29,6 +33,12 @@ impl Embedded {
             .map_err(|error| Error::cluster("cannot start the embedded cluster").because(error))
     }
 
+    pub fn direct_transport(&self) -> Transport {
+        let direct = Direct::new(self.server.clone(), self.threads.handle.clone());
+        let service = tower::service_fn(move |request| direct.clone().call(request)).map_err(BoxError::from);
+        Transport::new(service.map_response(|response| response.map(|body| body.map_err(BoxError::from).boxed())))
+    }
+
     fn serve(threads: Threads, credentials: &Credentials, has_binder: bool) -> io::Result<Self> {
         let runtime = threads.handle.clone();
         let _inside = runtime.enter();
@@ -38,6 +48,6 @@ impl Embedded {
         let server = ApiServer::start(has_binder);
         listener.spawn(server.clone())?;
 
-        Ok(Self { _threads: threads, server, address })
+        Ok(Self { threads, server, address })
     }
 }

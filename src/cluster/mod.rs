@@ -29,7 +29,11 @@ pub(crate) use log::Log;
 pub(crate) use programs::{API_SERVER, CONTROLLERS, ETCD, Programs, SCHEDULER};
 use workspace::Workspace;
 
-use crate::{api::Access, context::Audit, error::Result};
+use crate::{
+    api::{Access, Transport},
+    context::Audit,
+    error::Result,
+};
 
 /// A cluster to run on. One that kwok-sim started stops when its last clone, and the last run on it, is dropped.
 #[derive(Clone)]
@@ -111,6 +115,12 @@ impl Cluster {
 
     pub(crate) fn access(&self) -> &Access {
         &self.0.access
+    }
+
+    /// A way to the embedded server that needs no connection. Other clusters have none.
+    pub(crate) fn direct_transport(&self) -> Option<Transport> {
+        let Origin::Embedded(embedded) = &self.0.origin else { return None };
+        Some(embedded.direct_transport())
     }
 
     /// The cluster's kind, as the report names it.

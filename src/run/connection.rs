@@ -64,8 +64,8 @@ impl Connection {
             context.audit.warn(warning);
         }
 
-        let connector = Connector::new(cluster.access()).await?;
-        let mut control = connector.api(1, limits.patience(), &context.background, context).untimed();
+        let connector = Connector::new(cluster.access()).await?.with_direct(cluster.direct_transport());
+        let mut control = connector.shortest_api(1, limits.patience(), &context.background, context).untimed();
         control.patience = FIRST_CONTACT;
         let first_contact = control.warm_up().await;
         let version = first_contact.map_err(|failure| Error::from(failure).at(cannot_reach(cluster)))?;
@@ -74,7 +74,7 @@ impl Connection {
 
         // A run times what its watches see, so their connection is on the thread that stamps.
         let watch_api = match identity {
-            Some(_) => connector.api(1, limits.patience(), &context.io, context),
+            Some(_) => connector.shortest_api(1, limits.patience(), &context.io, context),
             None => control.clone(),
         };
         let tracker = Arc::new(Tracker::new(State::new(run_id)));
@@ -124,9 +124,15 @@ impl Connection {
 
     /// Opens the connections for measured requests. `namespace` wins over that of templates and of the kubeconfig.
     pub async fn load(&self, namespace: Option<String>, surroundings: Surroundings) -> Result<Arc<Load>> {
-        let api = self.connector.api(self.limits.concurrency, self.limits.patience(), &self.context.io, &self.context);
+        let api = self.connector.shortest_api(
+            self.limits.concurrency,
+            self.limits.patience(),
+            &self.context.io,
+            &self.context,
+        );
         api.warm_up().await?;
 
+        // Reads and watchers are there to load a server's connections, so they always have their own.
         let connector = self.connector.clone();
         let context = self.context.clone();
         let patience = self.limits.patience();
@@ -150,7 +156,7 @@ impl Connection {
     /// Starts the engine that plays stages. Its connection is opened only by its first request.
     pub async fn stages(&self, load: &Load, files: &StageFiles, has_kubelet: bool) -> Result<Arc<Stages>> {
         let context = &self.context;
-        let api = self.connector.api(stage::CONCURRENCY, self.limits.patience(), &context.background, context);
+        let api = self.connector.shortest_api(stage::CONCURRENCY, self.limits.patience(), &context.background, context);
         if !files.is_empty() {
             api.warm_up().await?;
         }
@@ -172,7 +178,8 @@ impl Connection {
                 .warn("Stages have taken pods over, so the kubelet's times and failures have no effect on them");
         }
 
-        let connect = || self.connector.api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context);
+        let connect =
+            || self.connector.shortest_api(kubelet::CONCURRENCY, self.limits.patience(), &context.background, context);
         let api = connect();
         let lease_api = connect().untimed();
         tokio::try_join!(api.warm_up(), lease_api.warm_up())?;

@@ -135,15 +135,11 @@ impl Service {
     }
 
     async fn serve_request(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
-        // The clock is read only if the line will be logged.
-        let started = tracing::enabled!(Level::TRACE).then(Instant::now);
-
+        let started = Instant::now();
         let (mut head, body) = request.into_parts();
         let response = self.answer(&mut head, body).await.unwrap_or_else(|status| refusal(&status));
 
-        if let Some(started) = started {
-            log_request(&head, response.status(), started.elapsed());
-        }
+        log_request(&head, response.status(), started);
         Ok(response)
     }
 
@@ -171,8 +167,13 @@ impl Service {
 
 /// Logs no body and no header but the user agent, since either may hold a secret.
 ///
-/// `took` ends when the answer's head is ready, which for a list or a watch is before its body is sent.
-fn log_request(head: &Parts, status: StatusCode, took: Duration) {
+/// The time ends when the answer's head is ready, which for a list or a watch is before its body is sent.
+pub(super) fn log_request(head: &Parts, status: StatusCode, started: Instant) {
+    if !tracing::enabled!(Level::TRACE) {
+        return;
+    }
+
+    let took = started.elapsed();
     let path = head.uri.path_and_query().map_or("", |path| path.as_str());
     let user_agent = head.headers.get(header::USER_AGENT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     trace!(method = %head.method, %path, status = status.as_u16(), ?took, user_agent, "served");
@@ -186,10 +187,14 @@ async fn read_body(mut body: Incoming) -> Outcome<Bytes> {
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             // A client that is still sending would see a reset in place of the answer.
             _ = timeout(DRAIN_TIMEOUT, drain(body)).await;
-            Err(Status::too_large(format!("Request entity too large: limit is {MAX_OBJECT_BYTES}")))
+            Err(too_large())
         }
         _ => Err(Status::bad_request("the body did not arrive")),
     }
+}
+
+pub(super) fn too_large() -> Status {
+    Status::too_large(format!("Request entity too large: limit is {MAX_OBJECT_BYTES}"))
 }
 
 async fn drain(mut body: Incoming) {

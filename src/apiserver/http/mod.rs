@@ -4,6 +4,7 @@
 //! it has the whole body, and gives a list or a watch as a stream that the connection reads at its own pace.
 
 mod cork;
+mod direct;
 mod discovery;
 mod listener;
 mod openapi;
@@ -15,6 +16,7 @@ mod write;
 use std::{collections::HashSet, convert::Infallible};
 
 use bytes::Bytes;
+pub(crate) use direct::Direct;
 use futures_util::{Stream, StreamExt};
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
@@ -85,8 +87,12 @@ fn json(code: u16, body: impl Into<Bytes>) -> Response<Body> {
 }
 
 fn streamed(chunks: impl Stream<Item = Bytes> + Send + Sync + 'static) -> Response<Body> {
+    respond(200, "application/json", stream_of(chunks))
+}
+
+fn stream_of(chunks: impl Stream<Item = Bytes> + Send + Sync + 'static) -> Body {
     let frames = chunks.map(|chunk| Ok(Frame::data(chunk)));
-    respond(200, "application/json", BodyExt::boxed(StreamBody::new(frames)))
+    BodyExt::boxed(StreamBody::new(frames))
 }
 
 fn refusal(status: &Status) -> Response<Body> {
