@@ -23,6 +23,7 @@ mod timeline;
 mod timings;
 mod values;
 mod window;
+mod windows;
 
 use std::time::Duration;
 

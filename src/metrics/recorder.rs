@@ -1,7 +1,7 @@
 //! Takes the starts and ends of clocks, and gives snapshots of them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     fmt::Display,
     sync::Arc,
     time::Duration,
@@ -9,16 +9,16 @@ use std::{
 
 use super::{
     Cause, End, MetricId, MetricKey, MetricName, Queue, Scope, Scopes, Second, Series, Snapshot, SplitId, Splits,
-    Timing, scope::StackId, timeline::Timeline, timings::Timings, window::Window,
+    Timing, scope::PhaseId, timeline::Timeline, timings::Timings, window::Window, windows::Windows,
 };
 
 /// All that is known of one metric.
 struct Metric {
     key: MetricKey,
-    /// The samples, by the names of the phases around them. Runs of one phase share a histogram, to save memory.
-    series: BTreeMap<StackId, Series>,
-    /// The time that rates are taken over, which is kept for each scope.
-    windows: BTreeMap<Scope, Window>,
+    /// The samples of the whole scenario, under `None`, and those of each phase. Its runs share one histogram.
+    series: BTreeMap<Option<PhaseId>, Series>,
+    /// The time that rates are taken over.
+    windows: Windows,
     timeline: Timeline,
     /// The metrics that this one is split into.
     splits: BTreeMap<SplitId, MetricId>,
@@ -53,13 +53,13 @@ impl Metrics {
         self.running += 1;
 
         for id in self.with_split(id, cause) {
-            let series = self.series(id, cause.scope);
-            series.begun += 1;
-            series.unplanned += u64::from(cause.gap.is_zero());
+            self.in_each_series(id, cause.scope, |series| {
+                series.begun += 1;
+                series.unplanned += u64::from(cause.gap.is_zero());
+            });
 
             let metric = &mut self.metrics[id.0];
-            let window = Window::of(cause);
-            metric.windows.entry(cause.scope).and_modify(|known| known.cover(window)).or_insert(window);
+            metric.windows.cover(cause.scope, Window::of(cause), &self.scopes);
             metric.timeline.at(cause.start).started += 1;
         }
 
@@ -82,18 +82,18 @@ impl Metrics {
     }
 
     fn end_in(&mut self, id: MetricId, cause: Cause, end: End) {
-        if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
+        if let Some(window) = self.metrics[id.0].windows.get_mut(cause.scope, &self.scopes) {
             window.stop_clock(end);
         }
 
         match end {
             End::Reached(at) => {
                 let latency = at.saturating_sub(cause.start);
-                self.series(id, cause.scope).latencies.record(latency);
+                self.in_each_series(id, cause.scope, |series| series.latencies.record(latency));
                 self.metrics[id.0].timeline.finish(at, latency);
             }
             End::Failed(at) => {
-                self.series(id, cause.scope).errors += 1;
+                self.in_each_series(id, cause.scope, |series| series.errors += 1);
                 self.metrics[id.0].timeline.at(at).errors += 1;
             }
             End::Abandoned(at) => self.metrics[id.0].timeline.at(at).abandoned += 1,
@@ -103,7 +103,7 @@ impl Metrics {
     /// Extends the time over which a running clock's rate is taken, so that it includes `time`.
     pub fn widen(&mut self, id: MetricId, cause: Cause, time: Duration) {
         for id in self.with_split(id, cause) {
-            if let Some(window) = self.metrics[id.0].windows.get_mut(&cause.scope) {
+            if let Some(window) = self.metrics[id.0].windows.get_mut(cause.scope, &self.scopes) {
                 window.include(time);
             }
         }
@@ -115,7 +115,7 @@ impl Metrics {
             return;
         }
         for id in self.with_split(id, cause) {
-            self.series(id, cause.scope).record_wait(queue, wait);
+            self.in_each_series(id, cause.scope, |series| series.record_wait(queue, wait));
         }
     }
 
@@ -150,8 +150,11 @@ impl Metrics {
         self.splits.as_ref()
     }
 
-    fn series(&mut self, id: MetricId, scope: Scope) -> &mut Series {
-        self.metrics[id.0].series.entry(self.scopes.stack_of(scope)).or_default()
+    /// A clock counts once in the whole scenario, and once under each name among the phases around it.
+    fn in_each_series(&mut self, id: MetricId, scope: Scope, count: impl Fn(&mut Series)) {
+        for phase in self.scopes.around(scope).iter().copied().map(Some).chain([None]) {
+            count(self.metrics[id.0].series.entry(phase).or_default());
+        }
     }
 
     /// A metric's p99 in the last second in which it had samples.
@@ -165,16 +168,21 @@ impl Metrics {
     }
 
     pub fn snapshot(&self, now: Duration) -> Snapshot {
-        self.snapshot_of(None, now)
-    }
-
-    pub fn snapshot_of_phase(&self, name: &str, now: Duration) -> Snapshot {
-        self.snapshot_of(Some(name), now)
-    }
-
-    fn snapshot_of(&self, only_phase: Option<&str>, now: Duration) -> Snapshot {
-        let parts = self.metrics.iter().map(|metric| metric.snapshot(&self.scopes, only_phase, now));
+        let parts = self.metrics.iter().map(|metric| metric.snapshot(&self.scopes, now));
         parts.fold(Snapshot::default(), Snapshot::merge)
+    }
+
+    pub fn snapshot_of_phase(&mut self, name: &str, now: Duration) -> Snapshot {
+        let mut snapshot = Snapshot::default();
+        let Some(phase) = self.scopes.phase_named(name) else { return snapshot };
+
+        for metric in &mut self.metrics {
+            let Some(samples) = metric.series.get(&Some(phase)) else { continue };
+            let series = snapshot.series_mut(MetricName::new(Some(name), metric.key.clone()));
+            series.merge(samples);
+            series.times.merge(&metric.windows.of_phase(phase, &self.scopes, now));
+        }
+        snapshot
     }
 
     /// Each metric second by second, under its bare name.
@@ -206,56 +214,30 @@ impl Metric {
         Self {
             key,
             series: BTreeMap::new(),
-            windows: BTreeMap::new(),
+            windows: Windows::default(),
             timeline: Timeline::default(),
             splits: BTreeMap::new(),
         }
     }
 
-    fn snapshot(&self, scopes: &Scopes, only_phase: Option<&str>, now: Duration) -> Snapshot {
+    fn snapshot(&self, scopes: &Scopes, now: Duration) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        let name = |phase| MetricName::new(phase, self.key.clone());
-        let is_wanted = |phase: Option<&str>| only_phase.is_none() || phase == only_phase;
+        let name = |phase: Option<PhaseId>| MetricName::new(phase.map(|phase| scopes.name_of(phase)), self.key.clone());
 
-        // Each phase ends with a snapshot of itself, which must not look at all the phases before it.
-        let own_windows: Vec<(&Scope, &Window)> = match only_phase {
-            Some(phase) => scopes.within(phase).iter().filter_map(|scope| self.windows.get_key_value(scope)).collect(),
-            None => self.windows.iter().collect(),
-        };
-        let stacks: BTreeSet<StackId> = own_windows.iter().map(|(scope, _)| scopes.stack_of(**scope)).collect();
-
-        // A sample counts once in the whole scenario, and once under each name among the phases around it.
-        for (stack, series) in stacks.iter().filter_map(|stack| self.series.get_key_value(stack)) {
-            let phases = scopes.names(*stack).iter().map(|phase| Some(phase.as_str()));
-            let wanted: BTreeSet<_> = phases.chain([None]).filter(|phase| is_wanted(*phase)).collect();
-            for phase in wanted {
-                snapshot.series_mut(name(phase)).merge(series);
-            }
+        for (phase, series) in &self.series {
+            snapshot.series_mut(name(*phase)).merge(series);
         }
 
         // A phase adds up the windows of its runs, and the whole scenario adds up those of the outermost scopes.
-        for (scope, window) in with_inner_scopes(&own_windows, scopes, now) {
-            let phase = scopes.phase_name(scope);
-            if phase.is_some() && is_wanted(phase) {
-                snapshot.series_mut(name(phase)).add_window(window);
+        for (scope, window) in self.windows.all(scopes, now) {
+            let phase = scopes.phase_of(scope);
+            if phase.is_some() {
+                snapshot.series_mut(name(phase)).times.add(window);
             }
-            if scopes.is_outermost(scope) && is_wanted(None) {
-                snapshot.series_mut(name(None)).add_window(window);
+            if scopes.is_outermost(scope) {
+                snapshot.series_mut(name(None)).times.add(window);
             }
         }
         snapshot
     }
-}
-
-/// The window of each scope, grown to cover those of the scopes inside it.
-fn with_inner_scopes(own_windows: &[(&Scope, &Window)], scopes: &Scopes, now: Duration) -> BTreeMap<Scope, Window> {
-    let mut windows: BTreeMap<Scope, Window> = BTreeMap::new();
-    for (own_scope, own_window) in own_windows {
-        let mut window = **own_window;
-        for scope in scopes.lineage(**own_scope) {
-            window = window.as_of(scopes.ended(scope), now);
-            windows.entry(scope).and_modify(|known| known.cover(window)).or_insert(window);
-        }
-    }
-    windows
 }

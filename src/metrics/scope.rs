@@ -1,9 +1,6 @@
 //! Where samples belong: in one run of a phase, or in a stretch of the script outside all phases.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 /// One run of a phase, all runs of a scheduled phase, or one stretch between phases.
 ///
@@ -11,47 +8,41 @@ use std::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Scope(u32);
 
-/// A stack of nested phase names. The default is the empty one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct StackId(u32);
+/// A phase's name, which all its runs share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct PhaseId(u32);
 
-/// A phase's name within what surrounds it.
-#[derive(PartialEq, Eq, Hash)]
-struct Nested<Outer> {
-    outer: Outer,
+struct Phase {
     name: String,
+    /// Its runs and the scopes inside those, in the order in which they began.
+    within: Vec<Scope>,
 }
 
 /// What is known of one scope.
 #[derive(Default)]
 struct Node {
     parent: Option<Scope>,
-    stack: StackId,
-    is_phase: bool,
+    /// This is `None` for a stretch.
+    phase: Option<PhaseId>,
+    /// The scope's own phase and those around it, each once.
+    around: Vec<PhaseId>,
+    /// It runs on a schedule, and so ends more than once.
+    is_recurring: bool,
     ended: Option<Duration>,
 }
 
 /// All scopes of a run, as a forest.
 pub(crate) struct Scopes {
     nodes: Vec<Node>,
-    /// The names in each stack, outermost first.
-    stacks: Vec<Vec<String>>,
-    stack_ids: HashMap<Nested<StackId>, StackId>,
-    /// The scopes that [`Self::resume_phase`] has begun.
-    recurring: HashMap<Nested<Option<Scope>>, Scope>,
-    /// For each phase's name, its runs and the scopes inside those.
-    within: HashMap<String, Vec<Scope>>,
+    phases: Vec<Phase>,
+    phase_ids: HashMap<String, PhaseId>,
+    /// The scopes that [`Self::resume_phase`] has begun, by their parent and their phase.
+    recurring: HashMap<(Option<Scope>, PhaseId), Scope>,
 }
 
 impl Default for Scopes {
     fn default() -> Self {
-        Self {
-            nodes: vec![Node::default()],
-            stacks: vec![Vec::new()],
-            stack_ids: HashMap::new(),
-            recurring: HashMap::new(),
-            within: HashMap::new(),
-        }
+        Self { nodes: vec![Node::default()], phases: Vec::new(), phase_ids: HashMap::new(), recurring: HashMap::new() }
     }
 }
 
@@ -61,24 +52,28 @@ impl Scopes {
     }
 
     pub fn begin_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
-        let outer = parent.map(|parent| self.stack_of(parent)).unwrap_or_default();
-        let stack = self.stack_with(outer, name);
-        let scope = self.add(Node { parent, stack, is_phase: true, ended: None });
+        let phase = self.register(name);
+        let mut around = parent.map_or(Vec::new(), |parent| self.around(parent).to_vec());
+        if !around.contains(&phase) {
+            around.push(phase);
+        }
 
-        for name in BTreeSet::from_iter(self.names(stack).to_vec()) {
-            self.within.entry(name).or_default().push(scope);
+        let scope = self.add(Node { parent, phase: Some(phase), around: around.clone(), ..Node::default() });
+        for phase in around {
+            self.phases[phase.0 as usize].within.push(scope);
         }
         scope
     }
 
     /// Begins a phase that runs on a schedule. All its runs share one scope, so that the time between them counts.
     pub fn resume_phase(&mut self, parent: Option<Scope>, name: &str) -> Scope {
-        let key = Nested { outer: parent, name: name.to_owned() };
+        let key = (parent, self.register(name));
         if let Some(known) = self.recurring.get(&key) {
             return *known;
         }
 
         let scope = self.begin_phase(parent, name);
+        self.nodes[scope.0 as usize].is_recurring = true;
         self.recurring.insert(key, scope);
         scope
     }
@@ -87,20 +82,11 @@ impl Scopes {
         self.nodes[scope.0 as usize].ended = Some(at);
     }
 
-    /// Returns the stack that is `outer` with `name` on top, and makes it if it is new.
-    fn stack_with(&mut self, outer: StackId, name: &str) -> StackId {
-        let key = Nested { outer, name: name.to_owned() };
-        if let Some(known) = self.stack_ids.get(&key) {
-            return *known;
-        }
-
-        let mut names = self.names(outer).to_vec();
-        names.push(name.to_owned());
-
-        let stack = StackId(self.stacks.len() as u32);
-        self.stacks.push(names);
-        self.stack_ids.insert(key, stack);
-        stack
+    fn register(&mut self, name: &str) -> PhaseId {
+        *self.phase_ids.entry(name.to_owned()).or_insert_with(|| {
+            self.phases.push(Phase { name: name.to_owned(), within: Vec::new() });
+            PhaseId(self.phases.len() as u32 - 1)
+        })
     }
 
     fn add(&mut self, node: Node) -> Scope {
@@ -112,9 +98,26 @@ impl Scopes {
         &self.nodes[scope.0 as usize]
     }
 
-    /// The runs of the phases with this name, and the scopes inside those.
-    pub(super) fn within(&self, name: &str) -> &[Scope] {
-        self.within.get(name).map_or(&[], Vec::as_slice)
+    pub(super) fn phase_named(&self, name: &str) -> Option<PhaseId> {
+        self.phase_ids.get(name).copied()
+    }
+
+    pub(super) fn name_of(&self, phase: PhaseId) -> &str {
+        &self.phases[phase.0 as usize].name
+    }
+
+    /// The phase's runs and the scopes inside those, in the order in which they began.
+    pub(super) fn within(&self, phase: PhaseId) -> &[Scope] {
+        &self.phases[phase.0 as usize].within
+    }
+
+    /// The scope's own phase and those around it, each once.
+    pub(super) fn around(&self, scope: Scope) -> &[PhaseId] {
+        &self.node(scope).around
+    }
+
+    pub(super) fn has_ended_for_good(&self, scope: Scope) -> bool {
+        self.node(scope).ended.is_some() && !self.node(scope).is_recurring
     }
 
     pub(super) fn ended(&self, scope: Scope) -> Option<Duration> {
@@ -130,20 +133,13 @@ impl Scopes {
         std::iter::successors(Some(scope), |scope| self.node(*scope).parent)
     }
 
+    /// This is `None` for a stretch.
+    pub(super) fn phase_of(&self, scope: Scope) -> Option<PhaseId> {
+        self.node(scope).phase
+    }
+
     /// The name of the scope's phase, or `None` for a stretch.
     pub(super) fn phase_name(&self, scope: Scope) -> Option<&str> {
-        let node = self.node(scope);
-        if !node.is_phase {
-            return None;
-        }
-        self.names(node.stack).last().map(String::as_str)
-    }
-
-    pub(super) fn stack_of(&self, scope: Scope) -> StackId {
-        self.node(scope).stack
-    }
-
-    pub(super) fn names(&self, stack: StackId) -> &[String] {
-        &self.stacks[stack.0 as usize]
+        Some(self.name_of(self.phase_of(scope)?))
     }
 }

@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{
-    Latencies, Percentile, Summary,
-    window::{Intervals, Window},
-};
+use super::{Latencies, Percentile, Summary, window::RateTimes};
 
 /// A queue of kwok-sim's own, in which part of a latency can pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +25,7 @@ pub(crate) struct Series {
     pub(super) latencies: Latencies,
     /// How long each clock that waited in a queue did so.
     waits: BTreeMap<Queue, Latencies>,
-    /// The time over which `rate` is taken.
-    active: Intervals,
-    /// The time over which `offered_rate` is taken.
-    offered: Intervals,
+    pub(super) times: RateTimes,
 }
 
 impl Series {
@@ -39,18 +33,12 @@ impl Series {
         self.waits.entry(queue).or_default().record(wait);
     }
 
-    pub(super) fn add_window(&mut self, window: Window) {
-        self.active.add(window.active);
-        self.offered.add(window.offered);
-    }
-
     pub(super) fn merge(&mut self, other: &Self) {
         self.begun += other.begun;
         self.unplanned += other.unplanned;
         self.errors += other.errors;
         self.latencies.merge(&other.latencies);
-        self.active.merge(&other.active);
-        self.offered.merge(&other.offered);
+        self.times.merge(&other.times);
 
         for (queue, waits) in &other.waits {
             self.waits.entry(*queue).or_default().merge(waits);
@@ -87,8 +75,8 @@ impl Series {
             count,
             errors: self.errors,
             unfinished: self.begun - self.errors - count,
-            rate: self.active.rate(count).unwrap_or(0.0),
-            offered_rate: if all_planned { self.offered.rate(self.begun) } else { None },
+            rate: self.times.active.rate(count).unwrap_or(0.0),
+            offered_rate: if all_planned { self.times.offered.rate(self.begun) } else { None },
             min_ms: percentile(Percentile::MIN),
             mean_ms: if all_finished { self.latencies.mean_ms() } else { None },
             p50_ms: percentile(Percentile::P50),

@@ -1,5 +1,8 @@
 //! Tests of the recorder, from clocks to summaries.
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
 use super::*;
 
 fn ms(millis: u64) -> Duration {
@@ -168,4 +171,41 @@ fn clocks_that_did_not_wait_rank_below_those_that_did() {
     let (_, series) = snapshot.series().next().unwrap();
     let waited = [Percentile::P90, Percentile::P99].map(|percentile| series.waited_ms(Queue::Kubelet, percentile));
     assert_eq!(waited, [None, Some(1.0)]);
+}
+
+/// Most runs follow each other. Some overlap, nest, leave a clock running, or start one long after their end.
+#[test]
+fn the_figures_at_the_end_of_a_phase_are_those_of_a_full_snapshot() {
+    for seed in 0..20 {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut metrics = Metrics::default();
+        let mut scopes = Vec::new();
+        let mut running = Vec::new();
+
+        for start in (1..150).map(|round| round * 100) {
+            let run = metrics.scopes.begin_phase(None, "round");
+            scopes.push(run);
+            let any = scopes[random.random_range(0..scopes.len())];
+            let mut rarely = || random.random_bool(0.03);
+
+            let parent = if rarely() { any } else { run };
+            let inner = metrics.scopes.begin_phase(Some(parent), if rarely() { "round" } else { "step" });
+            if rarely() {
+                running.push(begin(&mut metrics, any, start));
+            }
+            if let Some(cause) = running.pop_if(|_| start % 700 == 0) {
+                let metric = metric(&mut metrics);
+                metrics.end(metric, cause, End::Reached(ms(start)));
+            }
+            let from = if rarely() { start / 3 } else { start };
+            ramp(&mut metrics, inner, from, random.random_range(0..14));
+
+            for (scope, name) in [(inner, "step"), (run, "round")] {
+                metrics.scopes.end(scope, ms(start + 99));
+                let key = format!("{name}/m.x");
+                let of_phase = metrics.snapshot_of_phase(name, ms(start + 99)).summaries().remove(&*key);
+                assert_eq!(of_phase, metrics.snapshot(ms(start + 99)).summaries().remove(&*key), "{seed} {start}");
+            }
+        }
+    }
 }

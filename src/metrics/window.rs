@@ -63,6 +63,10 @@ impl Window {
         }
     }
 
+    pub fn has_running_clocks(&self) -> bool {
+        self.open > 0
+    }
+
     pub fn include(&mut self, time: Duration) {
         self.active.cover(Interval { from: time, to: time });
     }
@@ -85,42 +89,77 @@ impl Window {
 
 /// Intervals that add up, with overlap counted once.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Intervals(Vec<Interval>);
+pub(super) struct Intervals {
+    intervals: Vec<Interval>,
+    /// How many were added. [`Self::condense`] keeps fewer.
+    count: u64,
+}
+
+/// What intervals add up to.
+#[derive(Default)]
+struct Union {
+    length: Duration,
+    /// The last stretch of time without a gap.
+    last_block: Option<Interval>,
+}
 
 impl Intervals {
     pub fn add(&mut self, interval: Interval) {
-        self.0.push(interval);
+        self.intervals.push(interval);
+        self.count += 1;
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0.extend(&other.0);
+        self.intervals.extend(&other.intervals);
+        self.count += other.count;
     }
 
-    fn length(&self) -> Duration {
-        let mut sorted = self.0.clone();
+    fn union(&self) -> Union {
+        let mut sorted = self.intervals.clone();
         sorted.sort_unstable();
 
-        let mut length = Duration::ZERO;
-        let mut reached = Duration::ZERO;
-        for Interval { from, to } in sorted {
-            length += to.saturating_sub(from.max(reached));
-            reached = reached.max(to);
+        let mut union = Union::default();
+        for interval in sorted {
+            let reached = union.last_block.map_or(Duration::ZERO, |block| block.to);
+            union.length += interval.to.saturating_sub(interval.from.max(reached));
+
+            match &mut union.last_block {
+                Some(block) if interval.from <= block.to => block.cover(interval),
+                gap => *gap = Some(interval),
+            }
         }
-        length
+        union
+    }
+
+    /// Replaces the intervals with two that have the same length, the same span and the same last block.
+    ///
+    /// Rates stay exact as long as all that are merged in later [can follow](Self::can_follow) these.
+    pub fn condense(&mut self) {
+        let Union { length, last_block: Some(last_block) } = self.union() else { return };
+
+        let from = last_block.to - self.span();
+        let length_before = length - (last_block.to - last_block.from);
+        self.intervals = vec![Interval { from, to: from + length_before }, last_block];
+    }
+
+    /// Whether none of these starts before the last block of `earlier`.
+    pub fn can_follow(&self, earlier: &Self) -> bool {
+        let Some(last_block) = earlier.union().last_block else { return true };
+        self.intervals.iter().all(|interval| interval.from >= last_block.from)
     }
 
     /// The time from the start of the first interval to the end of the last.
     fn span(&self) -> Duration {
-        let from = self.0.iter().map(|interval| interval.from).min().unwrap_or_default();
-        let to = self.0.iter().map(|interval| interval.to).max().unwrap_or_default();
+        let from = self.intervals.iter().map(|interval| interval.from).min().unwrap_or_default();
+        let to = self.intervals.iter().map(|interval| interval.to).max().unwrap_or_default();
         to - from
     }
 
     /// The rate of `count` samples, per second. One sample has no rate.
     pub fn rate(&self, count: u64) -> Option<f64> {
         // If the intervals average fewer than two samples, they have no rate, so the time between them counts too.
-        let are_single_samples = count < 2 * self.0.len() as u64;
-        let length = if are_single_samples { self.span() } else { self.length() };
+        let are_single_samples = count < 2 * self.count;
+        let length = if are_single_samples { self.span() } else { self.union().length };
         if count < 2 || length.is_zero() {
             return None;
         }
@@ -136,4 +175,34 @@ pub(super) fn round_rate(rate: f64) -> f64 {
 
     let scale = 10f64.powi(decimals);
     (rate * scale).round() / scale
+}
+
+/// The times over which the rates of a series are taken.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RateTimes {
+    /// For `rate`.
+    pub active: Intervals,
+    /// For `offered_rate`.
+    pub offered: Intervals,
+}
+
+impl RateTimes {
+    pub fn add(&mut self, window: Window) {
+        self.active.add(window.active);
+        self.offered.add(window.offered);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.active.merge(&other.active);
+        self.offered.merge(&other.offered);
+    }
+
+    pub fn condense(&mut self) {
+        self.active.condense();
+        self.offered.condense();
+    }
+
+    pub fn can_follow(&self, earlier: &Self) -> bool {
+        self.active.can_follow(&earlier.active) && self.offered.can_follow(&earlier.offered)
+    }
 }

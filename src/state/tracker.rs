@@ -134,7 +134,7 @@ impl Tracker {
     }
 
     pub fn snapshot_of_phase(&self, name: &str, now: Duration) -> Snapshot {
-        self.read(|state| state.metrics.snapshot_of_phase(name, now))
+        self.edit(|state| state.metrics.snapshot_of_phase(name, now))
     }
 }
 
