@@ -50,7 +50,7 @@ pub(super) struct Flags {
     _without_effect: ScaleOnly,
 }
 
-// These are accepted so that `scale` can be swapped for `render` in any command.
+// These are accepted so that `scale` can be swapped for `render` in most commands.
 #[derive(Args)]
 struct ScaleOnly {
     #[arg(long, hide = true)]

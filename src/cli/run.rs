@@ -54,7 +54,7 @@ pub(super) struct Flags {
     /// Exit 4 if the run's figures are not trusted
     #[arg(long)]
     pub strict: bool,
-    /// Run N times, each on a fresh cluster and into a folder of its own [default: 1, and 10 a side for ab]
+    /// Run N times, each into a folder of its own; a cluster that kwok-sim starts is new each time [default: 1, and 10 a side for ab]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=report::MOST_RUNS as u64))]
     pub repeat: Option<usize>,
     /// Also write each object's timings, as timings.csv

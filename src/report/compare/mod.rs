@@ -130,9 +130,9 @@ impl Runs<'_> {
 
         let base = self.base.len();
         let new = self.new.len();
-        let gates = rows.len();
+        let gates = if rows.len() == 1 { "1 gate needs".to_owned() } else { format!("{} gates need", rows.len()) };
         let needed = statistics::runs_needed(alpha).max(FEWEST_RUNS);
-        Some(format!("too few runs to judge: {base} and {new}, where {gates} gates need {needed} a side"))
+        Some(format!("too few runs to judge: {base} and {new}, where {gates} {needed} a side"))
     }
 
     fn notes_on_failures(&self) -> Vec<String> {
