@@ -5,12 +5,14 @@ import json
 import os
 import shutil
 import statistics
+import sys
 from pathlib import Path
 
 import kwok_peer
 from harness import ROOT, Background, Cost, build_go, control_plane, goal, measure, median, run, spread
 
 MODULE = ROOT / "benches/peers/kube-burner"
+PODS = 2000
 # Without a controller-manager, nobody would make a namespace's ServiceAccount, or untaint one of kwok's nodes.
 NO_CONTROLLERS = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
 
@@ -25,6 +27,9 @@ def by_peers(burner: str, kwok: list[str]) -> Cost:
         pods = json.loads((work / "metrics/podLatencyMeasurement-pods.json").read_text())
 
     times = [pod["podReadyLatency"] for pod in pods]
+    if len(times) != PODS:
+        sys.exit(f"kube-burner measured {len(times)} of {PODS} pods, so its cost would mean nothing")
+
     print(f"kube-burner{load}, {len(times)} pods measured, ready after {sorted(set(times))} ms")
     print(f"kwok       {kubelet.cost}", flush=True)
     return Cost(load.cpu_seconds + kubelet.cost.cpu_seconds, load.wall_seconds, load.peak_mib + kubelet.cost.peak_mib)

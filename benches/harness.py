@@ -143,6 +143,9 @@ class Background:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.process.poll() is not None:
+            sys.exit(f"{self.process.args!r} exited {self.process.returncode} before its time")
+
         self.process.terminate()
         _, _, usage = os.wait4(self.process.pid, 0)
         self.cost = cost_of(usage, time.monotonic() - self.start)
