@@ -30,8 +30,8 @@ use super::{
     write::{Part, Write},
 };
 
-/// How many pods are placed before the binder lets requests run.
-const BATCH: usize = 32;
+/// How many pods are placed before the binder lets requests run. With fewer, a burst of creates would outrun it.
+const BATCH: usize = 128;
 
 const IGNORED: &str = "the embedded binder ignores affinity and topology spread, except required node affinity; \
     they need --with scheduler";

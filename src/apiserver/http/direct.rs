@@ -6,7 +6,7 @@
 use std::{io, sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{FutureExt, stream};
 use http::{Request, Response, request::Parts};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Body as _;
@@ -25,7 +25,7 @@ use crate::{apiserver::ApiServer, input::MAX_OBJECT_BYTES};
 /// A stream comes in pieces of at most an HTTP/2 frame's size, on which its reader's own bounds rely.
 const PIECE_BYTES: usize = 16 << 10;
 /// How many pieces may wait for the reader.
-const PIECES_AHEAD: usize = 64;
+const PIECES_AHEAD: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Direct {
@@ -74,15 +74,22 @@ async fn serve(server: Arc<ApiServer>, head: Parts, body: Bytes, answer: oneshot
 }
 
 async fn pass_on(mut stream: Body, pieces: &mpsc::Sender<Bytes>) {
-    while let Some(Ok(frame)) = stream.frame().await {
+    loop {
+        let frame = match stream.frame().now_or_never() {
+            Some(ready) => ready,
+            None => {
+                // The watch has caught up. The requests that are ready go first, so that their events share a chunk.
+                tokio::task::yield_now().await;
+                stream.frame().await
+            }
+        };
+        let Some(Ok(frame)) = frame else { return };
+
         let mut chunk = frame.into_data().unwrap_or_default();
         while !chunk.is_empty() {
             let piece = chunk.split_to(chunk.len().min(PIECE_BYTES));
             let Ok(()) = pieces.send(piece).await else { return };
         }
-
-        // The requests that are ready go first, so that their events share a chunk and wake the reader once.
-        tokio::task::yield_now().await;
     }
 }
 
@@ -114,6 +121,23 @@ mod tests {
         drop(watch);
         tokio::time::sleep(Duration::from_millis(1)).await;
         assert_eq!(tasks(), idle_tasks);
+    }
+
+    #[tokio::test]
+    async fn a_watch_keeps_up_with_many_writers() {
+        let direct = Direct::new(ApiServer::start(false), Handle::current());
+        let mut watch = call(&direct, "GET", &format!("{CONFIG_MAPS}?watch=true"), String::new()).await.into_body();
+
+        let mut events = 0;
+        for _ in 0..10 {
+            let create = |_| call(&direct, "POST", CONFIG_MAPS, r#"{"metadata": {"generateName": "a"}}"#.into());
+            futures_util::future::join_all((0..500).map(create)).await;
+
+            while let Some(Some(Ok(frame))) = watch.frame().now_or_never() {
+                events += frame.into_data().unwrap().iter().filter(|byte| **byte == b'\n').count();
+            }
+        }
+        assert!(events >= 4500, "{events}");
     }
 
     #[tokio::test]
