@@ -16,7 +16,7 @@ use super::{
 const PAGE_SIZE: &str = "500";
 const WHOLE: &str = "application/json";
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-/// How many times a list may start again because its snapshot expired between pages.
+/// How many times a list may start again because its snapshot expired between pages. The last time it comes whole.
 const MAX_RESTARTS: usize = 3;
 
 /// The objects that a list or a watch covers.
@@ -144,6 +144,11 @@ impl<'a> Query<'a> {
         self.call("list", accept, parameters)
     }
 
+    /// A list in one answer, which cannot expire.
+    fn whole(&self, accept: &'static str) -> Call {
+        self.call("list", accept, Parameters::new())
+    }
+
     fn call(&self, verb: &'static str, accept: &'static str, mut parameters: Parameters) -> Call {
         parameters.add("labelSelector", self.labels);
         parameters.add("fieldSelector", self.fields);
@@ -215,7 +220,7 @@ impl Api {
     ) -> Result<Listed<T>, Failure> {
         let mut restarts = 0;
         loop {
-            match self.read_pages(query, accept, &mut decode).await {
+            match self.read_pages(query, accept, restarts < MAX_RESTARTS, &mut decode).await {
                 Err(failure) if failure.is(410) && restarts < MAX_RESTARTS => {
                     restarts += 1;
                     debug!("restarting the list of {}: its snapshot has expired", query.resource.plural);
@@ -229,13 +234,14 @@ impl Api {
         &self,
         query: Query<'_>,
         accept: &'static str,
+        is_paged: bool,
         decode: &mut impl FnMut(&str) -> serde_json::Result<Option<T>>,
     ) -> Result<Listed<T>, Failure> {
         let mut items = Vec::new();
         let mut token = String::new();
 
         loop {
-            let call = query.page(accept, &token);
+            let call = if is_paged || !token.is_empty() { query.page(accept, &token) } else { query.whole(accept) };
             let body = self.send_with_retries(&call).await?;
             let page = Page::parse(&call, &body)?;
 
@@ -270,6 +276,9 @@ mod tests {
     async fn list_names(expiries: usize) -> Result<Vec<String>, Failure> {
         let asked = AtomicUsize::new(0);
         let api = Api::answering(move |path| {
+            if !path.contains("limit=") {
+                return page("whole", "");
+            }
             if !path.ends_with("continue=next") {
                 return page("a", "next");
             }
@@ -299,12 +308,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_list_that_starts_again_repeats_no_object() {
-        assert_eq!(list_names(MAX_RESTARTS).await.unwrap(), ["a", "b"]);
+        assert_eq!(list_names(MAX_RESTARTS - 1).await.unwrap(), ["a", "b"]);
     }
 
     #[tokio::test]
-    async fn a_list_whose_snapshot_keeps_expiring_fails() {
-        assert!(list_names(MAX_RESTARTS + 1).await.unwrap_err().is(410));
+    async fn a_list_whose_snapshot_keeps_expiring_comes_whole() {
+        assert_eq!(list_names(usize::MAX).await.unwrap(), ["whole"]);
     }
 
     #[test]
