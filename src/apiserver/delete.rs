@@ -58,14 +58,17 @@ impl Write<'_> {
             self.call_webhooks_for_deletion(&current.json)?;
 
             let marks_before = marks(&object);
-            self.mark(&mut object, asked_grace, policy);
+            self.mark(&mut object, &current, asked_grace, policy);
 
             let deleted = if is_released(&object) {
                 self.remove(&current, object)
             } else if marks(&object) == marks_before {
                 Some(Deleted::Object(current.json.clone()))
             } else {
-                self.swap(&current.key, Some(&current), &mut object, Swap::Mark).map(Deleted::Object)
+                // A namespace also changes its phase, which selectors may ask for.
+                let is_namespace = self.resource.is_core("namespaces");
+                let swap = if is_namespace { Swap::Put { fits_generation: None } } else { Swap::Mark };
+                self.swap(&current.key, Some(&current), &mut object, swap).map(Deleted::Object)
             };
             if let Some(deleted) = deleted {
                 return Ok(deleted);
@@ -113,8 +116,8 @@ impl Write<'_> {
     }
 
     /// Marks an object as terminating. `asked_grace` is in seconds.
-    fn mark(&self, object: &mut Value, asked_grace: Option<i64>, policy: Option<Policy>) {
-        let first_grace = self.grace_seconds(object, asked_grace);
+    fn mark(&self, object: &mut Value, stored: &Object, asked_grace: Option<i64>, policy: Option<Policy>) {
+        let first_grace = self.grace_seconds(object, stored, asked_grace);
         let is_namespace = self.resource.is_core("namespaces");
         if is_namespace {
             object.child("status").set("phase", "Terminating");
@@ -145,14 +148,14 @@ impl Write<'_> {
     }
 
     /// Only a pod that a kubelet may be running gets a grace period.
-    fn grace_seconds(&self, object: &Value, asked: Option<i64>) -> i64 {
-        let has_ended = matches!(object["status"]["phase"].text(), "Succeeded" | "Failed");
-        if !self.resource.is_core("pods") || has_ended || object["spec"]["nodeName"].is_null() {
+    fn grace_seconds(&self, object: &Value, stored: &Object, asked: Option<i64>) -> i64 {
+        let has_ended = matches!(stored.field("status.phase"), "Succeeded" | "Failed");
+        if !self.resource.is_core("pods") || has_ended || stored.field("spec.nodeName").is_empty() {
             return 0;
         }
 
-        let pods_own = object["spec"]["terminationGracePeriodSeconds"].as_i64();
-        asked.or(pods_own).unwrap_or(0).clamp(0, i32::MAX.into())
+        let pods_own = || object["spec"]["terminationGracePeriodSeconds"].as_i64();
+        asked.or_else(pods_own).unwrap_or(0).clamp(0, i32::MAX.into())
     }
 
     /// For ReplicationControllers and Jobs, the API keeps its old default policy.

@@ -52,7 +52,7 @@ pub(super) type Revision = Arc<AtomicU64>;
 pub(super) enum Swap {
     /// The value is the object's next version.
     Put { fits_generation: Option<i64> },
-    /// The same, for a value that differs from the stored one only in the marks of a deletion.
+    /// The same, for a value that differs from the stored one only in the marks of a deletion in its metadata.
     Mark,
     /// The object goes, and the value is its last state.
     Delete,
@@ -201,7 +201,7 @@ impl Collection {
         };
 
         let index = match (swap, expected) {
-            (Swap::Delete, Some(expected)) => expected.index.clone(),
+            (Swap::Mark | Swap::Delete, Some(expected)) => expected.index.clone(),
             _ => index_of(value, &self.fields).into(),
         };
 

@@ -163,3 +163,12 @@ fn a_uid_is_a_random_uuid() {
     assert_eq!(uid.len(), 36, "{uid}");
     assert_eq!(uuid::Uuid::parse_str(uid).unwrap().get_version_num(), 4);
 }
+
+#[test]
+fn a_selector_sees_the_phase_of_a_namespace_that_is_being_deleted() {
+    let registry = cluster();
+    start_deleting_the_namespace(&registry);
+
+    let namespace = registry.builtin("v1", "namespaces").collection.get("/team").unwrap();
+    assert_eq!(namespace.field("status.phase"), "Terminating");
+}
