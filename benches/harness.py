@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).resolve()
@@ -102,7 +102,7 @@ def run(scenario: str, *flags: str, program: str = KWOK_SIM, **arguments: object
 
 @contextlib.contextmanager
 def control_plane(*parts: str) -> Iterator[Path]:
-    """A fresh etcd and kube-apiserver, with such parts as `scheduler`. Yields their folder, which has the kubeconfig."""
+    """A fresh etcd and kube-apiserver, and such parts as `scheduler`. Yields the folder of their kubeconfig."""
     script = ROOT / "tests/control-plane"
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -139,10 +139,10 @@ class Background:
         self.start = time.monotonic()
         self.process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
-    def __enter__(self) -> "Background":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *exception: object) -> None:
         if self.process.poll() is not None:
             sys.exit(f"{self.process.args!r} exited {self.process.returncode} before its time")
 

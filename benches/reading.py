@@ -8,7 +8,7 @@ from harness import Cost, control_plane, goal, run, served
 PODS = 3000
 
 
-def load(cluster: list[str], name: str, **arguments: object) -> tuple[Cost, Any]:
+def load(cluster: list[str], name: str, **arguments: Any) -> tuple[Cost, Any]:
     return run("reading.lua", *cluster, "--keep", load=name, **arguments)
 
 
