@@ -139,13 +139,9 @@ impl ResourceType {
     }
 }
 
-type ByPlural = HashMap<String, Vec<Arc<ResourceType>>>;
-
 pub(super) struct Registry {
     /// The built-in types come first.
     types: RwLock<Vec<Arc<ResourceType>>>,
-    /// The same types, for the lookup with which every request starts.
-    by_plural: RwLock<ByPlural>,
     builtin_count: usize,
     pub revision: Revision,
     /// The objects of custom resources, by their definition's uid. Only this lock's holder may change the custom types.
@@ -154,19 +150,17 @@ pub(super) struct Registry {
 
 impl Registry {
     pub fn with_builtin(types: Vec<ResourceType>, revision: Revision) -> Self {
-        let types: Vec<_> = types.into_iter().map(Arc::new).collect();
         Self {
             builtin_count: types.len(),
-            by_plural: RwLock::new(by_plural(&types)),
-            types: RwLock::new(types),
+            types: RwLock::new(types.into_iter().map(Arc::new).collect()),
             revision,
             custom_collections: Mutex::default(),
         }
     }
 
     pub fn find(&self, api_version: &str, plural: &str) -> Option<Arc<ResourceType>> {
-        let types = self.by_plural.read();
-        types.get(plural)?.iter().find(|resource| resource.api_version == api_version).cloned()
+        let types = self.types.read();
+        types.iter().find(|resource| resource.plural == plural && resource.api_version == api_version).cloned()
     }
 
     pub fn builtin(&self, api_version: &str, plural: &str) -> Arc<ResourceType> {
@@ -184,16 +178,6 @@ impl Registry {
     }
 
     pub fn replace_custom(&self, custom: Vec<Arc<ResourceType>>) {
-        let mut types = self.types.write();
-        types.splice(self.builtin_count.., custom);
-        *self.by_plural.write() = by_plural(&types);
+        self.types.write().splice(self.builtin_count.., custom);
     }
-}
-
-fn by_plural(types: &[Arc<ResourceType>]) -> ByPlural {
-    let mut index = ByPlural::new();
-    for resource in types {
-        index.entry(resource.plural.clone()).or_default().push(resource.clone());
-    }
-    index
 }
