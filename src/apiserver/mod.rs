@@ -15,7 +15,7 @@
 //! | `patch`, `ownership`, `selector`, `protobuf`, `cel` | Patches; managed fields; selectors; protobuf bodies; CEL |
 //! | `status`, `notices`, `registry` | Refusals; warnings for the report; the served types |
 //! | `store`, `schema`, `callout` | Objects and their history; their shapes; calls to webhooks |
-//! | `json`, `re2`, `compiled` | JSON helpers; Go's regular expressions; a cache of compiled texts |
+//! | `json`, `re2`, `compiled` | The JSON tree; Go's regular expressions; a cache of compiled texts |
 //!
 //! Of the crate, it uses only `credentials`, `error`, `input` and `names`. All of its I/O is on loopback.
 //! Each collection has a lock, which is never held across an `await` or while another collection's is taken.

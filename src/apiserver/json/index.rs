@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{Map, Value};
+use super::{Value, lenient::as_map};
 
 static NULL: Value = Value::Null;
 
@@ -29,12 +29,7 @@ impl<Key: AsRef<str> + ?Sized> Index<&Key> for Value {
 /// A missing key is added with null. Anything but a map becomes one first.
 impl<Key: AsRef<str> + ?Sized> IndexMut<&Key> for Value {
     fn index_mut(&mut self, key: &Key) -> &mut Self {
-        if !self.is_object() {
-            *self = Self::Object(Map::new());
-        }
-
-        let map = self.as_object_mut().expect("it was just made a map");
-        map.entry(key.as_ref().into()).or_default()
+        as_map(self).entry(key.as_ref().into()).or_default()
     }
 }
 

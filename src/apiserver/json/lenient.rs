@@ -29,7 +29,7 @@ pub(in crate::apiserver) trait Lenient {
 }
 
 /// Replaces anything but a map with an empty one.
-fn as_map(value: &mut Value) -> &mut Map {
+pub(super) fn as_map(value: &mut Value) -> &mut Map {
     if !value.is_object() {
         *value = Map::new().into();
     }

@@ -26,6 +26,12 @@ struct Shared {
     entries: OnceLock<Entries>,
 }
 
+impl Shared {
+    fn entries(&self) -> &Entries {
+        self.entries.get_or_init(|| self.text.as_ref().map(open).unwrap_or_default())
+    }
+}
+
 impl Map {
     pub fn new() -> Self {
         Self(None)
@@ -78,16 +84,16 @@ impl Deref for Map {
     type Target = Entries;
 
     fn deref(&self) -> &Entries {
-        let Some(shared) = &self.0 else { return &NO_ENTRIES };
-        shared.entries.get_or_init(|| shared.text.as_ref().map(open).unwrap_or_default())
+        self.0.as_deref().map_or(&NO_ENTRIES, Shared::entries)
     }
 }
 
 /// Any mutable access counts as a change, so code that may well change nothing should look first.
 impl DerefMut for Map {
     fn deref_mut(&mut self) -> &mut Entries {
+        // The map is opened before it is copied, so that the other copies need not parse it again.
         let shared = self.0.get_or_insert_default();
-        shared.entries.get_or_init(|| shared.text.as_ref().map(open).unwrap_or_default());
+        shared.entries();
 
         let own = Arc::make_mut(shared);
         own.text = None;
